@@ -1,0 +1,1 @@
+"""Makes a run show itself in a notebook."""

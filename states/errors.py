@@ -1,0 +1,55 @@
+"""Every error that toolstate raises."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from toolstate.states.run import OrchestrationState
+
+
+class ToolstateError(Exception):
+    """The base of our errors. One that interrupts a run carries the run so far as `run`."""
+
+    run: "OrchestrationState | None" = None
+
+
+class UsageError(ToolstateError, ValueError, TypeError):
+    """A mistake in the calling program, such as an empty prompt or an unsupported annotation."""
+
+
+class ModelError(ToolstateError):
+    """A fault of the model's server that trying again cannot mend."""
+
+
+class JournalError(ToolstateError):
+    """A journal that cannot be read, written or resumed."""
+
+
+class ReplayMismatch(ToolstateError, AssertionError):
+    """The engine no longer does what the journal recorded."""
+
+
+class BadReference(ToolstateError, ValueError):
+    """A `$[n].field` that points at nothing."""
+
+
+class BadArguments(ToolstateError, ValueError):
+    """Arguments that do not fit the tool's schema."""
+
+
+class UnknownTool(ToolstateError, LookupError):
+    """A name that no registered tool has."""
+
+
+class BadValue(ToolstateError, ValueError):
+    """A value with no JSON form, or one past the limits of size and depth."""
+
+
+class IllegalEvent(ToolstateError):
+    """An event that cannot happen in the run's present state."""
+
+
+def missing_extra(extra: str, purpose: str) -> UsageError:
+    return UsageError(
+        f"{purpose} needs the {extra} extra: in your clone of toolstate, "
+        f'run pip install ".[{extra}]" to install toolstate[{extra}]'
+    )
