@@ -1,0 +1,1 @@
+"""Tools, their schemas and arguments, and references. Private: use `toolstate`."""

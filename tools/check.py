@@ -1,0 +1,194 @@
+"""Checking JSON data against a schema, and mending the slips that have one meaning."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from toolstate.states.errors import BadArguments, UsageError
+from toolstate.states.values import brief, dumps, loads, to_data
+from toolstate.tools.schema import Schema
+
+# What `_fit` enforces by itself, or what constrains nothing. Any other keyword takes jsonschema.
+_UNDERSTOOD = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum"}
+_UNDERSTOOD |= {"description", "default", "title", "format"}
+_KINDS = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_EXACT_FLOATS = 2**53
+
+
+class Checker:
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._validator: Any = None
+        if any(part.keys() - _UNDERSTOOD for part in subschemas(schema)):
+            from referencing import Registry
+
+            # An empty registry, so that no reference is ever fetched.
+            self._validator = _dialect(schema)(schema, registry=Registry())
+
+    def check(self, value: Any, *, mend: bool = True) -> Any:
+        """A mended copy of `value`, or BadArguments."""
+        try:
+            value = self._fit(value, self.schema, "", mend)
+            if self._validator:
+                from jsonschema.exceptions import best_match
+
+                if error := best_match(self._validator.iter_errors(value)):
+                    where = ".".join(map(str, error.absolute_path))
+                    shown = repr(error.instance)
+                    raise _wrong(where, error.message.replace(shown, brief(shown, 60)))
+        except RecursionError:
+            raise BadArguments("the value is nested too deeply to check") from None
+        return value
+
+    def _fit(self, value: Any, schema: Any, where: str, mend: bool) -> Any:
+        if not isinstance(schema, dict):
+            if schema is False:
+                raise _wrong(where, "is not allowed")
+            return value
+        if "$ref" in schema:
+            value = self._fit(value, look_up(schema["$ref"], self.schema), where, mend)
+        for part in schema.get("allOf", ()):
+            value = self._fit(value, part, where, mend)
+        if branches := schema.get("anyOf") or schema.get("oneOf"):
+            value = self._fit_any(value, branches, where, mend)
+        if kinds := schema.get("type"):
+            value = _fit_kind(value, [kinds] if isinstance(kinds, str) else kinds, where, mend)
+        if "enum" in schema and not any(_same(value, option) for option in schema["enum"]):
+            options = brief(", ".join(map(dumps, schema["enum"])), 300)
+            raise _wrong(where, f"must be one of {options}, not {_shown(value)}")
+        if isinstance(value, dict):
+            return self._fit_object(value, schema, where, mend)
+        if isinstance(value, list):
+            first, rest = schema.get("prefixItems", ()), schema.get("items")
+            return [
+                self._fit(item, first[n] if n < len(first) else rest, f"{where}[{n}]", mend)
+                for n, item in enumerate(value)
+            ]
+        return value
+
+    def _fit_any(self, value: Any, branches: list[Any], where: str, mend: bool) -> Any:
+        if value is not None:
+            branches = [branch for branch in branches if branch != {"type": "null"}] or branches
+        problems: list[str] = []
+        # A branch that takes the value as it is beats one that would mend it.
+        for mending in (False, True) if mend and len(branches) > 1 else (mend,):
+            problems = []
+            for branch in branches:
+                try:
+                    return self._fit(value, branch, where, mending)
+                except BadArguments as error:
+                    problems.append(str(error))
+        raise BadArguments(brief("; or ".join(dict.fromkeys(problems)), 400))
+
+    def _fit_object(self, value: dict[str, Any], schema: Schema, where: str, mend: bool) -> Any:
+        properties, required = schema.get("properties", {}), schema.get("required", ())
+        others = True if "patternProperties" in schema else schema.get("additionalProperties", True)
+        prefix, fitted = f"{where}." if where else "", {}
+        problems = [f"{prefix}{name} is missing" for name in required if name not in value]
+        for name, item in value.items():
+            if others is False and name not in properties:
+                known = ", ".join(properties) or "none"
+                problems.append(f"{prefix}{brief(name, 40)} is unknown (known: {known})")
+                continue
+            try:
+                fitted[name] = self._fit(item, properties.get(name, others), prefix + name, mend)
+            except BadArguments as error:
+                if not (mend and item is None and name in properties and name not in required):
+                    problems.append(str(error))
+        if problems:
+            raise BadArguments(brief("; ".join(problems[:5]), 500))
+        return fitted
+
+
+def _fit_kind(value: Any, kinds: list[str], where: str, mend: bool) -> Any:
+    kind = _KINDS[type(value)]
+    if kind in kinds or (kind == "integer" and "number" in kinds):
+        return value
+    if mend:
+        if kind == "number" and "integer" in kinds:
+            if value.is_integer() and abs(value) <= _EXACT_FLOATS:
+                return int(value)
+        elif kind == "integer" and "string" in kinds:
+            return str(value)
+        elif kind == "string":
+            text = value.strip()
+            if text.lower() in ("true", "false") and "boolean" in kinds:
+                return text.lower() == "true"
+            if _NUMBER.fullmatch(text) or text.startswith(("[", "{")):
+                try:
+                    parsed = to_data(loads(text))
+                    if not isinstance(parsed, str):  # 1e999 comes back as "Infinity"
+                        return _fit_kind(parsed, kinds, where, mend)
+                except ValueError:
+                    pass
+    raise _wrong(where, f"must be of type {' or '.join(kinds)}, not {_shown(value)}")
+
+
+def _same(a: Any, b: Any) -> bool:
+    return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
+
+
+def _shown(value: Any) -> str:
+    return brief(dumps(value), 60)
+
+
+def _wrong(where: str, problem: str) -> BadArguments:
+    return BadArguments(brief(f"{brief(where) or 'the value'}: {problem}", 400))
+
+
+def _dialect(schema: Schema) -> Any:
+    from jsonschema import Draft202012Validator, validators
+
+    return validators.validator_for(schema, Draft202012Validator)
+
+
+def subschemas(schema: Any) -> Iterator[Schema]:
+    """A schema and every schema inside it."""
+    if isinstance(schema, list):
+        for item in schema:
+            yield from subschemas(item)
+    elif isinstance(schema, dict):
+        yield schema
+        for keyword, inner in schema.items():
+            if keyword in ("properties", "patternProperties", "$defs", "definitions"):
+                yield from subschemas(list(inner.values()))
+            elif keyword not in ("enum", "const", "default", "examples"):
+                yield from subschemas(inner)
+
+
+def look_up(reference: str, root: Schema) -> Any:
+    """The schema that a local `$ref` points at."""
+    start, *path = reference.split("/")
+    target: Any = root
+    try:
+        for step in path:
+            key = unquote(step).replace("~1", "/").replace("~0", "~")
+            target = target[int(key) if isinstance(target, list) else key]
+    except (LookupError, ValueError, TypeError):
+        start = ""
+    if start != "#":
+        raise UsageError(f"the $ref {reference} does not point into its own schema")
+    return target
+
+
+def check_schema(schema: Schema) -> None:
+    """Raise UsageError unless a schema that someone else wrote is valid and self-contained."""
+    from jsonschema import SchemaError
+
+    try:
+        _dialect(schema).check_schema(schema)
+    except SchemaError as error:
+        raise UsageError(f"{error.json_path}: {brief(error.message, 200)}") from None
+    for part in subschemas(schema):
+        if isinstance(reference := part.get("$ref"), str):
+            look_up(reference, schema)

@@ -1,0 +1,89 @@
+"""Putting earlier results in place of `$[n].field`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from toolstate.states.errors import BadReference, BadValue
+from toolstate.states.references import REFERENCE, steps
+from toolstate.states.values import Copier, as_text, brief, to_data
+
+
+def resolve_argument_dependencies(
+    arguments: Mapping[str, Any], execution_history: Sequence[Any]
+) -> dict[str, Any]:
+    """A copy of `arguments` with each reference replaced. Raises BadReference."""
+    try:
+        return resolve(to_data(arguments), execution_history.__getitem__, len(execution_history))
+    except BadValue as error:
+        raise BadReference(f"the arguments are {error}") from None
+
+
+def resolve(arguments: dict[str, Any], entry: Callable[[int], Any], own: int) -> dict[str, Any]:
+    """Resolve the arguments of call number `own`, given the history entry of each earlier call."""
+    copier = Copier()
+
+    def fill(match: re.Match[str]) -> str:
+        if match["escape"]:
+            return match[0][1:]
+        return as_text(copier.copy(_follow(match, entry, own)))
+
+    def visit(value: Any, depth: int) -> Any:
+        if isinstance(value, dict):
+            return {key: visit(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [visit(item, depth + 1) for item in value]
+        if not isinstance(value, str) or "$[" not in value:
+            return value
+        whole = REFERENCE.fullmatch(value)
+        if whole and not whole["escape"]:
+            return copier.copy(_follow(whole, entry, own), depth)
+        return REFERENCE.sub(fill, value)
+
+    return {name: visit(value, 1) for name, value in arguments.items()}
+
+
+def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> Any:
+    reference, index = brief(match[0]), int(match["index"])
+    if not 0 <= index < own:
+        earlier = (
+            f"calls 0 to {own - 1} come" if own > 1 else f"{'call 0' if own else 'no call'} comes"
+        )
+        target = "this call itself" if index == own else "not an earlier call"
+        raise BadReference(f"{reference}: call {index} is {target}; {earlier} before this one")
+    entry = entry_of(index)
+    tool = entry.get("tool") or f"call {index}"
+    if not entry.get("success", True):
+        raise BadReference(f"{reference}: {tool} failed: {brief(str(entry.get('error')), 200)}")
+    if "result" not in entry or entry.get("note"):
+        raise BadReference(f"{reference}: {tool} left no result that can be used")
+
+    value, path, walked = entry["result"], list(steps(match["path"])), ""
+    if not isinstance(value, dict | list):
+        value = to_data(value)
+    if path[:1] == ["result"] and not (isinstance(value, dict) and "result" in value):
+        del path[0]
+    for step in path:
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list | tuple) and _is_position(step, len(value)):
+            value = value[int(step)]
+        else:
+            holder = f"{walked[1:]} in the result of {tool} holds" if walked else f"{tool} returned"
+            raise BadReference(f"{reference}: {holder} {_contents(value)}")
+        walked += f".{step}"
+    return value
+
+
+def _is_position(step: str, length: int) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]{1,18}", step)) and -length <= int(step) < length
+
+
+def _contents(value: Any) -> str:
+    if isinstance(value, dict):
+        return brief(", ".join(map(str, value)), 300) or "no fields"
+    if isinstance(value, list | tuple):
+        first = value[0] if value else None
+        fields = f"; item [0] has {_contents(first)}" if isinstance(first, dict) else ""
+        return f"a list of {len(value)} items{fields}"
+    return f"{brief(as_text(value), 40)!r}, which has no fields"

@@ -1,0 +1,113 @@
+"""Reading a Python function: what the model may pass, and how to pass it on."""
+
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, get_args
+
+from attrs import field, frozen
+
+from toolstate.states.errors import UsageError
+from toolstate.tools.schema import (
+    NO_DEFAULT,
+    Field,
+    Schema,
+    documentation,
+    is_union,
+    schema_of,
+    schema_of_fields,
+)
+from toolstate.tools.structure import structure
+
+
+@frozen
+class CallContext:
+    """A parameter of this type is hidden from the model, and filled in by the engine."""
+
+    deps: Any = field(default=None, repr=False)
+    attempt: int = 1
+    idempotency_key: str = ""  # the same for every try of one call, across crashes too
+
+
+class Signature:
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        bound: set[str] = set()
+        self.target: Any = fn
+        while isinstance(self.target, functools.partial):
+            bound |= self.target.keywords.keys()  # the model must not override these
+            self.target = self.target.func
+        try:
+            self._signature = inspect.signature(fn)
+        except ValueError:
+            self._signature = inspect.signature(lambda **_: None)
+        self._parameters = [p for p in self._signature.parameters.values() if p.name not in bound]
+        self._contexts = [p.name for p in self._parameters if self._is_context(p)]
+        self._positional = [p for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        self._types: dict[str, Any] = {}
+        self._other_type: Any = Any
+
+    def describe(self) -> tuple[str, Schema, Schema | None]:
+        """The description, the parameters' schema and, if it has one, the result's."""
+        description, described = documentation(self.target)
+        fields, others = [], None
+        for parameter in self._parameters:
+            name, default = parameter.name, parameter.default
+            if name in self._contexts:
+                continue
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                raise UsageError(f"*{name}: a model passes arguments by name; take a list instead")
+            if name == "self" and parameter.annotation is NO_DEFAULT:
+                raise UsageError("self: wrap the method of an instance, as in tool(shop.refund)")
+            annotation = self._resolve(name, parameter.annotation)
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._other_type, others = annotation, schema_of(annotation) or True
+                continue
+            if type(default).__name__ == "FieldInfo":
+                raise UsageError(f"{name}: write Annotated[type, Field(...)], not a Field default")
+            self._types[name] = annotation
+            fields.append(
+                Field(name, annotation, default is NO_DEFAULT, default, described.get(name))
+            )
+        parameters = schema_of_fields(fields)
+        if others:
+            parameters["additionalProperties"] = others
+        try:
+            returns = schema_of(self._resolve("return", self._signature.return_annotation)) or None
+        except UsageError:
+            returns = None
+        return description, parameters, returns
+
+    def bind(
+        self, arguments: dict[str, Any], context: Callable[[], CallContext]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Checked JSON arguments as the function takes them. Raises BadArguments."""
+        keywords = {
+            name: structure(value, self._types.get(name, self._other_type), name)
+            for name, value in arguments.items()
+        }
+        for name in self._contexts:
+            keywords[name] = context()
+        return [keywords.pop(p.name, p.default) for p in self._positional], keywords
+
+    def _is_context(self, parameter: inspect.Parameter) -> bool:
+        try:
+            annotation = self._resolve(parameter.name, parameter.annotation)
+        except UsageError:
+            return False
+        return CallContext in (get_args(annotation) if is_union(annotation) else [annotation])
+
+    def _resolve(self, name: str, annotation: Any) -> Any:
+        """One at a time, so that a name known only to type checkers spoils no other annotation."""
+        if annotation is NO_DEFAULT:
+            return Any
+        source = inspect.unwrap(self.target)
+        module = sys.modules.get(getattr(source, "__module__", ""))
+        scope = getattr(source, "__globals__", getattr(module, "__dict__", {}))
+        holder = SimpleNamespace(__annotations__={name: annotation})
+        try:
+            return typing.get_type_hints(holder, scope, include_extras=True)[name]
+        except (NameError, SyntaxError, TypeError, AttributeError) as error:
+            raise UsageError(f"{name}: cannot resolve {annotation!r}: {error}") from None
