@@ -1,0 +1,1 @@
+"""Guided mode: a grammar lets the model write only calls that can be right."""

@@ -1,0 +1,26 @@
+"""What the engine needs of a place that keeps a run."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, runtime_checkable
+
+
+@runtime_checkable
+class Journal(Protocol):
+    """Keeps one run as a list of JSON objects. Every failure is a JournalError."""
+
+    def read(self) -> Sequence[dict[str, Any]]:
+        """Every record so far, in order."""
+
+    def append(self, records: Sequence[dict[str, Any]], expected: int, *, durable: bool) -> None:
+        """Add all of `records` or none, provided that exactly `expected` are there already.
+
+        With `durable`, return only once the whole journal would survive a loss of power.
+        """
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Shut other writers out, or fail at once. The lock dies with its process."""
+
+
+JournalLike = Journal | str | os.PathLike[str]

@@ -1,0 +1,1 @@
+"""The same core, driven as a Temporal workflow."""
