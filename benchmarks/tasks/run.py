@@ -1,0 +1,50 @@
+"""Run the live task suite: python benchmarks/tasks/run.py farm guided native langgraph"""
+
+import argparse
+import importlib
+import time
+
+from contestants import CONTESTANTS
+from suite import logged
+
+
+def compete(name, domain, options):
+    rows = []
+    for number, task in enumerate(domain.TASKS):
+        if options.only and number not in options.only:
+            continue
+        made = []
+        writes = [logged(fn, made) for fn in domain.WRITES]
+        started = time.perf_counter()
+        answer, *cost = CONTESTANTS[name](
+            options.host, options.model, domain.SYSTEM, domain.READS, writes, task.turns
+        )
+        seconds = time.perf_counter() - started
+        passed, wrong = task.mark(answer, made)
+        rows.append((passed, wrong, *cost, seconds))
+        verdict = "pass" if passed else "FAIL"
+        print(
+            f"{name} {number:2} {verdict} {task.kind}, {seconds:.0f} s: {answer!r} {made}",
+            flush=True,
+        )
+    passed, wrong, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
+    cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("domain", choices=["shop", "farm"])
+    parser.add_argument("contestants", nargs="+", choices=CONTESTANTS)
+    parser.add_argument("--host", default="http://127.0.0.1:11434")
+    parser.add_argument("--model", default="smollm2-tools:1.7b")
+    parser.add_argument("--only", type=int, nargs="+", help="task numbers")
+    options = parser.parse_args()
+    domain = importlib.import_module(options.domain)
+    table = [compete(name, domain, options) for name in options.contestants]
+    print("\n| | Passed | Wrong writes | Requests | Prompt tokens | Reply tokens | Seconds |")
+    print("|---|---|---|---|---|---|---|", *table, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
