@@ -1,0 +1,64 @@
+"""The real components that tests may ask for. `scripts/test --live` starts them all."""
+
+import os
+import shutil
+
+import pytest
+
+NO_MODEL = "NO LIVE MODEL WAS TESTED"
+
+
+def _setting(variable, what):
+    value = os.environ.get(variable)
+    if not value:
+        pytest.skip(f"needs {what}: run scripts/test --live, or set {variable}")
+    return value
+
+
+@pytest.fixture(scope="session")
+def ollama_host():
+    if refusal := os.environ.get("TOOLSTATE_TEST_MODEL_REFUSED"):
+        pytest.skip(f"{NO_MODEL}: {refusal}")
+    return _setting("TOOLSTATE_TEST_OLLAMA", "an Ollama server")
+
+
+@pytest.fixture(scope="session")
+def ollama_model(ollama_host):
+    return _setting("TOOLSTATE_TEST_MODEL", "the name of a model on that server")
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    return _setting("TOOLSTATE_TEST_POSTGRES", "a PostgreSQL server")
+
+
+@pytest.fixture(scope="session")
+def temporal_address():
+    return _setting("TOOLSTATE_TEST_TEMPORAL", "a Temporal server")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    for name in ("chromium", "chromium-browser", "google-chrome"):
+        if path := shutil.which(name):
+            return path
+    return _setting("TOOLSTATE_TEST_CHROMIUM", "Chromium on PATH")
+
+
+def _forbid_skip(report):
+    """CI starts every component, so a skip there means that something went untested."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if NO_MODEL not in reason:
+            report.outcome, report.longrepr = "failed", f"CI allows no skipped test. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
