@@ -1,0 +1,56 @@
+"""Text from a user, model or tool, made fit to show to a person."""
+
+import json
+import re
+from typing import Any
+
+from toolstate.states.values import brief
+
+# Characters that command a terminal, reorder or hide text, or are not allowed in XML or UTF-8.
+# The joiners U+200C and U+200D stay, because emoji and several scripts are spelt with them.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
+    r"\ud800-\udfff\ufeff\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e007f]"
+)
+_BLANKS = re.compile(r"[ \t\n]+")
+
+
+def visible(text: str) -> str:
+    """`text` with control codes and bidi overrides spelt out. Newlines and tabs stay."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def line(text: str, length: int = 80) -> str:
+    """`text` made visible, as one line of at most `length` characters."""
+    start = brief(text.strip(" \t\n"), 20 * length)
+    return brief(_BLANKS.sub(" ", visible(start)), length)
+
+
+def json_start(value: Any, length: int, indent: int | None = None) -> str:
+    """The JSON of `value`, encoded only until it is longer than `length`."""
+    chunks, size = [], 0
+    shown = value[:length] if isinstance(value, str) else value
+    for chunk in json.JSONEncoder(ensure_ascii=False, indent=indent).iterencode(shown):
+        chunks.append(chunk[: length + 1])
+        size += len(chunk)
+        if size > length:
+            break
+    return "".join(chunks)
+
+
+def value_line(value: Any, length: int = 80) -> str:
+    return brief(visible(json_start(value, length)), length)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def seconds(duration: float) -> str:
+    if duration < 0.001:
+        return "<1 ms"
+    if duration < 1:
+        return f"{duration * 1000:.0f} ms"
+    if duration < 120:
+        return f"{duration:.1f} s"
+    return f"{duration / 60:.1f} min"
