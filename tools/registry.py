@@ -47,6 +47,9 @@ class ToolRegistry:
             return submit(result).result()
         return result
 
+    def _get(self, name: str) -> Tool | None:
+        return self._tools.get(name)
+
     def __getitem__(self, name: str) -> Tool:
         if name not in self._tools:
             known = brief(", ".join(self._tools), 500) or "none"

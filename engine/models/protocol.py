@@ -24,6 +24,7 @@ class Profile(Record):
 
     window: int | None = None  # tokens of prompt and reply together
     native_tools: bool = True
+    system: str | None = None  # the system prompt that the model has when it is sent none
 
 
 @frozen

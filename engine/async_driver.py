@@ -1,0 +1,117 @@
+"""Carrying out effects on an event loop, without blocking it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
+
+from toolstate.engine.conduct import advance, conduct
+from toolstate.engine.effects import Collect, Describe, Send, Wait
+from toolstate.engine.flights import Flights, in_thread
+from toolstate.engine.models.protocol import Delta
+from toolstate.engine.session import Session
+from toolstate.states.errors import ModelError
+from toolstate.states.events import Event, Outcome
+
+T = TypeVar("T")
+
+
+async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta | Event, None]:
+    failure, flights = None, None
+    try:
+        if (opening := await _journal_work(session, session.open)) is None:
+            return
+        session.watch()
+        loop = conduct(session.run, session.config, opening)
+        flights = Flights[asyncio.Future[Outcome]](session.run.id)
+        answer: object = None
+        while (effect := advance(loop, answer)) is not None:
+            answer = None
+            match effect:
+                case Send() | Describe():
+                    await asyncio.sleep(0)  # a model that never waits must not starve the loop
+                    try:
+                        if isinstance(effect, Describe):
+                            answer = await session.model.adescribe()
+                        elif streaming and effect.shown:
+                            async with aclosing(session.model.astream(effect.request)) as pieces:
+                                async for answer in pieces:
+                                    if isinstance(answer, Delta):
+                                        yield answer
+                        else:
+                            answer = await session.model.asend(effect.request)
+                    except ModelError as error:
+                        answer = error
+                case Collect():
+                    answer = await _collect(session, flights)
+                case Wait():
+                    await asyncio.sleep(effect.then.waited)
+                case _:
+                    await _journal_work(session, session.save, effect, then=session.apply)
+                    yield effect
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        try:
+            if flights and (abandoned := flights.futures):
+                flights.close()
+                await asyncio.wait(abandoned, timeout=1)  # lets an async tool clean up
+        finally:
+            session.close(failure)
+            await _journal_work(session, session.unlock)
+
+
+async def _journal_work(
+    session: Session,
+    work: Callable[..., T],
+    *arguments: Any,
+    then: Callable[..., None] | None = None,
+) -> T:
+    """Do `work` off the loop. Cancellation waits for it and for `then`, so that the state and the
+    journal agree and no lock is left behind."""
+    cancelled = None
+    if session.intent.journal is None:
+        result = work(*arguments)
+    else:
+        future = asyncio.wrap_future(in_thread(work, *arguments))
+        while not future.done():
+            try:
+                await asyncio.wait([future])
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled and future.exception():
+            raise cancelled
+        result = future.result()
+    if then:
+        then(*arguments)
+    if cancelled:
+        raise cancelled
+    return result
+
+
+async def _collect(
+    session: Session, flights: Flights[asyncio.Future[Outcome]]
+) -> tuple[int, Outcome]:
+    loop = asyncio.get_running_loop()
+
+    def finish(awaitable: Awaitable[Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), loop).result()
+
+    jobs = session.jobs(launched=flights)
+    if jobs and (straggler := flights.straggler):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(straggler.thread), straggler.patience)
+    for index, job in jobs.items():
+        if outcome := flights.blocked():
+            return index, outcome
+        if job.tool._is_async:
+            flights.add(index, job, loop.create_task(job.acall()), None)
+        else:
+            thread = in_thread(job.call, finish)
+            flights.add(index, job, asyncio.wrap_future(thread), thread)
+    while (landed := flights.landed()) is None:
+        await asyncio.wait(
+            flights.futures, timeout=flights.patience, return_when=asyncio.FIRST_COMPLETED
+        )
+    return landed

@@ -1,0 +1,205 @@
+"""The public face of the core and its drivers."""
+
+import inspect
+import os
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from contextlib import aclosing
+from typing import Any, Literal, TypedDict, Unpack
+
+from toolstate.engine.config import Config, Limits
+from toolstate.engine.journal.protocol import Journal, JournalLike
+from toolstate.engine.models.protocol import Delta, Model
+from toolstate.engine.opening import checked_decisions
+from toolstate.engine.output import OutputType
+from toolstate.engine.prompt import Prompt, to_message, to_messages
+from toolstate.engine.session import Resume, Session, Start
+from toolstate.engine.sync_driver import drive
+from toolstate.states.errors import BadValue, UsageError
+from toolstate.states.events import Decision, Event
+from toolstate.states.run import OrchestrationState
+from toolstate.states.values import brief, to_data
+from toolstate.tools.registry import ToolRegistry
+from toolstate.tools.retry import Retry
+
+Item = Delta | Event | OrchestrationState
+Resumable = OrchestrationState | JournalLike
+
+
+class RunOptions(TypedDict, total=False):
+    journal: JournalLike | None
+    if_exists: Literal["error", "resume"]
+    deps: Any
+    metadata: Mapping[str, Any] | None
+
+
+class ResumeOptions(TypedDict, total=False):
+    decisions: Mapping[str, Decision] | None
+    deps: Any
+
+
+class Engine:
+    """A model, its tools and their rules. It holds no run's state, so it can be shared."""
+
+    def __init__(
+        self,
+        model: Model,
+        tools: ToolRegistry | Iterable[Callable[..., Any]] = (),
+        *,
+        system: str | None = None,
+        limits: Limits = Limits(),  # noqa: B008 (frozen)
+        retry: Retry = Retry(),  # noqa: B008 (frozen)
+        guided: bool | None = None,
+        output: Any = None,
+        require: Iterable[str] = (),
+        on_event: Callable[[Event], object] | None = None,
+    ) -> None:
+        _expect("model", model, Model, 'a model such as Ollama("qwen3:4b")')
+        _expect("system", system, str | None, "text")
+        _expect("limits", limits, Limits, "a Limits")
+        _expect("retry", retry, Retry, "a Retry")
+        _expect("guided", guided, bool | None, "True, False or None")
+        _expect("require", require, Iterable, "a list of tools' names")
+        if on_event is not None and (
+            not callable(on_event) or inspect.iscoroutinefunction(on_event)
+        ):
+            raise UsageError("on_event takes a plain function; for async code, use astream")
+        self.model, self.tools, self.system = model, ToolRegistry(tools), system
+        self.limits, self.retry, self.guided = limits, retry, guided
+        self.output, self.on_event = output, on_event
+        self.require = (require,) if isinstance(require, str) else tuple(require)
+        for name in self.require:
+            if not isinstance(name, str) or name not in self.tools:
+                raise UsageError(f"require takes names of the engine's tools, not {name!r}")
+        self._output = None if output is None else OutputType(output)
+
+    def replace(self, **changes: Any) -> "Engine":
+        """A copy with some of the constructor's arguments changed."""
+        names = inspect.signature(Engine).parameters
+        if unknown := changes.keys() - names.keys():
+            raise UsageError(f"an Engine has no {min(unknown)}; it has {', '.join(names)}")
+        return Engine(**{name: getattr(self, name) for name in names} | changes)
+
+    def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> OrchestrationState:
+        """Hold a conversation until it is done, exhausted or waits for a person."""
+        return _finish(self._starting(prompt, **options))
+
+    def resume(
+        self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
+    ) -> OrchestrationState:
+        """Go on with a state or a journal. The given state is left as it is."""
+        return _finish(self._resuming(run, message, **options))
+
+    def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Generator[Item, None, None]:
+        """`run`, yielding Deltas and events as they come, and last the state."""
+        return _stream(self._starting(prompt, **options))
+
+    def stream_resume(
+        self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
+    ) -> Generator[Item, None, None]:
+        return _stream(self._resuming(run, message, **options))
+
+    async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> OrchestrationState:
+        return await _afinish(self._starting(prompt, **options))
+
+    async def aresume(
+        self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
+    ) -> OrchestrationState:
+        return await _afinish(self._resuming(run, message, **options))
+
+    def astream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncGenerator[Item, None]:
+        return _astream(self._starting(prompt, **options))
+
+    def astream_resume(
+        self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
+    ) -> AsyncGenerator[Item, None]:
+        return _astream(self._resuming(run, message, **options))
+
+    def __repr__(self) -> str:
+        return f"<Engine {self.model.name}, tools: {brief(', '.join(t.name for t in self.tools))}>"
+
+    def _config(self) -> Config:
+        return Config(
+            model_name=self.model.name,
+            tools=self.tools,
+            specs=tuple([tool._spec for tool in self.tools]),
+            system=self.system,
+            limits=self.limits,
+            retry=self.retry,
+            guided=self.guided,
+            output=self._output,
+            require=self.require,
+        )
+
+    def _starting(
+        self,
+        prompt: Prompt,
+        *,
+        journal: JournalLike | None = None,
+        if_exists: str = "error",
+        deps: Any = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Session:
+        if if_exists not in ("error", "resume"):
+            raise UsageError(f'if_exists takes "error" or "resume", not {if_exists!r}')
+        if journal is not None:
+            _expect("journal", journal, str | os.PathLike | Journal, "a path or a Journal")
+        _expect("metadata", metadata, Mapping | None, "a dict")
+        try:
+            intent = Start(
+                to_messages(prompt), journal, if_exists == "resume", to_data(metadata or {})
+            )
+        except BadValue as error:
+            raise UsageError(f"a value in metadata is {error}") from None
+        return Session(self._config(), self.model, self.on_event, deps, intent)
+
+    def _resuming(
+        self,
+        run: Resumable,
+        message: Prompt | None,
+        *,
+        decisions: Mapping[str, Decision] | None = None,
+        deps: Any = None,
+    ) -> Session:
+        said, decided = (
+            None if message is None else to_message(message),
+            checked_decisions(decisions),
+        )
+        if isinstance(run, OrchestrationState):
+            intent = Resume(run, run._journal, said, decided)
+        else:
+            _expect("resume", run, str | os.PathLike | Journal, "a state, a path or a Journal")
+            intent = Resume(None, run, said, decided)
+        return Session(self._config(), self.model, self.on_event, deps, intent)
+
+
+def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise UsageError(f"{name} takes {wanted}, not {brief(repr(value))}")
+
+
+def _finish(session: Session) -> OrchestrationState:
+    for _ in drive(session, streaming=False):
+        pass
+    return session.run
+
+
+def _stream(session: Session) -> Generator[Item, None, None]:
+    yield from drive(session, streaming=True)
+    yield session.run
+
+
+async def _afinish(session: Session) -> OrchestrationState:
+    from toolstate.engine.async_driver import adrive
+
+    async for _ in adrive(session, streaming=False):
+        pass
+    return session.run
+
+
+async def _astream(session: Session) -> AsyncGenerator[Item, None]:
+    from toolstate.engine.async_driver import adrive
+
+    async with aclosing(adrive(session, streaming=True)) as items:
+        async for item in items:
+            yield item
+    yield session.run
