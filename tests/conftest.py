@@ -4,8 +4,12 @@ import os
 import shutil
 
 import pytest
+from loopback import closed_port_url
 
 NO_MODEL = "NO LIVE MODEL WAS TESTED"
+
+# No test may reach the developer's own Ollama by leaving out a host.
+os.environ["OLLAMA_HOST"] = closed_port_url()
 
 
 def _setting(variable, what):
