@@ -1,0 +1,158 @@
+"""A journal in a JSON Lines file."""
+
+import codecs
+import errno
+import json
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from toolstate.engine.journal.codec import FORMAT
+from toolstate.states.errors import JournalError
+from toolstate.states.values import encode
+
+MAX_LINE = 256_000_000  # bytes
+_OPENING = encode({"format": FORMAT})[:-1]
+# Without O_NONBLOCK, opening a named pipe would hang before it could be refused.
+_FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class FileJournal:
+    """Serves one reader or one writer, who reads before it appends. May raise OSError."""
+
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
+        self.path = Path(path).absolute()  # a tool may change the working directory
+        self._create = create
+        self._locked: int | None = None  # the descriptor
+        self._count = 0
+        self._size = 0
+        self._end = 0  # where the last whole record ends
+        self._lacks_newline = False
+        self._folder_synced = False
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = []
+        self._end, self._lacks_newline = 0, False
+        with self._reader() as file:
+            for number, line in self._lines(file):
+                try:
+                    records.append(json.loads(line.decode()))
+                except (ValueError, RecursionError) as error:
+                    if _is_torn(line, error, first=not records):
+                        break
+                    raise self._damaged(number, line, error, first=not records) from None
+                self._end, self._lacks_newline = file.tell(), not line.endswith(b"\n")
+            self._count, self._size = len(records), file.tell()
+        return records
+
+    def line_of(self, position: int) -> int:
+        """The line that holds a record, blank lines counted."""
+        with self._reader() as file:
+            return next(islice(self._lines(file), position, None), (position + 1,))[0]
+
+    def append(self, records: Sequence[dict[str, Any]], expected: int, *, durable: bool) -> None:
+        fd = self._locked
+        assert fd is not None
+        status = os.fstat(fd)
+        if expected != self._count or status.st_size != self._size or not status.st_nlink:
+            raise JournalError(f"{self} was changed or removed while this run was writing to it")
+        lines = [encode(record) + b"\n" for record in records]
+        if any(len(line) > MAX_LINE for line in lines):
+            raise JournalError(f"{self}: an event is larger than {MAX_LINE // 1_000_000} MB")
+        data = b"\n" * self._lacks_newline + b"".join(lines)
+        try:
+            if not expected and status.st_mode & 0o077:  # someone else made the empty file
+                with suppress(OSError):
+                    os.chmod(self.path, 0o600)
+            if self._size > self._end:
+                os.ftruncate(fd, self._end)
+            written = 0
+            while written < len(data):
+                written += os.write(fd, data[written:])
+            if durable:
+                self._sync(fd)
+        except BaseException:
+            with suppress(OSError):  # what cannot be taken back is a torn line to the next reader
+                os.ftruncate(fd, self._end)
+                self._size = self._end
+            raise
+        self._size = self._end = self._end + len(data)
+        self._count, self._lacks_newline = expected + len(records), False
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        import portalocker
+
+        fd = self._open(os.O_RDWR | os.O_APPEND | (os.O_CREAT if self._create else 0))
+        with open(fd, "r+b", buffering=0) as file:
+            try:
+                portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+            except portalocker.AlreadyLocked:
+                raise in_use(self) from None
+            self._locked = fd
+            try:
+                yield
+            finally:
+                self._locked = None
+                portalocker.unlock(file)  # closing is not enough if a tool has forked
+
+    def _open(self, flags: int) -> int:
+        fd = os.open(self.path, flags | _FLAGS, 0o600)
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            os.close(fd)
+            raise OSError(errno.EINVAL, "Not a regular file")
+        return fd
+
+    def _reader(self) -> BinaryIO:
+        if self._locked is None:
+            return open(self._open(os.O_RDONLY), "rb")
+        os.lseek(self._locked, 0, os.SEEK_SET)
+        return open(self._locked, "rb", closefd=False)
+
+    def _lines(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+        for number in count(1):
+            if not (line := file.readline(MAX_LINE + 1)):
+                return
+            if len(line) > MAX_LINE:
+                raise JournalError(f"{self}, line {number}: over {MAX_LINE // 1_000_000} MB long")
+            if (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
+                yield number, line
+
+    def _damaged(self, number: int, line: bytes, error: Exception, *, first: bool) -> JournalError:
+        cause = "it is not one JSON object"
+        if isinstance(error, UnicodeDecodeError):
+            cause = "it is not UTF-8"
+        elif isinstance(error, RecursionError):
+            cause = "it is nested too deeply"
+        if first and not line.startswith(_OPENING):
+            return JournalError(f"{self} is not a toolstate journal: line {number}: {cause}")
+        return JournalError(f"{self}, line {number} is damaged: {cause}")
+
+    def _sync(self, fd: int) -> None:
+        os.fsync(fd)
+        # A new file survives a loss of power only once its folder's entry does.
+        if not self._folder_synced and os.name == "posix":
+            folder = os.open(self.path.resolve().parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+            self._folder_synced = True
+
+
+def in_use(journal: object) -> JournalError:
+    return JournalError(f"{journal} is locked by another writer: try again when that one is done")
+
+
+def _is_torn(line: bytes, error: Exception, *, first: bool) -> bool:
+    """Whether a write that was cut short explains a line that is not JSON."""
+    if line.endswith(b"\n") or getattr(error, "msg", "") == "Extra data":
+        return False
+    return not first or line.startswith(_OPENING) or _OPENING.startswith(line)

@@ -1,0 +1,88 @@
+"""From a journal's records to a run."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from toolstate.engine.journal.codec import FORMAT, VERSION, from_record
+from toolstate.engine.journal.file import FileJournal
+from toolstate.engine.journal.protocol import Journal, JournalLike
+from toolstate.states.errors import BadValue, IllegalEvent, JournalError, UsageError
+from toolstate.states.fold import apply
+from toolstate.states.run import OrchestrationState
+from toolstate.states.values import brief
+
+
+def load(path: JournalLike) -> OrchestrationState:
+    """The state that a journal holds. Needs no model, no tools and no lock."""
+    journal = as_journal(path)
+    if (run := read_run(journal)) is None:
+        raise JournalError(f"{journal} holds no run: it is empty, or cut off in its header")
+    return run
+
+
+def as_journal(place: JournalLike, *, create: bool = False) -> Journal:
+    if isinstance(place, str | os.PathLike):
+        return FileJournal(place, create=create)
+    if not isinstance(place, Journal):
+        raise UsageError(f"a journal is a path or a Journal, not {brief(repr(place))}")
+    return place
+
+
+def address(journal: Journal) -> JournalLike:
+    """What a state remembers of its journal. A FileJournal is not to be shared, but its path is."""
+    return journal.path if isinstance(journal, FileJournal) else journal
+
+
+def read_run(journal: Journal) -> OrchestrationState | None:
+    """None if the journal is empty."""
+    try:
+        records = journal.read()
+    except Exception as error:
+        raise failure(journal, "read", error) from error.__cause__
+    if not records:
+        return None
+    run = fold_records(records, journal)
+    run._journal = address(journal)
+    return run
+
+
+def fold_records(records: Sequence[Any], source: object) -> OrchestrationState:
+    """The run that one or more records hold. Errors name `source`."""
+    _check_header(records[0], source)
+    run = OrchestrationState()
+    for seq, record in enumerate(records):
+        try:
+            if not isinstance(record, dict):
+                raise BadValue("it is not a JSON object")
+            if (found := record.get("seq")) != seq:
+                raise BadValue(f"its seq is {brief(repr(found))} where event {seq} is due")
+            event = from_record(record, run.id)
+            apply(run, event)
+            run.id = event.run_id
+        except (BadValue, IllegalEvent) as error:
+            place = f"event {seq}"
+            if isinstance(source, FileJournal):
+                place = f"line {source.line_of(seq)}"
+            raise JournalError(f"{source}, {place}: {error}") from None
+    return run
+
+
+def failure(journal: Journal, verb: str, error: Exception) -> JournalError:
+    """Whatever a store raises, as an error of ours that names it."""
+    if isinstance(error, JournalError):
+        return error
+    cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    return JournalError(f"cannot {verb} {journal}: {cause}")
+
+
+def _check_header(header: Any, source: object) -> None:
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise JournalError(f"{source} is not a toolstate journal: it does not start with a header")
+    version = header.get("version")
+    if type(version) is not int or version != VERSION:
+        newer = type(version) is int and version > VERSION
+        raise JournalError(
+            f"{source} has format version {brief(repr(version))}, and this toolstate reads "
+            f"version {VERSION}{': upgrade it to read the newer format' if newer else ''}"
+        )

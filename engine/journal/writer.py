@@ -1,0 +1,64 @@
+"""The one writer that a journal has at a time."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Self
+
+from toolstate.engine.journal.codec import to_record
+from toolstate.engine.journal.protocol import JournalLike
+from toolstate.engine.journal.reading import address, as_journal, failure, read_run
+from toolstate.states.errors import JournalError
+from toolstate.states.events import Event
+from toolstate.states.run import OrchestrationState
+
+
+class Writer:
+    """Holds the lock while it is entered. Call `load` or `catch_up` before the first write."""
+
+    def __init__(self, journal: JournalLike, *, create: bool) -> None:
+        self._store = as_journal(journal, create=create)
+        self.journal = address(self._store)
+        self.name = str(self._store)
+        self._count = 0
+        self._lock = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._lock.enter_context(self._store.lock())
+        except Exception as error:
+            raise failure(self._store, "open", error) from error.__cause__
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    def load(self) -> OrchestrationState | None:
+        """None if the journal is empty."""
+        run = read_run(self._store)
+        self._count = len(run.events) if run else 0
+        return run
+
+    def catch_up(self, run: OrchestrationState) -> None:
+        """Check that `run` continues the journal, and write what only `run` has."""
+        recorded = self.load()
+        if recorded is None or recorded.id != run.id:
+            raise JournalError(f"{self.name} no longer holds the run {run.id}")
+        if run.events[: self._count] != recorded.events:
+            behind = run.events == recorded.events[: len(run.events)]
+            raise JournalError(
+                f"this state {'has fallen behind' if behind else 'differs from'} {self.name}: "
+                "resume from the journal, or fork it to go on from an earlier point"
+            )
+        if unsaved := run.events[self._count :]:
+            self.write_all(unsaved, durable=True)
+
+    def write(self, event: Event, *, durable: bool) -> None:
+        self.write_all((event,), durable=durable)
+
+    def write_all(self, events: Sequence[Event], *, durable: bool) -> None:
+        try:
+            records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
+            self._store.append(records, self._count, durable=durable)
+        except Exception as error:
+            raise failure(self._store, "write to", error) from error.__cause__
+        self._count += len(records)
