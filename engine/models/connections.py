@@ -1,0 +1,178 @@
+"""HTTP requests with one deadline each, from any thread or event loop.
+
+httpx's transports are used without its Client, which would log each URL, keep cookies and follow
+redirects. Each transport serves one request at a time, because a shared pool scans all of its
+connections for every request.
+"""
+
+import os
+import socket
+import ssl
+import threading
+import time
+import urllib.request
+import weakref
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Any
+
+import httpx
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_CONNECT_SECONDS = 10.0
+_SLACK_SECONDS = 0.05  # how far past its deadline a request may run
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+_Idle = list[httpx.AsyncHTTPTransport]
+
+
+class Connections:
+    """Those to one server. `post` and `apost` yield the response's head, then its bytes."""
+
+    def __init__(self, url: httpx.URL, headers: httpx.Headers) -> None:
+        self._headers = headers
+        # Loading certificates takes time and memory, so plain HTTP gets a context that trusts none.
+        secure = url.scheme == "https"
+        verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._settings: dict[str, Any] = {"verify": verify, "proxy": _proxy(url)}
+        # By process, so that a forked child does not share its parent's sockets.
+        self._idle: dict[int, list[httpx.HTTPTransport]] = {}
+        self._loops: dict[AbstractEventLoop, tuple[_Idle, AsyncGenerator[None, None]]] = {}
+        weakref.finalize(self, _close_all, self._idle)
+
+    def post(
+        self, url: httpx.URL, body: bytes, seconds: float
+    ) -> Generator[httpx.Response | bytes, None, None]:
+        deadline = time.monotonic() + seconds
+        idle = self._idle.setdefault(os.getpid(), [])
+        try:
+            transport = idle.pop()
+        except IndexError:
+            transport = httpx.HTTPTransport(**self._settings)
+        try:
+            request = self._request(url, body, seconds)
+            response = transport.handle_request(request)
+            try:
+                yield response
+                yield from _until(deadline, request, response)
+            finally:
+                response.close()
+        finally:
+            if self._idle.get(os.getpid()) is idle:
+                idle.append(transport)
+            else:
+                transport.close()
+
+    async def apost(
+        self, url: httpx.URL, body: bytes, seconds: float
+    ) -> AsyncGenerator[httpx.Response | bytes, None]:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        idle = await self._idle_on(loop)
+        transport = idle.pop() if idle else httpx.AsyncHTTPTransport(**self._settings)
+        finished = False
+        try:
+            # A timeout must not span a yield, or it would cancel the consumer's own work.
+            async with asyncio.timeout_at(deadline):
+                response = await transport.handle_async_request(self._request(url, body, None))
+            async with aclosing(response), aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
+                yield response
+                while loop.time() < deadline:
+                    async with asyncio.timeout_at(deadline):
+                        chunk = await anext(chunks, None)
+                    if chunk is None:
+                        finished = True
+                        return
+                    yield chunk
+                raise TimeoutError
+        finally:
+            if finished and self._loops.get(loop, (None,))[0] is idle:
+                idle.append(transport)
+            else:
+                await transport.aclose()
+
+    def close(self) -> None:
+        _close_all(self._idle)
+        self._loops.clear()  # each loop finishes the keeper that is dropped here
+
+    async def aclose(self) -> None:
+        import asyncio
+
+        if entry := self._loops.pop(asyncio.get_running_loop(), None):
+            await entry[1].aclose()
+        self.close()
+
+    def _request(self, url: httpx.URL, body: bytes, seconds: float | None) -> httpx.Request:
+        connect = min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS)
+        extensions = {"timeout": {"connect": connect, "write": seconds, "read": seconds}}
+        return httpx.Request(
+            "POST", url, headers=self._headers, content=body, extensions=extensions
+        )
+
+    async def _idle_on(self, loop: "AbstractEventLoop") -> _Idle:
+        if entry := self._loops.get(loop):
+            return entry[0]
+        for old in list(self._loops):
+            if old.is_closed():
+                self._loops.pop(old, None)
+        idle: _Idle = []
+        keeper = _keeper(idle)
+        self._loops[loop] = idle, keeper
+        await anext(keeper)
+        return idle
+
+
+async def _keeper(idle: _Idle) -> AsyncGenerator[None, None]:
+    """Closes `idle` with its loop: finishing async generators is a loop's only shutdown hook."""
+    try:
+        yield
+    finally:
+        while idle:
+            await idle.pop().aclose()
+
+
+def _close_all(idle: dict[int, list[httpx.HTTPTransport]]) -> None:
+    for transport in idle.pop(os.getpid(), ()):
+        transport.close()
+
+
+def _until(
+    deadline: float, request: httpx.Request, response: httpx.Response
+) -> Generator[bytes, None, None]:
+    """The body. httpx gives every read the same timeout, so a slow one needs a timer as well."""
+    began, timer = time.monotonic(), None
+    request.extensions["timeout"]["read"] = max(deadline - began, _SLACK_SECONDS)
+    try:
+        for chunk in response.iter_raw():
+            yield chunk
+            now = time.monotonic()
+            if now > deadline:
+                raise TimeoutError
+            if timer is None and now - began > _SLACK_SECONDS:
+                timer = threading.Timer(deadline - now, _cut, [response])
+                timer.daemon = True
+                timer.start()
+    except httpx.TransportError:
+        if time.monotonic() < deadline:
+            raise
+        raise TimeoutError from None
+    finally:
+        if timer:
+            timer.cancel()
+
+
+def _cut(response: httpx.Response) -> None:
+    with suppress(OSError):
+        response.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+
+
+def _proxy(url: httpx.URL) -> httpx.Proxy | None:
+    if url.host in _LOOPBACK or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None

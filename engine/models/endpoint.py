@@ -1,0 +1,151 @@
+"""A server's address and credentials, and what its faults mean. No credential leaves this file."""
+
+import base64
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from toolstate.engine.models.connections import Connections
+from toolstate.states.errors import ModelError, UsageError
+from toolstate.states.messages import Reply
+from toolstate.states.values import as_text, brief, dumps
+
+_SHORTEST_SECRET = 4  # hiding anything shorter would only garble the message
+_PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "user-agent"}
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
+_OVERFLOW = re.compile(
+    r"(exceed|longer than|greater than|larger than|too (long|large)).{0,60}context"
+    r"|context.{0,40}(exceed|overflow|too small)|maximum (context|model) length"
+    r"|(prompt|input) (is )?too long|no user query found",
+    re.IGNORECASE,
+)
+_UNPARSED = re.compile(
+    r"pars(e|ing)\b|syntax error|invalid character|unmarshal|unexpected end of JSON"
+    r"|tool.?call|^(unexpected )?EOF$",
+    re.IGNORECASE,
+)
+_NO_TOOLS = re.compile(r"not support tools|tools param requires|enable-auto-tool-choice")
+
+
+class Endpoint:
+    def __init__(
+        self, url: str, headers: Mapping[str, str], *, if_down: str, if_denied: str, if_missing: str
+    ) -> None:
+        """The three `if_` texts tell the user what to do about each kind of fault."""
+        self._if_down = if_down
+        self._advice = {401: if_denied, 403: if_denied, 404: if_missing}
+        given = _parse(url)
+        self._base = given.copy_with(userinfo=b"")
+        self.address = f"{given.scheme}://{given.netloc.decode()}"
+
+        sent = httpx.Headers({"content-type": "application/json", "user-agent": "toolstate"})
+        if given.userinfo:
+            pair = f"{given.username}:{given.password}".encode()
+            sent["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        sent.update(checked_headers(headers))
+        sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
+        try:
+            self.connections = Connections(self._base, sent)
+        except (ValueError, OSError, httpx.InvalidURL):
+            raise UsageError("HTTP_PROXY, HTTPS_PROXY or SSL_CERT_FILE cannot be used") from None
+
+        values = [value for name, value in sent.items() if name not in _PLAIN_HEADERS]
+        secrets = {value.split(" ", 1)[-1] for value in values}  # without "Bearer"
+        secrets |= {given.password or given.username, *given.params.values()}
+        secrets |= {form for each in secrets for form in (quote(each, ""), dumps(each)[1:-1])}
+        long_enough = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
+        self._secrets = sorted(long_enough, key=len, reverse=True)
+
+    def url(self, path: str) -> httpx.URL:
+        return self._base.copy_with(path=self._base.path.rstrip("/") + path)
+
+    def quoted(self, text: str) -> str:
+        """A server's words, made fit for an error: on one line, brief and without credentials."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        line = " ".join(text[:2000].split())
+        return brief("".join(filter(str.isprintable, line)), 400)
+
+    def unreachable(self, error: Exception, seconds: float) -> Reply:
+        cause = self.quoted(str(error)) or type(error).__name__
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            problem = f"cannot connect to {self.address} ({cause}): {self._if_down}"
+        elif isinstance(error, TimeoutError | httpx.TimeoutException):
+            problem = (
+                f"{self.address} timed out after {seconds:.3g} s: "
+                "raise the model's timeout, or max_seconds if that is lower"
+            )
+        else:
+            problem = f"the connection to {self.address} broke: {cause}"
+        return Reply((), "error", problem=problem)
+
+    def refused(self, response: httpx.Response, body: Any) -> Reply:
+        """The Reply for an error that the server reported, or ModelError if it is final."""
+        status = response.status_code
+        message, code = _explanation(body)
+        said = self.quoted(message) or response.reason_phrase
+        problem = f"{self.address} answered {status}: {said}"
+        if status == 413 or _OVERFLOW.search(f"{message[:2000]}\n{code}"):
+            return Reply((), "error", problem=problem, overflow=True)
+        if _NO_TOOLS.search(message):
+            raise ModelError(f"{problem}. Use Engine(guided=True), which needs no tool support")
+        if status in (200, 500) and _UNPARSED.search(message[:2000]):
+            problem = f"its tool call could not be parsed ({said}). Write the call as valid JSON"
+            return Reply((), "malformed", problem=problem)
+        if status in (200, 408, 429) or status >= 500:
+            return Reply((), "error", problem=problem, retry_after=_retry_after(response.headers))
+        if status < 400:
+            raise ModelError(f"{problem}. Redirects are not followed: give the final address")
+        advice = self._advice.get(status, "check the model's name and options")
+        raise ModelError(f"{problem.rstrip('.')}. To mend it, {advice}")
+
+
+def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
+    """Refuses here what httpx would refuse later, with the value in its message."""
+    if not isinstance(headers, Mapping | None):
+        raise UsageError("headers must be a dict of strings")
+    checked = {}
+    for name, value in (headers or {}).items():
+        if not isinstance(value, str) or not _HEADER.fullmatch(f"{name}\n{value.strip()}"):
+            raise UsageError("a key or header must be one line of ASCII text")
+        checked[str(name).lower()] = value.strip()
+    return checked
+
+
+def _parse(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 2**16:
+            parsed.raw_host.decode().encode("idna")  # the resolver would raise on an empty label
+            return parsed
+    except (httpx.InvalidURL, ValueError, TypeError, AttributeError):
+        pass
+    raise UsageError("the server's address must be a URL such as http://localhost:8080/v1")
+
+
+def _explanation(body: Any) -> tuple[str, str]:
+    """An error's message and its code."""
+    match body:
+        case {"error": error} | {"detail": error} if error:
+            body = error
+    match body:
+        case {"message": str(message)}:
+            return message, f"{body.get('code')} {body.get('type')}"
+    return as_text(body), ""
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    """The header holds either seconds or a date."""
+    value = headers.get("retry-after", "")
+    try:
+        date = parsedate_tz(value)
+        seconds = mktime_tz(date) - time.time() if date else float(value)
+    except (ValueError, OverflowError):
+        return None
+    return max(seconds, 0.0) if math.isfinite(seconds) else None

@@ -1,0 +1,94 @@
+"""JSON Schemas for servers that understand only a part of the standard."""
+
+from typing import Any
+
+from toolstate.states.values import as_text
+
+_MAX_INLINED = 500  # definitions that refer to each other can multiply without end
+_MAX_DEPTH = 40
+# Keywords that a server drops or refuses, and how each is put into words.
+_IN_WORDS = {
+    "minimum": "at least {}",
+    "exclusiveMinimum": "above {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "below {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "uniqueItems": "no repeats",
+    "pattern": "matching {}",
+    "format": "format: {}",
+    "default": "default: {}",
+}
+_LEFT_OUT = {"$defs", "definitions", "$schema", "$ref", "allOf", *_IN_WORDS}
+
+
+def simplified(schema: dict[str, Any]) -> dict[str, Any]:
+    """`schema` with its references inlined and its bounds moved into the descriptions."""
+    return _Simplifier(schema).visit(schema, ("#",), 0)
+
+
+class _Simplifier:
+    def __init__(self, root: dict[str, Any]) -> None:
+        self._root, self._inlined = root, 0
+
+    def visit(self, given: Any, within: tuple[str, ...], depth: int) -> dict[str, Any]:
+        if not isinstance(given, dict) or depth > _MAX_DEPTH:
+            return {}
+
+        def inner(schema: Any) -> dict[str, Any]:
+            return self.visit(schema, within, depth + 1)
+
+        schema = self._follow(given["$ref"], within, depth) if "$ref" in given else {}
+        for part in given.get("allOf", ()):
+            _merge(schema, inner(part))
+        own: dict[str, Any] = {}
+        for keyword, value in given.items():
+            match keyword, value:
+                case "properties", dict():
+                    own[keyword] = {name: inner(each) for name, each in value.items()}
+                case (("anyOf" | "oneOf"), list()):
+                    own["anyOf"] = list(map(inner, value))
+                case (("prefixItems" | "items"), list()):
+                    own["prefixItems"] = list(map(inner, value))
+                case (("items" | "additionalProperties"), dict()):
+                    own[keyword] = inner(value)
+                case "const", _:
+                    own["enum"] = [value]
+                case _ if keyword not in _LEFT_OUT:
+                    own[keyword] = value
+        _merge(schema, own)
+        if "prefixItems" in schema:
+            schema.setdefault("items", {"anyOf": schema["prefixItems"]})
+        bounds = [
+            words.format(as_text(given[keyword]) or '""')
+            for keyword, words in _IN_WORDS.items()
+            if given.get(keyword) is not None and (keyword != "uniqueItems" or given[keyword])
+        ]
+        if bounds:
+            schema["description"] = f"{schema.get('description', '')} ({', '.join(bounds)})".strip()
+        return schema
+
+    def _follow(self, reference: str, within: tuple[str, ...], depth: int) -> dict[str, Any]:
+        target: Any = self._root
+        try:
+            for step in reference.split("/")[1:]:
+                key = step.replace("~1", "/").replace("~0", "~")
+                target = target[int(key) if isinstance(target, list) else key]
+            self._inlined += 1
+            if reference in within or self._inlined > _MAX_INLINED:
+                return {"type": target.get("type", "object")}
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return {}
+        return self.visit(target, (*within, reference), depth + 1)
+
+
+def _merge(schema: dict[str, Any], more: dict[str, Any]) -> None:
+    for keyword, value in more.items():
+        if keyword == "properties":
+            value = schema.get(keyword, {}) | value
+        elif keyword == "required" and isinstance(value, list):
+            value = list(dict.fromkeys([*schema.get(keyword, ()), *value]))
+        schema[keyword] = value
