@@ -37,13 +37,17 @@ class CallView:
     def name(self) -> str:
         return f"$[{self.index}] {line(self.tool, 40)}"
 
-    def signature(self, length: int = 60) -> str:
+    def listed(self, length: int = 60) -> str:
+        """The arguments on one line: as resolved once they are, and as asked until then."""
         shown = self.asked if self.arguments is None else self.arguments
         if not isinstance(shown, dict):
-            return f"{self.name}({value_line(shown, length)})"
+            return value_line(shown, length)
         pairs = zip(shown.items(), range(length), strict=False)
         listed = ", ".join(f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs)
-        return f"{self.name}({line(listed, length)})"
+        return line(listed, length)
+
+    def signature(self, length: int = 60) -> str:
+        return f"{self.name}({self.listed(length)})"
 
     def standing(self, length: int = 80) -> str:
         """The result, or else the status in words."""
@@ -152,8 +156,7 @@ class Timeline:
                 return [evolve(step, duration=max(0.0, event.at - self._began[event.index]))]
             case ev.CallRefused():
                 outcome = ev.Outcome(error=event.error, error_type=event.error_type)
-                status = "denied" if event.error_type == "Denied" else "failed"
-                return [self._call(event.index, status, event.arguments, outcome=outcome)]
+                return [self._call(event.index, _status(outcome), event.arguments, outcome=outcome)]
             case ev.Paused(pending):
                 return [self._call(pending.index, "paused", pending.arguments, pending=pending)]
             case ev.Decided():
@@ -284,7 +287,9 @@ def _trouble(actor: Actor, what: str, error: str | None) -> Step:
 
 
 def _status(outcome: ev.Outcome) -> Status:
-    return "ok" if outcome.error is None else "failed"
+    if outcome.error is None:
+        return "ok"
+    return "denied" if outcome.error_type == "Denied" else "failed"
 
 
 def _outcome(result: Result) -> ev.Outcome:

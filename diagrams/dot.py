@@ -1,0 +1,70 @@
+"""Pictures as DOT source, and as the images that Graphviz draws from it."""
+
+import html
+import threading
+from typing import Literal
+
+from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
+from toolstate.states.errors import missing_extra
+
+_GRAPHVIZ = threading.Lock()  # it keeps its state in globals
+_FONT = 'fontname="Helvetica,Arial,sans-serif"'
+
+
+def source(graph: Graph) -> str:
+    lines = [
+        f"graph [rankdir={'LR' if graph.sideways else 'TB'}, pad=0.25, nodesep=0.3, ranksep=0.45, "
+        f"{_FONT}, fontsize=11]",
+        f'node [shape=box, margin="0.18,0.1", {_FONT}, fontsize=12, fontcolor="{INK}"]',
+        f"edge [arrowsize=0.7, {_FONT}, fontsize=11]",
+        *map(_node, graph.nodes),
+        *map(_edge, graph.edges),
+    ]
+    if graph.caption:
+        lines.append(f"label=<{_text(graph.caption)}>")
+    return "\n    ".join([f"digraph {graph.name} {{", *lines]) + "\n}\n"
+
+
+def image(graph: Graph, format: Literal["svg", "png"]) -> bytes:
+    try:
+        import pygraphviz
+    except ImportError:
+        raise missing_extra("images", f"Drawing {format.upper()}") from None
+    with _GRAPHVIZ:
+        drawing = pygraphviz.AGraph(string=source(graph))
+        if format == "png":
+            drawing.graph_attr.update(dpi="144", size="40,40")  # inches
+        drawn: bytes = drawing.draw(format=format, prog="dot")
+        drawing.close()
+    return drawn
+
+
+def _node(node: Node) -> str:
+    stroke, fill = COLOURS[node.tone]
+    rows = [f"<b>{_text(node.title)}</b>"]
+    rows += [f'<font point-size="10">{_text(line)}</font>' for line in node.lines]
+    style = "rounded,filled" + ",dashed" * (node.tone in DASHED)
+    return (
+        f'{node.id} [label={_label(rows)}, style="{style}", color="{stroke}", '
+        f'fillcolor="{fill}", penwidth={2.5 if node.tone in TROUBLE else 1.2}]'
+    )
+
+
+def _edge(edge: Edge) -> str:
+    stroke = COLOURS[edge.tone][0]
+    look = f'label={_label([*map(_text, edge.lines)])}, fontcolor="{INK}"'
+    if edge.tone == "taken":
+        look += ", penwidth=1.8"
+    return (
+        f'{edge.source} -> {edge.dest} [{look if edge.lines else "style=dashed"}, color="{stroke}"]'
+    )
+
+
+def _label(rows: list[str]) -> str:
+    cells = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="2">{cells}</table>>'
+
+
+def _text(text: str) -> str:
+    # Graphviz expands \N and its like even in an HTML label, and refuses an empty element.
+    return html.escape(text.replace("\\", "\\\\")) or " "

@@ -1,0 +1,167 @@
+"""Pictures as HTML and inline SVG, for the report and for notebooks.
+
+They are laid out here, so that neither needs Graphviz, a script or the network.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from toolstate.diagrams.graph import Edge, Graph, Node, Tone
+from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.sequence import PARTIES, Arrow, Block
+from toolstate.states.table import State
+
+MARKS: dict[Tone, str] = {"ok": "✓", "retried": "↻", "held": "‖", "failed": "✗", "denied": "⊘"}
+
+Point = tuple[int, int]
+_MODEL, _TOOLS, _RETRY = State.AWAITING_MODEL, State.EXECUTING_TOOLS, State.RETRYING
+_DONE, _SPENT = State.DONE, State.EXHAUSTED
+_BOXES: dict[str, tuple[int, int, int]] = {  # left, top, width
+    _DONE: (6, 52, 104),
+    _MODEL: (246, 52, 164),
+    _TOOLS: (610, 52, 164),
+    _RETRY: (446, 204, 128),
+    _SPENT: (426, 296, 168),
+}
+_BOX_HEIGHT = 48
+_LINE = 14
+# The corners of each edge; then its label's place, anchor, and whether it grows upward.
+_ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
+    (_MODEL, _DONE): ([(246, 68), (110, 68)], (178, 60), "middle", True),
+    (_DONE, _MODEL): ([(110, 86), (246, 86)], (178, 102), "middle", False),
+    (_MODEL, _MODEL): ([(304, 52), (304, 32), (352, 32), (352, 52)], (328, 25), "middle", True),
+    (_MODEL, _TOOLS): ([(410, 68), (610, 68)], (510, 60), "middle", True),
+    (_TOOLS, _MODEL): ([(610, 86), (410, 86)], (510, 102), "middle", False),
+    (_MODEL, _RETRY): ([(350, 100), (350, 220), (446, 220)], (358, 208), "start", True),
+    (_RETRY, _MODEL): ([(446, 238), (332, 238), (332, 100)], (438, 254), "end", False),
+    (_TOOLS, _RETRY): ([(670, 100), (670, 220), (574, 220)], (662, 208), "end", True),
+    (_RETRY, _TOOLS): ([(574, 238), (688, 238), (688, 100)], (582, 254), "start", False),
+    (_RETRY, _SPENT): ([(456, 252), (456, 296)], (464, 272), "start", False),
+    (_MODEL, _SPENT): ([(286, 100), (286, 312), (426, 312)], (294, 304), "start", True),
+    (_SPENT, _MODEL): ([(426, 330), (268, 330), (268, 100)], (260, 304), "end", True),
+    (_TOOLS, _SPENT): ([(734, 100), (734, 312), (594, 312)], (726, 304), "end", True),
+    (_SPENT, _TOOLS): ([(594, 330), (752, 330), (752, 100)], (744, 346), "end", False),
+}
+
+_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 7  # pixels, in the dataflow figure
+
+
+def path(graph: Graph) -> Html:
+    return tag(
+        "svg.path",
+        *map(_move, graph.edges),
+        *map(_state, graph.nodes),
+        viewBox="0 0 780 366",
+        role="img",
+        aria_label="The five states, with the transitions that this run took",
+    )
+
+
+def dataflow(graph: Graph) -> Html:
+    """A column of calls. In the margin, a wire runs from each to the calls that use its result."""
+    entries: dict[int, int] = {}  # the height at which each edge arrives
+    exits: dict[str, int] = {}
+    cards, top = [], 0
+    for node in graph.nodes:
+        arriving = [number for number, edge in enumerate(graph.edges) if edge.dest == node.id]
+        entries |= {number: top + _PORT * port for port, number in enumerate(arriving, 1)}
+        height = max(36 + 18 * len(node.lines), _PORT * (len(arriving) + 1) + 8)
+        exits[node.id] = top + height - 14
+        cards.append(_card(node, height))
+        top += height + _GAP
+    margin = _wires(graph.edges, exits, entries, top) if graph.edges else None
+    caption = tag("p.note", graph.caption) if graph.caption else None
+    return tag("div", tag("div.dataflow", margin, tag("div.cards", *cards)), caption)
+
+
+def sequence(blocks: Iterable[Block]) -> Html:
+    rows = []
+    for block in blocks:
+        arrows = [_arrow(arrow) for arrow in block.arrows]
+        rows += [tag("div.loop", tag("b", block.title), *arrows)] if block.times > 1 else arrows
+    parties = tag("div.parties", *(tag("b", party.title()) for party in PARTIES))
+    return tag("div.sequence", parties, tag("div.arrows", *rows))
+
+
+def _state(node: Node) -> Html:
+    left, top, width = _BOXES[node.id]
+    x, y = left + width // 2, top + (21 if node.lines else 29)
+    return tag(
+        f"g.state.{node.tone}",
+        tag("rect", x=left, y=top, width=width, height=_BOX_HEIGHT, rx=10),
+        tag("text.name", node.title, x=x, y=y),
+        *(tag("text", line, x=x, y=y + 16) for line in node.lines),
+        data_state=node.id,
+    )
+
+
+def _move(edge: Edge) -> Html:
+    corners, (x, y), anchor, upward = _ROUTES[edge.source, edge.dest]
+    y -= _LINE * (len(edge.lines) - 1) * upward
+    label = (
+        tag("text", line, x=x, y=y + _LINE * row, text_anchor=anchor)
+        for row, line in enumerate(edge.lines)
+    )
+    return tag(
+        f"g.edge.{edge.tone}", *_wire(corners), *label, data_edge=f"{edge.source} {edge.dest}"
+    )
+
+
+def _card(node: Node, height: int) -> Html:
+    return tag(
+        f"div.card.{node.tone}",
+        tag("b", tag("span.mark", MARKS.get(node.tone)), node.title),
+        *(tag("span", line) for line in node.lines),
+        style=f"height:{height}px;margin-bottom:{_GAP}px",
+        data_calls=" ".join(map(str, node.calls)) or None,
+    )
+
+
+def _wires(
+    edges: tuple[Edge, ...], exits: dict[str, int], entries: dict[int, int], height: int
+) -> Html:
+    reach: dict[str, list[int]] = defaultdict(list)
+    for number, edge in enumerate(edges):
+        reach[edge.source] += [exits[edge.source], entries[number]]
+    lanes: dict[str, int] = {}
+    busy_until: dict[int, int] = {}
+    for source in sorted(reach, key=lambda source: min(reach[source])):
+        top = min(reach[source])
+        lane = next(lane for lane in range(len(reach)) if busy_until.get(lane, -1) < top)
+        lanes[source], busy_until[lane] = lane, max(reach[source])
+    width = _LANE * len(busy_until) + _LETTER * max(len(edge.lines[0]) for edge in edges) + 24
+    wires = []
+    for number, edge in enumerate(edges):
+        x, start, end = 2 + _LANE * lanes[edge.source], exits[edge.source], entries[number]
+        wire = _wire([(width, start), (x, start), (x, end), (width, end)])
+        label = tag("text", edge.lines[0], x=width - 14, y=end - 5, text_anchor="end")
+        wires.append(tag(f"g.edge.{edge.tone}", *wire, label))
+    return tag("svg", *wires, width=width, height=height)
+
+
+def _wire(corners: list[Point]) -> tuple[Html, Html]:
+    """A line of level and upright pieces with round corners, and the arrowhead at its end."""
+    route = "M{} {}".format(*corners[0])
+    for before, corner, after in zip(corners, corners[1:], corners[2:], strict=False):
+        curve = (*_toward(corner, before), *corner, *_toward(corner, after))
+        route += "L{} {}Q{} {} {} {}".format(*curve)
+    (tip_x, tip_y), (x, y) = corners[-1], _toward(corners[-1], corners[-2])
+    dx, dy = (tip_y - y) // 2, (tip_x - x) // 2
+    head = f"{tip_x},{tip_y} {x + dx},{y + dy} {x - dx},{y - dy}"
+    return tag("path", d=f"{route}L{x} {y}"), tag("polygon", points=head)
+
+
+def _toward(start: Point, end: Point) -> Point:
+    (x, y), (far_x, far_y) = start, end
+    return x + max(-8, min(8, far_x - x)), y + max(-8, min(8, far_y - y))
+
+
+def _arrow(arrow: Arrow) -> Html:
+    start, end = PARTIES.index(arrow.source), PARTIES.index(arrow.dest)
+    way = "aside" if start == end else "right" if start < end else "left"
+    return tag(
+        f"div.arrow.{way}.{arrow.tone}.lanes{min(start, end)}{max(start, end)}",
+        tag("span", arrow.text),
+        title=f"{arrow.source} to {arrow.dest}: {arrow.text}" if start != end else arrow.text,
+        data_step=arrow.step,
+    )

@@ -1,0 +1,49 @@
+"""What a picture holds, apart from how it is written down. All text is one visible line."""
+
+from typing import Literal
+
+from attrs import frozen
+
+# idle: never reached. held: waits for a person, or was cut off before its end.
+Tone = Literal["plain", "idle", "taken", "ok", "retried", "held", "failed", "denied"]
+
+# Line and fill. Dark text is legible on each fill, whatever the page behind it.
+COLOURS: dict[Tone, tuple[str, str]] = {
+    "plain": ("#64748b", "#f8fafc"),
+    "idle": ("#a8b1bf", "#ffffff"),
+    "taken": ("#2f62d9", "#eaf0ff"),
+    "ok": ("#15803d", "#e9f8ee"),
+    "retried": ("#b45309", "#fff5e0"),
+    "held": ("#b45309", "#fff5e0"),
+    "failed": ("#c62828", "#fdecec"),
+    "denied": ("#8b3fc9", "#f6edfd"),
+}
+INK = "#1b2230"
+TROUBLE: tuple[Tone, ...] = ("held", "denied", "failed", "retried")
+DASHED: tuple[Tone, ...] = ("idle", "held", "denied")
+
+
+@frozen
+class Node:
+    id: str  # ours, never a user's
+    title: str
+    lines: tuple[str, ...] = ()
+    tone: Tone = "plain"
+    calls: tuple[int, ...] = ()  # the calls that it stands for
+
+
+@frozen
+class Edge:
+    source: str
+    dest: str
+    lines: tuple[str, ...] = ()
+    tone: Tone = "plain"
+
+
+@frozen
+class Graph:
+    name: str
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...] = ()
+    sideways: bool = False  # reads best from left to right
+    caption: str = ""

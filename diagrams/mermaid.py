@@ -1,0 +1,78 @@
+"""Pictures as Mermaid source."""
+
+import re
+from collections.abc import Iterable
+
+from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
+from toolstate.diagrams.sequence import PARTIES, Arrow, Block
+from toolstate.states.table import State
+
+# A label passes through Mermaid's preprocessor, its grammar, Markdown, KaTeX and HTML.
+_SYNTAX = re.compile(
+    r"""["#%&;:<>`*\\@~|{}\xb6\ufb02]  # the last two spell Mermaid's own stand-ins for entities
+    | \$(?=\$)                          # mathematics
+    | (?<=\])[(\[] | (?<=www)\.         # links
+    | (?<![^\W_])_ | _(?![^\W_])        # emphasis
+    | ^[-+] | (?<=\d)[.)](?=\s|$)       # lists
+    | (?<=direction)\s                  # a statement, even between quotes
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def states(graph: Graph) -> str:
+    """The bare machine."""
+    moves = [f"{edge.source} --> {edge.dest}: {edge.lines[0]}" for edge in graph.edges]
+    return _source("stateDiagram-v2", [f"[*] --> {State.AWAITING_MODEL}", *moves])
+
+
+def flowchart(graph: Graph) -> str:
+    lines = [*map(_node, graph.nodes), *map(_edge, graph.edges)]
+    if graph.caption:
+        lines += [f'caption["{_text(graph.caption)}"]', "style caption fill:none,stroke:none"]
+    for tone, (stroke, fill) in COLOURS.items():
+        if ids := [node.id for node in graph.nodes if node.tone == tone]:
+            style = f"fill:{fill},stroke:{stroke},color:{INK}"
+            style += ",stroke-width:3px" * (tone in TROUBLE)
+            style += ",stroke-dasharray:4" * (tone in DASHED)
+            lines += [f"classDef {tone} {style}", f"class {','.join(ids)} {tone}"]
+        if links := [str(number) for number, edge in enumerate(graph.edges) if edge.tone == tone]:
+            lines.append(f"linkStyle {','.join(links)} stroke:{stroke}")
+    return _source(f"flowchart {'LR' if graph.sideways else 'TB'}", lines)
+
+
+def sequence(blocks: Iterable[Block]) -> str:
+    lines = [f"participant {party} as {party.title()}" for party in PARTIES]
+    for block in blocks:
+        arrows = [_arrow(arrow) for arrow in block.arrows]
+        if block.times > 1:
+            arrows = [f"loop {block.title}", *(f"    {arrow}" for arrow in arrows), "end"]
+        lines += arrows
+    return _source("sequenceDiagram", lines)
+
+
+def _node(node: Node) -> str:
+    label = "<br>".join([f"<b>{_text(node.title)}</b>", *map(_text, node.lines)])
+    return f'{node.id}("{label}")'
+
+
+def _edge(edge: Edge) -> str:
+    if not edge.lines:
+        return f"{edge.source} -.-> {edge.dest}"
+    return f'{edge.source} ==>|"{"<br>".join(map(_text, edge.lines))}"| {edge.dest}'
+
+
+def _arrow(arrow: Arrow) -> str:
+    if arrow.source == arrow.dest:
+        return f"Note over {arrow.source}: {_text(arrow.text)}"
+    back = PARTIES.index(arrow.dest) < PARTIES.index(arrow.source)
+    head = "x" if arrow.tone in ("failed", "denied") else ">>"
+    return f"{arrow.source}{'--' if back else '-'}{head}{arrow.dest}: {_text(arrow.text)}"
+
+
+def _text(text: str) -> str:
+    return _SYNTAX.sub(lambda found: f"#{ord(found[0])};", text)
+
+
+def _source(kind: str, lines: Iterable[str]) -> str:
+    return "\n    ".join([kind, *lines]) + "\n"

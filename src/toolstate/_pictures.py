@@ -1,0 +1,79 @@
+"""`diagram` and `report`, which take a journal as well as a state."""
+
+from typing import Literal, get_args, overload
+
+from toolstate.diagrams import dot, mermaid
+from toolstate.diagrams import report as page
+from toolstate.diagrams.dataflow import dataflow
+from toolstate.diagrams.machine import machine, path
+from toolstate.diagrams.sequence import sequence
+from toolstate.diagrams.timeline import timeline
+from toolstate.engine.journal.protocol import JournalLike
+from toolstate.engine.journal.reading import load
+from toolstate.states.errors import UsageError
+from toolstate.states.run import OrchestrationState
+from toolstate.states.values import brief
+
+Run = OrchestrationState | JournalLike
+View = Literal["machine", "path", "dataflow", "sequence"]
+Format = Literal["mermaid", "dot", "svg", "png"]
+
+
+@overload
+def diagram(
+    run: Run | None = None,
+    *,
+    view: View | None = None,
+    format: Literal["mermaid", "dot", "svg"] = "mermaid",
+) -> str: ...
+@overload
+def diagram(
+    run: Run | None = None, *, view: View | None = None, format: Literal["png"]
+) -> bytes: ...
+def diagram(
+    run: Run | None = None, *, view: View | None = None, format: Format = "mermaid"
+) -> str | bytes:
+    """A picture of the machine, or of a run given as a state or a journal.
+
+    The view of a run is `path` unless you choose another. `svg` and `png` need the images extra,
+    and `sequence` comes only as Mermaid.
+    """
+    if view is None:
+        view = "machine" if run is None else "path"
+    _expect("view", view, get_args(View))
+    _expect("format", format, get_args(Format))
+    if view == "sequence" and format != "mermaid":
+        raise UsageError(
+            f"the sequence view comes as mermaid, not as {format}; the report also draws it"
+        )
+    if view == "machine":
+        graph = machine()
+    elif run is None:
+        raise UsageError(f"the {view} view shows a run: give a state or a journal's path")
+    elif view == "sequence":
+        return mermaid.sequence(sequence(timeline(_state(run))))
+    else:
+        graph = path(_state(run)) if view == "path" else dataflow(timeline(_state(run)))
+    match format:
+        case "mermaid":
+            return mermaid.states(graph) if view == "machine" else mermaid.flowchart(graph)
+        case "dot":
+            return dot.source(graph)
+        case "svg":
+            return dot.image(graph, format).decode()
+        case "png":
+            return dot.image(graph, format)
+
+
+def report(run: Run) -> str:
+    """A run, given as a state or a journal, as one HTML page. Save it as UTF-8."""
+    return page.report(_state(run))
+
+
+def _state(run: Run) -> OrchestrationState:
+    return run if isinstance(run, OrchestrationState) else load(run)
+
+
+def _expect(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} takes one of {', '.join(choices)}, not {brief(repr(value))}")
