@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from toolstate.engine.journal.codec import FORMAT
+from toolstate.engine.journal.protocol import in_use
 from toolstate.states.errors import JournalError
 from toolstate.states.values import encode
 
@@ -78,7 +79,7 @@ class FileJournal:
                 written += os.write(fd, data[written:])
             if durable:
                 self._sync(fd)
-        except BaseException:
+        except OSError:
             with suppress(OSError):  # what cannot be taken back is a torn line to the next reader
                 os.ftruncate(fd, self._end)
                 self._size = self._end
@@ -145,10 +146,6 @@ class FileJournal:
             finally:
                 os.close(folder)
             self._folder_synced = True
-
-
-def in_use(journal: object) -> JournalError:
-    return JournalError(f"{journal} is locked by another writer: try again when that one is done")
 
 
 def _is_torn(line: bytes, error: Exception, *, first: bool) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, runtime_checkable
 
+from toolstate.states.errors import JournalError
+
 
 @runtime_checkable
 class Journal(Protocol):
@@ -24,3 +26,7 @@ class Journal(Protocol):
 
 
 JournalLike = Journal | str | os.PathLike[str]
+
+
+def in_use(journal: object) -> JournalError:
+    return JournalError(f"{journal} is locked by another writer: try again when that one is done")

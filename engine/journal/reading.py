@@ -17,7 +17,7 @@ def load(path: JournalLike) -> OrchestrationState:
     """The state that a journal holds. Needs no model, no tools and no lock."""
     journal = as_journal(path)
     if (run := read_run(journal)) is None:
-        raise JournalError(f"{journal} holds no run: it is empty, or cut off in its header")
+        raise JournalError(f"{journal} holds no run: none has been started in it")
     return run
 
 
@@ -68,7 +68,7 @@ def fold_records(records: Sequence[Any], source: object) -> OrchestrationState:
     return run
 
 
-def failure(journal: Journal, verb: str, error: Exception) -> JournalError:
+def failure(journal: JournalLike, verb: str, error: Exception) -> JournalError:
     """Whatever a store raises, as an error of ours that names it."""
     if isinstance(error, JournalError):
         return error
