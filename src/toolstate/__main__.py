@@ -1,0 +1,3 @@
+from toolstate._cli import main
+
+main(prog_name="toolstate")

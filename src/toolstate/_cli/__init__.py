@@ -1,0 +1,65 @@
+"""The `toolstate` command."""
+
+import os
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from toolstate._cli import running, viewing
+from toolstate._cli.status import Status
+from toolstate.diagrams.text import visible
+from toolstate.states.errors import ReplayMismatch, ToolstateError
+
+
+class _Commands(click.Group):
+    """Click ends with status 1 whatever went wrong, and here 1 means a replay mismatch."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except KeyboardInterrupt as error:
+            status, message = Status.INTERRUPTED, f"\nInterrupted.{_notes(error)}"
+        except BrokenPipeError:
+            # Python flushes stdout as it exits, which would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(Status.PIPE_CLOSED) from None
+        except ReplayMismatch as error:
+            status, message = Status.MISMATCH, f"Mismatch: {error}"
+        except (ToolstateError, OSError) as error:
+            status, message = Status.WRONG_INPUT, f"Error: {error}{_notes(error)}"
+        except Exception:
+            status, message = Status.FAULT, traceback.format_exc()
+        click.echo(visible(message), err=True)
+        raise SystemExit(status)
+
+
+def _notes(error: BaseException) -> str:
+    return "".join(f"\n{note}" for note in getattr(error, "__notes__", ()))
+
+
+@click.group(
+    "toolstate",
+    cls=_Commands,
+    commands=[
+        running.run,
+        running.chat,
+        running.resume,
+        running.replay,
+        running.worker,
+        viewing.show,
+        viewing.diagram,
+        viewing.report,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 done, 1 replay mismatch, 2 wrong usage or input, 3 exhausted, 4 paused.",
+)
+@click.version_option(package_name="toolstate")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Run a tool-using conversation with a language model, then resume, replay or draw it."""
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        ctx.color = False

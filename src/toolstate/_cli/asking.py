@@ -1,0 +1,83 @@
+"""Taking messages and decisions from a person."""
+
+import getpass
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+import click
+
+from toolstate._cli.lines import pending_lines
+from toolstate.diagrams.text import line
+from toolstate.states.errors import UsageError
+from toolstate.states.events import Approve, Decision, Deny, Pending, Resolve
+
+_QUESTIONS = {
+    "approval": "Run it? [y]es, [n]o REASON, [l]ater: ",
+    "unknown_outcome": "Run it again? [y]es, [n]o REASON, [r]esult JSON (it happened), [l]ater: ",
+}
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def user_name() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        return None
+
+
+def piped() -> Iterator[str]:
+    """The lines of stdin, as they arrive."""
+    try:
+        yield from click.open_file("-", encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"stdin is not UTF-8 text: {error}") from None
+
+
+def messages() -> Iterator[str]:
+    """One message a line, until the end of input."""
+    lines = iter(lambda: _typed("> "), None) if at_terminal() else piped()
+    return (text.strip() for text in lines if text.strip())
+
+
+def resolution(text: str, by: str | None) -> Resolve:
+    try:
+        return Resolve(json.loads(text), by=by)
+    except (ValueError, RecursionError):
+        raise UsageError(
+            f'a result must be JSON, such as {{"id": 7}}, "sent" or null, not {line(text)!r}'
+        ) from None
+
+
+def decide(pending: Pending, by: str | None) -> Decision | None:
+    """Ask until the answer is clear. None leaves the call pending."""
+    click.echo(pending_lines(pending), err=True)
+    while (answer := _typed(_QUESTIONS[pending.reason])) is not None:
+        word, _, rest = answer.strip().partition(" ")
+        match word.lower().rstrip(",:"), rest.strip():
+            case (("y" | "yes"), ""):  # "yes, but only half" approves nothing
+                return Approve(by=by)
+            case (("n" | "no"), reason):
+                return Deny(reason, by=by)
+            case (("l" | "later"), ""):
+                break
+            case (("r" | "result"), text) if pending.reason == "unknown_outcome":
+                try:
+                    return resolution(text, by)
+                except UsageError as error:
+                    click.echo(error, err=True)
+    return None
+
+
+def _typed(prompt: str) -> str | None:
+    with suppress(ImportError):
+        import readline  # noqa: F401 (importing it gives `input` line editing and history)
+    try:
+        return input(prompt)
+    except EOFError:
+        click.echo(err=True)
+        return None

@@ -1,0 +1,106 @@
+"""The flags that describe an engine, which several commands share."""
+
+import functools
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve, fields_dict, frozen
+
+import toolstate as ts
+from toolstate._cli.loading import engine_at, tools_in
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+_OPTIONS = (
+    click.option("--model", metavar="NAME", help="An Ollama model, such as qwen3:4b."),
+    click.option("--host", metavar="URL", help="The Ollama server.  [default: OLLAMA_HOST]"),
+    click.option(
+        "--tools",
+        type=EXISTING_FILE,
+        metavar="FILE.py",
+        multiple=True,
+        help="Use this file's Tools, or else its public functions. Repeatable.",
+    ),
+    click.option(
+        "--engine",
+        metavar="MODULE:NAME",
+        help="A ready Engine, in place of --model, --host and --tools.",
+    ),
+    click.option(
+        "--mcp",
+        metavar="COMMAND|URL",
+        multiple=True,
+        help="Add the tools of an MCP server. Repeatable.",
+    ),
+    click.option("--system", metavar="TEXT", help="The system prompt."),
+    click.option(
+        "--guided/--no-guided",
+        default=None,
+        help="Constrain a small model to valid plans.  [default: if it has no tool support]",
+    ),
+    click.option(
+        "--max-iterations",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="How many replies a turn may use.",
+    ),
+)
+
+
+@frozen(kw_only=True)
+class EngineFlags:
+    model: str | None
+    host: str | None
+    tools: tuple[Path, ...]
+    engine: str | None
+    mcp: tuple[str, ...]
+    system: str | None
+    guided: bool | None
+    max_iterations: int | None
+
+    def build(self, *, model: str | None = None, system: str | None = None) -> "ts.Engine":
+        """`model` and `system` stand in for flags that were left out, but not for --engine."""
+        if self.engine is not None:
+            if self.model or self.host or self.tools:
+                raise click.UsageError("--engine takes the place of --model, --host and --tools.")
+            engine = engine_at(self.engine)
+        elif name := self.model or model:
+            tools = [tool for path in self.tools for tool in tools_in(path)]
+            engine = ts.Engine(ts.Ollama(name, host=self.host), tools, system=system)
+        else:
+            raise click.UsageError("Give --model NAME, or --engine MODULE:NAME.")
+
+        changes: dict[str, Any] = {"system": self.system, "guided": self.guided}
+        if self.max_iterations:
+            changes["limits"] = evolve(engine.limits, max_iterations=self.max_iterations)
+        if self.mcp:
+            changes["tools"] = [*engine.tools, *(t for server in self.mcp for t in _served(server))]
+        changes = {name: value for name, value in changes.items() if value is not None}
+        return engine.replace(**changes) if changes else engine
+
+
+def engine_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options above, gathered in its first parameter."""
+
+    @functools.wraps(command)
+    def gathering(**options: Any) -> None:
+        flags = EngineFlags(**{name: options.pop(name) for name in fields_dict(EngineFlags)})
+        command(flags, **options)
+
+    decorated: Callable[..., None] = gathering
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _served(server: str) -> list["ts.Tool"]:
+    """The tools of an MCP server, which stays connected until the command ends."""
+    try:
+        target = server if server.startswith(("http://", "https://")) else shlex.split(server)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--mcp") from None
+    return list(click.get_current_context().with_resource(ts.mcp(target)))

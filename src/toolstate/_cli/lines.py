@@ -1,0 +1,81 @@
+"""A run as lines for a terminal. All that comes from here is safe to print."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from click import style
+
+from toolstate.diagrams.text import count, line, visible
+from toolstate.diagrams.timeline import Step
+from toolstate.states.events import Pending
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import State
+
+_MARGIN = " " * 10
+_CALLS_LISTED = 20
+_COLOURS = {
+    "ok": "green",
+    "approved": "green",
+    "retried": "yellow",
+    "paused": "yellow",
+    "failed": "red",
+    "denied": "red",
+}
+
+
+def step_lines(step: Step) -> str:
+    """The time and what happened, and under it the calls asked for and the transition."""
+    title = style(step.title, fg=_COLOURS.get(step.status or ""), bold=step.actor == "user")
+    lines = [style(f"{step.elapsed:6.1f} s  ", dim=True) + title]
+    lines += [f"{_MARGIN}  {call.signature(100)}" for call in step.asks[:_CALLS_LISTED]]
+    if step.asks[_CALLS_LISTED:]:
+        lines.append(f"{_MARGIN}  and {len(step.asks) - _CALLS_LISTED:,} more")
+    if move := step.transition:
+        lines.append(_MARGIN + style(f"{move.source} ─{move.trigger}→ {move.dest}", fg="cyan"))
+    return "\n".join(lines)
+
+
+def outcome_line(run: OrchestrationState) -> str:
+    spent = (
+        f"{count(len(run.execution_history), 'call')}, {count(run.usage.requests, 'request')}, "
+        f"{count(run.usage.total_tokens, 'token')}"
+    )
+    if run.state is State.DONE:
+        standing = style("Done", fg="green", bold=True)
+    elif run.state is State.EXHAUSTED:
+        standing = style(f"Exhausted ({line(run.exhausted_reason or '')})", fg="red", bold=True)
+    else:
+        standing = "Paused" if run.pending else f"Unfinished in {run.state}"
+        standing = style(standing, fg="yellow", bold=True)
+    return f"{standing} after {spent}." + (f" {line(run.error, 1000)}" if run.error else "")
+
+
+def pending_lines(pending: Pending) -> str:
+    """Nothing is cut, because a person must see all that they approve."""
+    why = {
+        "approval": "waits for approval",
+        "unknown_outcome": "was interrupted, and may have taken effect",
+    }[pending.reason]
+    heading = f"{line(pending.tool, 200)} {why} (id {line(pending.id)}):"
+    arguments = visible(json.dumps(pending.arguments, indent=2, ensure_ascii=False))
+    return f"{style(heading, fg='yellow')}\n{textwrap.indent(arguments, '  ')}"
+
+
+def unfinished_lines(run: OrchestrationState, journal: Path | None) -> str:
+    pending = run.pending
+    return "\n".join([outcome_line(run), *map(pending_lines, pending), way_on(journal, pending)])
+
+
+def way_on(journal: Path | None, pending: Sequence[Pending] = ()) -> str:
+    """What a person can do about a run that is not done."""
+    if journal is None:
+        return "The run was not saved. With --journal FILE it could be resumed."
+    command = f"toolstate resume {shlex.quote(str(journal))}"
+    if pending:
+        id = line(pending[0].id)
+        resolve = f", or --resolve {id}=JSON" * (pending[0].reason == "unknown_outcome")
+        command += f" --approve {id} (or --deny {id}{resolve})"
+    return visible(f"To go on, with the same engine flags: {command}")

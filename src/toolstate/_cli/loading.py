@@ -1,0 +1,82 @@
+"""Finding tools and engines in the user's Python files."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import toolstate as ts
+from toolstate.states.errors import UsageError
+
+
+def tools_in(path: Path) -> list[Callable[..., Any]]:
+    """The file's public Tools, or if it has none the public functions that it defines."""
+    module = _import_file(path)
+    names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
+    public = [value for name, value in vars(module).items() if name in names]
+    found: list[Callable[..., Any]] = [value for value in public if isinstance(value, ts.Tool)]
+    found = found or [
+        value for value in public if inspect.isroutine(value) and inspect.getmodule(value) is module
+    ]
+    if not found:
+        raise UsageError(f"{path} has no tools: define a public function in it, or a ts.tool")
+    try:
+        return list(ts.ToolRegistry(list(dict.fromkeys(found))))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def engine_at(address: str) -> "ts.Engine":
+    source, _, name = address.rpartition(":")
+    if not source or not name:
+        raise UsageError(f"--engine takes module:name or FILE.py:name, not {address!r}")
+    module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    engine = getattr(module, name, None)
+    if not isinstance(engine, ts.Engine):
+        known = [key for key, value in vars(module).items() if isinstance(value, ts.Engine)]
+        raise UsageError(
+            f"{source} has no Engine named {name}; it has {', '.join(known) or 'none'}"
+        )
+    return engine
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    with _importing(name):
+        return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    # The file may import its neighbours, but a neighbour or the file itself, if it is named like a
+    # library (mcp.py), must not take that library's place.
+    sys.path.append(str(path.resolve().parent))
+    name = f"_toolstate_file_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise UsageError(f"{path} is not a Python file: its name must end in .py")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with _importing(str(path)):
+        spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _importing(source: str) -> Iterator[None]:
+    """Whatever the user's code raises as it is imported becomes one line that says where."""
+    # Python would take cached bytecode for a file that was edited within the same second.
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [
+            f"{Path(f.filename).name}, line {f.lineno}" for f in frames if f.name == "<module>"
+        ]
+        where = f" ({lines[-1]})" if lines else ""
+        raise UsageError(f"cannot load {source}: {type(error).__name__}: {error}{where}") from None

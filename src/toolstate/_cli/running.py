@@ -1,0 +1,182 @@
+"""The commands that need an engine."""
+
+from pathlib import Path
+from typing import Literal
+
+import click
+
+import toolstate as ts
+from toolstate._cli import asking
+from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
+from toolstate._cli.status import Status, status_of
+from toolstate._cli.turn import Turns, claim_stdout
+from toolstate.diagrams.text import count, visible
+from toolstate.engine.journal.reading import as_journal, read_run
+from toolstate.states.errors import UsageError, missing_extra
+from toolstate.states.events import Approve, Decision, Deny
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import State
+
+_journal = click.option("--journal", type=NEW_FILE, help="Record the run in this file.")
+_quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+_by = click.option(
+    "--by",
+    metavar="NAME",
+    default=asking.user_name,
+    help="Who decides, for the record.  [default: your login name]",
+)
+
+
+@click.command()
+@click.argument("prompt")
+@engine_flags
+@_journal
+@click.option(
+    "--if-exists",
+    type=click.Choice(["error", "resume"]),
+    default="error",
+    show_default=True,
+    help="What to do if the journal holds a run.",
+)
+@_by
+@_quiet
+def run(
+    flags: EngineFlags,
+    prompt: str,
+    journal: Path | None,
+    if_exists: Literal["error", "resume"],
+    by: str | None,
+    quiet: bool,
+) -> None:
+    """Answer PROMPT, or stdin if PROMPT is "-".
+
+    Only the answer goes to stdout. Progress goes to stderr.
+    """
+    stdout = claim_stdout()
+    earlier = _recorded(journal)
+    if earlier and if_exists == "error":
+        raise UsageError(
+            f"{journal} already holds a run: go on with `toolstate resume` or "
+            "--if-exists resume, or choose another journal"
+        )
+    turns = Turns(flags.build(), stdout, journal, quiet, by)
+    prompt = "".join(asking.piped()) if prompt == "-" else prompt
+    items = turns.engine.stream(prompt, journal=journal, if_exists=if_exists)
+    raise SystemExit(status_of(turns.take(items, earlier.events if earlier else ())))
+
+
+@click.command()
+@engine_flags
+@_journal
+@_by
+@_quiet
+def chat(flags: EngineFlags, journal: Path | None, by: str | None, quiet: bool) -> None:
+    """Hold a conversation, one message a line, until Ctrl-D.
+
+    If the journal holds a conversation, this goes on with it.
+    """
+    stdout = claim_stdout()
+    run = _recorded(journal)
+    engine = _engine_to_resume(flags, run) if run else flags.build()
+    turns = Turns(engine, stdout, journal, quiet, by)
+    if run and run.state not in (State.DONE, State.EXHAUSTED):
+        run = turns.take(engine.stream_resume(run), run.events)
+    messages = asking.messages()
+    # A new message would deny what is pending, so a pause ends the chat instead.
+    while not (run and run.pending) and (message := next(messages, None)):
+        if run:
+            run = turns.take(engine.stream_resume(run, message), run.events)
+        else:
+            run = turns.take(engine.stream(message, journal=journal))
+    raise SystemExit(status_of(run) if run else Status.DONE)
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE)
+@click.argument("message", required=False)
+@engine_flags
+@click.option("--approve", metavar="ID", multiple=True, help="Run this pending call.")
+@click.option("--deny", metavar="ID[=REASON]", multiple=True, help="Do not run it.")
+@click.option("--resolve", metavar="ID=JSON", multiple=True, help="It happened, with this result.")
+@_by
+@_quiet
+def resume(
+    flags: EngineFlags,
+    journal: Path,
+    message: str | None,
+    approve: tuple[str, ...],
+    deny: tuple[str, ...],
+    resolve: tuple[str, ...],
+    by: str | None,
+    quiet: bool,
+) -> None:
+    """Go on with a paused, crashed or exhausted run, or send the next MESSAGE.
+
+    At a terminal, it asks for the decisions that no flag gives.
+    """
+    stdout = claim_stdout()
+    given: list[tuple[str, Decision]] = [(id, Approve(by=by)) for id in approve]
+    given += [(id, Deny(reason, by=by)) for id, _, reason in (d.partition("=") for d in deny)]
+    given += [(id, asking.resolution(js, by)) for id, _, js in (r.partition("=") for r in resolve)]
+    decisions: dict[str, Decision] = {}
+    for id, decision in given:
+        if decisions.setdefault(id, decision) != decision:
+            raise UsageError(f"{id} is given two different decisions")
+
+    run = ts.load(journal)
+    finished = run.state is State.DONE and message is None
+    engine = _engine_to_resume(flags, run, needs_tools=not finished)
+    items = engine.stream_resume(run, message, decisions=decisions)
+    raise SystemExit(status_of(Turns(engine, stdout, journal, quiet, by).take(items, run.events)))
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE)
+@engine_flags
+@click.option("--run-tools", is_flag=True, help="Run the read-only tools and compare results.")
+@click.option("--run-tool", metavar="NAME", multiple=True, help="The same for this tool alone.")
+def replay(flags: EngineFlags, journal: Path, run_tools: bool, run_tool: tuple[str, ...]) -> None:
+    """Check, with no model, that an engine still does what JOURNAL recorded."""
+    if run_tools and run_tool:
+        raise click.UsageError("Give --run-tools or --run-tool, not both.")
+    stdout = claim_stdout()
+    run = ts.replay(journal, flags.build(model="unused"), run_tools=list(run_tool) or run_tools)
+    checked = f"{count(len(run.transitions), 'transition')}, ending in {run.state}"
+    click.echo(visible(f"{journal} matches: {checked}."), stdout)
+
+
+@click.command()
+@engine_flags
+@click.option("--address", default="localhost:7233", show_default=True, help="The Temporal server.")
+@click.option("--namespace", default="default", show_default=True, help="Its namespace.")
+@click.option("--task-queue", default="toolstate", show_default=True, help="The queue to serve.")
+def worker(flags: EngineFlags, address: str, namespace: str, task_queue: str) -> None:
+    """Carry out runs for a Temporal server until stopped."""
+    try:
+        from toolstate.engine.temporal.worker import serve
+    except ModuleNotFoundError:
+        raise missing_extra("temporal", "toolstate worker") from None
+    serve(flags.build(), address=address, namespace=namespace, task_queue=task_queue)
+
+
+def _recorded(journal: Path | None) -> OrchestrationState | None:
+    return read_run(as_journal(journal)) if journal and journal.exists() else None
+
+
+def _engine_to_resume(
+    flags: EngineFlags, run: OrchestrationState, *, needs_tools: bool = True
+) -> "ts.Engine":
+    """The recorded model and system prompt stand unless a flag replaces them."""
+    if (recorded := run._configured) is None:
+        return flags.build()
+    engine = flags.build(model=recorded.model, system=recorded.system)
+    # A forgotten flag must not turn the run's open calls into failures for good.
+    needed = (
+        [o.call.name for o in run._open] if len(engine.tools) else [t.name for t in recorded.tools]
+    )
+    missing = [t.name for t in recorded.tools if t.name in needed and t.name not in engine.tools]
+    if needs_tools and missing:
+        raise UsageError(
+            f"this run uses {', '.join(missing)}: give the --tools, --mcp or --engine that it had"
+        )
+    return engine

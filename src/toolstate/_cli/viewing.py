@@ -1,0 +1,107 @@
+"""The commands that need only a journal."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import asdict
+
+import toolstate as ts
+from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
+from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines
+from toolstate.diagrams.text import visible
+from toolstate.diagrams.timeline import timeline
+from toolstate.states.errors import UsageError
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import State
+
+_FORMATS = {
+    ".mmd": "mermaid",
+    ".mermaid": "mermaid",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".svg": "svg",
+    ".png": "png",
+}
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE)
+@click.option("--json", "as_json", is_flag=True, help="One JSON object, with no value cut.")
+def show(journal: Path, as_json: bool) -> None:
+    """Print a run's timeline, and what is pending."""
+    run = ts.load(journal)
+    if as_json:
+        click.echo(json.dumps(_summary(run), indent=2))
+        return
+    lines = [step_lines(step) for step in timeline(run)]
+    if run.state is State.DONE:
+        lines += [outcome_line(run), visible(run.final_result or "")]
+    else:
+        lines.append(unfinished_lines(run, journal))
+    _print("\n".join(lines))
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE, required=False)
+@click.option(
+    "--view",
+    type=click.Choice(["machine", "path", "dataflow", "sequence"]),
+    help="[default: path, or machine with no JOURNAL]",
+)
+@click.option("--output", "-o", type=NEW_FILE, help=f"Write a file: {' '.join(_FORMATS)}")
+def diagram(journal: Path | None, view: Any, output: Path | None) -> None:
+    """Draw the machine, or a run. Without -o, print Mermaid."""
+    run = ts.load(journal) if journal else None
+    if output is None:
+        _print(ts.diagram(run, view=view))
+        return
+    _check_output(output, journal, list(_FORMATS))
+    format: Any = _FORMATS[output.suffix.lower()]
+    _write(output, ts.diagram(run, view=view, format=format))
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE)
+@click.option("--output", "-o", type=NEW_FILE, required=True, metavar="FILE.html")
+def report(journal: Path, output: Path) -> None:
+    """Write a run as one HTML page that works offline."""
+    _check_output(output, journal, [".html", ".htm"])
+    _write(output, ts.report(ts.load(journal)))
+
+
+def _summary(run: OrchestrationState) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "state": run.state,
+        "final_result": run.final_result,
+        "output": run.output,
+        "exhausted_reason": run.exhausted_reason,
+        "error": run.error,
+        "usage": asdict(run.usage),
+        "metadata": run.metadata,
+        "pending": [asdict(pending) for pending in run.pending],
+        "transitions": [asdict(transition) for transition in run.transitions],
+        "execution_history": [asdict(entry) for entry in run.execution_history],
+    }
+
+
+def _print(text: str) -> None:
+    # An encoding that the locale chose may have no arrows or emoji.
+    click.echo(text.rstrip("\n"), click.get_text_stream("stdout", encoding="utf-8"))
+
+
+def _check_output(output: Path, journal: Path | None, suffixes: list[str]) -> None:
+    if journal and output.exists() and output.samefile(journal):
+        raise UsageError(f"{output} is the journal itself: choose another file for -o")
+    if output.suffix.lower() not in suffixes:
+        raise UsageError(f"cannot write {output}: its name must end in {', '.join(suffixes)}")
+
+
+def _write(output: Path, content: str | bytes) -> None:
+    try:
+        output.write_bytes(content.encode() if isinstance(content, str) else content)
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from None
+    click.echo(visible(f"Wrote {output}"), err=True)
