@@ -1,0 +1,288 @@
+import asyncio
+import logging
+import os
+import re
+import subprocess
+import sys
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from loopback import Response, Server, closed_port_url
+
+import toolstate as ts
+
+COMMAND = [sys.executable, Path(__file__).with_name("mcp_server.py")]
+OLD_COMMAND = [sys.executable, Path(__file__).with_name("mcp_old_server.py")]
+KEY = "sk-very-secret"
+
+
+@contextmanager
+def serving(transport):
+    if transport == "stdio":
+        yield COMMAND
+        return
+    with subprocess.Popen([*COMMAND, "http"], stdout=subprocess.PIPE) as process:
+        try:
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module", params=["stdio", "http"])
+def server(request):
+    with serving(request.param) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def tools(server):
+    with ts.mcp(server) as tools:
+        yield ts.ToolRegistry(tools)
+
+
+def engine_for(tools, *calls):
+    return ts.Engine(ts.Scripted([[ts.call(*call) for call in calls], "Done."]), tools)
+
+
+def results(tools, *calls):
+    run = engine_for(tools, *calls).run("Go.")
+    assert run.state == "done"
+    return run.execution_history
+
+
+def refusal(server, **options):
+    """All that a traceback would show of the error that connecting raises."""
+    with pytest.raises(ts.ToolstateError) as caught, ts.mcp(server, **options):
+        pass
+    return "".join(traceback.format_exception(caught.value, limit=0))
+
+
+def is_running(pid):
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def test_every_page_of_tools_is_listed(tools):
+    assert " ".join(t.name for t in tools) == "find_user add staff picture fail pay process"
+    assert tools["find_user"].description == "Look up a user."
+
+
+def test_structured_results_feed_references(tools):
+    history = results(
+        tools,
+        ("find_user", {"name": "Bo"}),
+        ("staff", {}),
+        ("add", {"a": "$[0].id", "b": "$[1][0].id"}),
+        ("add", {"a": "$[2]", "b": "$[2].result"}),
+    )
+    assert [entry.result for entry in history[2:]] == [8, 16]
+
+
+def test_output_schemas_describe_the_results(tools):
+    engine = engine_for(tools, ("staff", {}))
+    engine.run("Go.")
+    returns = {spec.name: spec.returns for spec in engine.model.requests[0].tools}
+    assert list(returns["find_user"]["properties"]) == ["id", "name"]
+    assert (returns["add"]["type"], returns["staff"]["type"]) == ("integer", "array")
+    assert returns["picture"] is None
+
+
+def test_text_of_megabytes_arrives_and_an_image_is_named(tools):
+    text = tools.execute("picture", {"size": 2_000_000})
+    assert text.lstrip("x") == "\n[image left out: image/png]"
+    assert text.count("x") == 2_000_000
+
+
+def test_an_error_result_reaches_the_model(tools):
+    [entry] = results(tools, ("fail", {"message": "no such order"}))
+    assert (entry.success, entry.attempts) == (False, 1)
+    assert "no such order" in entry.error
+
+
+def test_bad_arguments_do_not_spoil_the_connection(tools):
+    history = results(
+        tools, ("add", {"a": "x"}), ("find_user", {"name": "\ud83d"}), ("add", {"a": "1", "b": 2})
+    )
+    assert [entry.error_type for entry in history] == ["BadArguments", "BadArguments", None]
+
+
+def test_hints_count_for_nothing_by_default(tools):
+    assert not any(tool.read_only or tool.idempotent for tool in tools)
+
+
+def test_async_with_gives_tools_for_many_runs_and_trusts_hints_if_told(server):
+    async def main():
+        async with ts.mcp(server, trust_hints=True) as tools:
+            engines = [engine_for(tools, ("add", {"a": n, "b": 1})) for n in range(5)]
+            runs = await asyncio.gather(*(engine.arun("Go.") for engine in engines))
+            return tools, runs, results(tools, ("add", {"a": 1, "b": 1}))
+
+    tools, runs, [blocking] = asyncio.run(main())
+    assert [run.execution_history[0].result for run in runs] == [1, 2, 3, 4, 5]
+    assert blocking.result == 2
+    assert [tool.name for tool in tools if tool.read_only] == ["find_user"]
+    assert [tool.name for tool in tools if tool.idempotent] == ["add"]
+
+
+def test_an_async_tool_may_run_an_engine_that_uses_the_server(tools):
+    async def delegate() -> int:
+        return results(tools, ("add", {"a": 1, "b": 2}))[0].result
+
+    assert results([delegate], ("delegate", {}))[0].result == 3
+
+
+def test_a_tool_can_be_made_to_wait_for_approval(tools, tmp_path):
+    ledger = tmp_path / "ledger"
+    engine = engine_for([ts.tool(tools["pay"], approval=True)], ("pay", {"ledger": str(ledger)}))
+    run = engine.run("Pay.")
+    assert not ledger.exists()
+    engine.resume(run, decisions={run.pending[0].id: ts.Approve()})
+    assert ledger.read_text() == "paid\n"
+
+
+def test_a_run_replays_and_draws(tools, tmp_path):
+    engine = engine_for(tools, ("find_user", {"name": "Bo"}), ("add", {"a": "$[0].id", "b": 1}))
+    engine.run("Go.", journal=tmp_path / "run.jsonl")
+    run = ts.replay(tmp_path / "run.jsonl", engine, run_tools=["add"])
+    assert "find_user" in ts.diagram(run, view="dataflow")
+
+
+def test_a_write_that_hangs_times_out_and_is_not_sent_again(tools, tmp_path):
+    pay = ts.tool(tools["pay"], timeout=0.3)
+    stuck, later = results(
+        [pay, tools["add"]],
+        ("pay", {"ledger": str(tmp_path / "ledger"), "then": "hang"}),
+        ("add", {"a": 1, "b": 2}),
+    )
+    assert (stuck.error_type, stuck.attempts, later.result) == ("TimeoutError", 1, 3)
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_server_that_dies_gives_errors_and_no_second_try(transport, tmp_path):
+    ledger = tmp_path / "ledger"
+    with serving(transport) as server, ts.mcp(server, timeout=None) as tools:
+        history = results(tools, ("pay", {"ledger": str(ledger), "then": "die"}), ("staff", {}))
+    assert [(entry.error_type, entry.attempts) for entry in history] == [("McpError", 1)] * 2
+    assert "may have taken effect" in history[0].error
+    assert ledger.read_text() == "paid\n"
+
+
+def test_leaving_the_block_gives_a_call_in_flight_an_error(server, tmp_path):
+    ledger = tmp_path / "ledger"
+
+    async def main():
+        async with ts.mcp(server, timeout=None) as tools:
+            engine = engine_for(tools, ("pay", {"ledger": str(ledger), "then": "hang"}))
+            task = asyncio.create_task(engine.arun("Go."))
+            while not ledger.exists() and not task.done():
+                await asyncio.sleep(0.02)
+        return await asyncio.wait_for(task, 30)
+
+    assert "may have taken effect" in asyncio.run(main()).execution_history[0].error
+
+
+def test_a_command_gets_its_settings_and_ends_with_the_block(tmp_path):
+    with (
+        pytest.raises(ZeroDivisionError),
+        ts.mcp(COMMAND, env={"SHOP_KEY": KEY}, cwd=tmp_path) as tools,
+    ):
+        seen, failed = results(tools, ("process", {}), ("fail", {"message": "bad key $[0].key"}))
+        raise ZeroDivisionError
+    assert (seen.result["key"], Path(seen.result["cwd"])) == (KEY, tmp_path.resolve())
+    assert "bad key ***" in failed.error and KEY not in failed.detail
+    assert not is_running(seen.result["pid"])
+    assert "block has ended" in results(tools, ("staff", {}))[0].error
+
+
+def test_an_old_server_with_bad_tools_and_endless_pages_is_still_of_use(caplog):
+    with ts.mcp(OLD_COMMAND) as tools:
+        refused, garbled, fine = results(
+            tools,
+            ("echo", {"error": {"code": -32602, "message": "not today"}}),
+            ("echo", {"result": {"content": 5}}),
+            ("echo", {"result": {"content": [{"type": "text", "text": "hello"}]}}),
+        )
+    assert [tool.name for tool in tools] == ["echo"]
+    assert "two words" in caplog.text and "broken" in caplog.text
+    assert "not today" in refused.error
+    assert (garbled.error_type, fine.result) == ("McpError", "hello")
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "words"),
+    [
+        (["no-such-server", "--key", KEY], {}, "no-such-server: No such file.*Install"),
+        ([f"no-such-server --key {KEY}"], {}, "each argument as an item"),
+        ([sys.executable, "-c", "pass", KEY], {}, "standard error"),
+        ([sys.executable, "-c", "open(0).read()"], {"connect_timeout": 0.2}, "within 0.2 s"),
+    ],
+)
+def test_a_command_that_gives_no_server_says_what_to_do(command, options, words):
+    shown = refusal(command, **options)
+    assert re.search(words, shown) and KEY not in shown
+
+
+def test_cancelling_while_connecting_ends_the_process(tmp_path):
+    code = (
+        "import os; open('t', 'w').write(str(os.getpid())); os.rename('t', 'pid'); open(0).read()"
+    )
+
+    async def connect():
+        async with ts.mcp([sys.executable, "-c", code], cwd=tmp_path):
+            pass
+
+    async def main():
+        task = asyncio.create_task(connect())
+        while not (tmp_path / "pid").exists() and not task.done():
+            await asyncio.sleep(0.02)
+        task.cancel()
+        await task
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert not is_running((tmp_path / "pid").read_text())
+
+
+def test_an_unreachable_url_is_named_without_its_secrets():
+    host = closed_port_url()
+    url = f"{host.replace('//', f'//me:{KEY}@')}/{KEY}/mcp?key={KEY}"
+    shown = refusal(url)
+    assert host in shown and "running" in shown
+    assert KEY not in shown + repr(ts.mcp(url))
+
+
+def test_a_wrong_key_is_reported_but_not_shown(caplog):
+    caplog.set_level(logging.INFO)
+    body = {"jsonrpc": "2.0", "id": None, "error": {"code": -32000, "message": f"bad key {KEY}"}}
+    with Server(lambda _: Response(401, body)) as server:
+        shown = refusal(server.url, headers={"Authorization": f"Bearer {KEY}\n"})
+        refusal(server.url.replace("//", f"//me:{KEY}@"))
+    assert server.received[0].headers["authorization"] == f"Bearer {KEY}"
+    assert server.received[-1].headers["authorization"].startswith("Basic ")
+    assert "401" in shown and KEY not in shown + caplog.text
+
+
+@pytest.mark.parametrize(
+    ("server", "options", "words"),
+    [
+        (f"python server.py --key {KEY}", {}, "command as a list"),
+        ([], {}, "command as a list"),
+        (["python", 3], {}, "command as a list"),
+        ("http://", {}, "URL"),
+        (COMMAND, {"headers": {"a": "b"}}, "takes env"),
+        (COMMAND, {"env": {"KEY": None}}, "must be text"),
+        (COMMAND, {"cwd": "no-such-folder"}, "no-such-folder"),
+        (COMMAND, {"timeout": -1}, "timeout"),
+        (COMMAND, {"timeout": 0}, "timeout"),
+        (COMMAND, {"trust_hints": "no"}, "True or False"),
+    ],
+)
+def test_a_mistake_in_the_settings_fails_before_anything_starts(server, options, words):
+    with pytest.raises(ts.ToolstateError, match=words) as caught:
+        ts.mcp(server, **options)
+    assert KEY not in str(caught.value)
