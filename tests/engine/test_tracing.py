@@ -1,0 +1,304 @@
+import asyncio
+import json
+import logging
+import subprocess
+import sys
+import threading
+
+import pytest
+from loopback import Response, Server, calls, say
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+
+import toolstate as ts
+
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+PRIVATE = "private-words"
+AT_ONCE = ts.Retry(base_delay=0)
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    """Gives the finished spans whose names start with a text, in the order of their ends."""
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    # set_tracer_provider works once a process, and would trace every later test.
+    monkeypatch.setattr(trace, "_TRACER_PROVIDER", provider)
+    monkeypatch.delenv(CAPTURE, raising=False)
+    return lambda name="": [s for s in exporter.get_finished_spans() if s.name.startswith(name)]
+
+
+@pytest.fixture
+def log(caplog):
+    caplog.set_level(logging.INFO, "toolstate")
+    return lambda: [record for record in caplog.records if record.name == "toolstate"]
+
+
+@pytest.fixture(params=["run", "arun", "stream"])
+def drive(request):
+    return {
+        "run": lambda engine: engine.run("Go."),
+        "arun": lambda engine: asyncio.run(engine.arun("Go.")),
+        "stream": lambda engine: list(engine.stream("Go."))[-1],
+    }[request.param]
+
+
+def echo(text: str) -> str:
+    return text
+
+
+def fail(text: str) -> str:
+    raise ValueError(text)
+
+
+def engine_for(replies, tools=(echo, fail), **options):
+    return ts.Engine(ts.Scripted(replies), tools, retry=AT_ONCE, **options)
+
+
+def errors(spans):
+    for span in spans:
+        assert span.status.is_ok == ("error.type" not in span.attributes)
+    return [span.attributes.get("error.type") for span in spans]
+
+
+def run_full_of_private_words():
+    """They pass through every place that can hold content."""
+    asked = [ts.call(name, {"text": PRIVATE}) for name in ("echo", "fail", PRIVATE, "pay")]
+    replies = [
+        ConnectionError(PRIVATE),
+        [PRIVATE, *asked, ts.call("echo", {PRIVATE: 1})],
+        PRIVATE,
+        ts.ModelError(PRIVATE),
+    ]
+    pay = ts.tool(echo, name="pay", approval=True)
+    engine = engine_for(replies, [echo, fail, pay], system=PRIVATE)
+    run = engine.run(PRIVATE, metadata={"note": PRIVATE}, deps=PRIVATE)
+    run = engine.resume(run, decisions={run.pending[0].id: ts.Deny(PRIVATE, by=PRIVATE)})
+    with pytest.raises(ts.ModelError):
+        engine.resume(run, PRIVATE)
+
+
+def test_a_run_is_an_agent_span_over_its_requests_and_calls(spans):
+    with (
+        Server([calls(("echo", {"text": "a"})), say("a")]) as server,
+        ts.Ollama("m", host=server.url) as model,
+        trace.get_tracer("app").start_as_current_span("request"),
+    ):
+        run = ts.Engine(model, [echo]).run("Go.")
+    asked, call, answered, agent, request = spans()
+    assert [(span.name, span.kind.name) for span in (asked, call, answered, agent)] == [
+        ("chat m", "CLIENT"),
+        ("execute_tool echo", "INTERNAL"),
+        ("chat m", "CLIENT"),
+        ("invoke_agent", "INTERNAL"),
+    ]
+    assert asked.parent == call.parent == answered.parent == agent.context
+    assert agent.parent == request.context
+    assert agent.start_time <= asked.start_time <= asked.end_time <= call.start_time
+    assert call.end_time <= answered.start_time <= answered.end_time <= agent.end_time
+    assert dict(asked.attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "ollama",
+        "gen_ai.request.model": "m",
+        "gen_ai.conversation.id": run.id,
+        "gen_ai.response.finish_reasons": ("tool_call",),
+        "gen_ai.usage.input_tokens": 10,
+        "gen_ai.usage.output_tokens": 5,
+    }
+    assert dict(call.attributes) == {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.conversation.id": run.id,
+        "gen_ai.tool.name": "echo",
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": run.execution_history[0].call_id,
+        "toolstate.call.index": 0,
+    }
+    assert agent.attributes["gen_ai.usage.input_tokens"] == 20
+    assert agent.attributes["toolstate.state"] == "done"
+
+
+def test_every_gen_ai_attribute_is_one_that_the_conventions_name(spans, monkeypatch):
+    monkeypatch.setenv(CAPTURE, "true")
+    run_full_of_private_words()
+    engine_for(["[1]"], output=list[int]).run("Go.")
+    used = {name for span in spans() for name in span.attributes if name.startswith("gen_ai.")}
+    named = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
+    assert "gen_ai.output.type" in used and used <= named
+
+
+def test_a_span_that_a_tool_starts_is_a_child_of_its_call(spans, drive):
+    both = threading.Barrier(2, timeout=30)
+
+    def on_thread(text: str) -> None:
+        with trace.get_tracer("app").start_as_current_span(f"query {text}"):
+            both.wait()
+
+    async def on_loop(text: str) -> None:
+        with trace.get_tracer("app").start_as_current_span(f"query {text}"):
+            await asyncio.sleep(0)
+
+    names = ["on_thread", "on_thread", "on_loop"]
+    asked = [ts.call(name, {"text": str(index)}) for index, name in enumerate(names)]
+    drive(engine_for([asked, "Done."], [ts.tool(f, read_only=True) for f in (on_thread, on_loop)]))
+    index_of = {s.context.span_id: s.attributes.get("toolstate.call.index") for s in spans()}
+    parents = {span.name: index_of[span.parent.span_id] for span in spans("query")}
+    assert parents == {"query 0": 0, "query 1": 1, "query 2": 2}
+    assert trace.get_current_span() is trace.INVALID_SPAN
+
+
+def test_runs_at_once_keep_to_their_own_traces(spans):
+    async def main():
+        engines = [engine_for([ts.call("echo", {"text": "a"}), "Done."]) for _ in range(3)]
+        return await asyncio.gather(*(engine.arun("Go.") for engine in engines))
+
+    runs = asyncio.run(main())
+    pairs = {(s.context.trace_id, s.attributes["gen_ai.conversation.id"]) for s in spans()}
+    assert len(dict(pairs)) == 3
+    assert sorted(id for _, id in pairs) == sorted(run.id for run in runs)
+
+
+def test_each_try_has_a_span_that_names_its_error(spans, drive):
+    tries = iter([ConnectionError, None])
+
+    def flaky() -> None:
+        if error := next(tries):
+            raise error
+
+    asked = [ts.call("flaky"), ts.call("echo"), ts.call("made_up")]
+    drive(engine_for([TimeoutError, ts.Reply("Cut", "max_tokens"), asked, "Done."], [flaky, echo]))
+    assert errors(spans("chat")) == ["error", "max_tokens", None, None]
+    assert errors(spans("execute_tool flaky")) == ["ConnectionError", None]
+    assert errors(spans("execute_tool echo")) == ["BadArguments"]
+    assert errors(spans("execute_tool unknown")) == ["UnknownTool"]
+    assert errors(spans("invoke_agent")) == [None]
+
+
+def test_an_exhausted_run_is_an_error_named_for_its_limit(spans):
+    engine_for([ts.call("echo", {"text": "a"})], limits=ts.Limits(max_iterations=1)).run("Go.")
+    assert errors(spans("invoke_agent")) == ["max_iterations"]
+
+
+def test_a_pause_ends_the_span_and_the_resumed_run_shares_its_conversation(spans):
+    engine = engine_for([ts.call("echo", {"text": "a"}), "Done."], [ts.tool(echo, approval=True)])
+    run = engine.run("Go.")
+    assert not spans("execute_tool")
+    engine.resume(run, decisions={run.pending[0].id: ts.Approve()})
+    first, second = spans("invoke_agent")
+    assert errors([first, second]) == [None, None]
+    assert [span.attributes["toolstate.pending"] for span in (first, second)] == [1, 0]
+    assert [span.events[0].name for span in (first, second)] == ["paused", "decided"]
+    assert {span.attributes["gen_ai.conversation.id"] for span in spans()} == {run.id}
+
+
+def test_an_interrupted_run_leaves_no_span_open(spans, log):
+    def interrupt() -> None:
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        engine_for([ts.call("interrupt")], [interrupt]).run("Go.")
+    assert errors(spans()) == [None, "KeyboardInterrupt", "KeyboardInterrupt"]
+    assert log()[-1].getMessage().endswith("interrupted by KeyboardInterrupt")
+
+
+def test_leaving_a_stream_early_is_no_error(spans):
+    stream = engine_for(["Done."]).stream("Go.")
+    next(stream)
+    stream.close()
+    assert errors(spans("invoke_agent")) == [None]
+
+
+@pytest.mark.parametrize("setting", [None, "false", "NO_CONTENT", "EVENT_ONLY"])
+def test_spans_hold_no_content_by_default(spans, monkeypatch, setting):
+    if setting:
+        monkeypatch.setenv(CAPTURE, setting)
+    run_full_of_private_words()
+    assert len(spans("invoke_agent")) == 3
+    assert PRIVATE not in "".join(span.to_json() for span in spans())
+
+
+@pytest.mark.parametrize("setting", ["true", "SPAN_ONLY", "SPAN_AND_EVENT"])
+def test_content_is_recorded_on_request_in_the_shapes_of_the_conventions(
+    spans, monkeypatch, setting
+):
+    monkeypatch.setenv(CAPTURE, setting)
+    asked = [ts.call("echo", {"text": "a"}), ts.call("fail", {"text": "why"})]
+    run = engine_for([asked, "Done."], system="Be brief.").run("Go.")
+    _, echoed, failed, chat, _ = spans()
+
+    def content(span, name):
+        return json.loads(span.attributes[f"gen_ai.{name}"])
+
+    def text(words):
+        return [{"type": "text", "content": words}]
+
+    id = run.execution_history[0].call_id
+    user, assistant, result, _ = content(chat, "input.messages")
+    assert user == {"role": "user", "parts": text("Go.")}
+    call = {"type": "tool_call", "id": id, "name": "echo", "arguments": {"text": "a"}}
+    assert assistant["parts"][0] == call
+    response = run.execution_history[0].content
+    assert result["parts"] == [{"type": "tool_call_response", "id": id, "response": response}]
+    assert content(chat, "system_instructions") == text("Be brief.")
+    answer = {"role": "assistant", "parts": text("Done."), "finish_reason": "stop"}
+    assert content(chat, "output.messages") == [answer]
+    assert content(echoed, "tool.call.arguments") == {"text": "a"}
+    assert content(echoed, "tool.call.result") == "a"
+    assert failed.status.description == "why"
+
+
+def test_a_key_is_in_no_span_or_log_even_with_content_on(spans, caplog, monkeypatch):
+    monkeypatch.setenv(CAPTURE, "true")
+    caplog.set_level(logging.DEBUG)
+    with (
+        Server([Response(401, {"error": f"bad key {PRIVATE}"})]) as server,
+        ts.Ollama("m", host=server.url, headers={"Authorization": f"Bearer {PRIVATE}"}) as model,
+        pytest.raises(ts.ModelError),
+    ):
+        ts.Engine(model).run("Go.")
+    assert errors(spans()) == ["ModelError", "ModelError"]
+    assert PRIVATE not in caplog.text + "".join(span.to_json() for span in spans())
+
+
+def test_the_log_has_a_record_for_each_event_and_tells_each_transition_once(log, drive):
+    run = drive(engine_for([ConnectionError, ts.call("fail", {"text": "a"}), "Done."]))
+    assert [(r.run_id, r.event) for r in log()] == [(run.id, event.type) for event in run.events]
+    clauses = [clause for r in log() for clause in r.getMessage().split(": ", 1)[1].split("; ")]
+    moves = list(map(str, run.transitions))
+    assert [clause for clause in clauses if clause in moves] == moves
+    assert "call 0 (fail) failed with ValueError" in clauses
+
+
+def test_the_log_of_a_resumed_run_tells_only_what_is_new(log):
+    engine = engine_for(["One.", "Two."])
+    first = engine.run("Go.")
+    before = len(log())
+    second = engine.resume(first, "Again.")
+    assert [r.event for r in log()[before:]] == [e.type for e in second.events[before:]]
+    assert str(first.transitions[0]) not in log()[before].getMessage()
+
+
+def test_the_log_never_holds_content(log, monkeypatch):
+    monkeypatch.setenv(CAPTURE, "true")
+    run_full_of_private_words()
+    assert log() and PRIVATE not in str([vars(record) for record in log()])
+
+
+def test_a_replay_is_neither_traced_nor_logged(spans, log, tmp_path):
+    engine = engine_for([ts.call("echo", {"text": "a"}), "Done."])
+    engine.run("Go.", journal=tmp_path / "run.jsonl")
+    before = len(spans()), len(log())
+    ts.replay(tmp_path / "run.jsonl", engine)
+    assert (len(spans()), len(log())) == before
+
+
+def test_a_program_that_sets_up_neither_prints_nothing_and_loads_no_opentelemetry():
+    code = (
+        "import sys, toolstate as ts\n"
+        "ts.Engine(ts.Scripted([ts.call('made_up'), 'Done.'])).run('Go.').raise_for_state()\n"
+        "assert 'opentelemetry' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
