@@ -1,8 +1,7 @@
 """HTTP requests with one deadline each, from any thread or event loop.
 
-httpx's transports are used without its Client, which would log each URL, keep cookies and follow
-redirects. Each transport serves one request at a time, because a shared pool scans all of its
-connections for every request.
+Each transport serves one request at a time, because a shared pool scans all of its connections
+for every request. No cookie is sent and no redirect is followed.
 """
 
 import os
@@ -25,20 +24,30 @@ _CONNECT_SECONDS = 10.0
 _SLACK_SECONDS = 0.05  # how far past its deadline a request may run
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
-_Idle = list[httpx.AsyncHTTPTransport]
+_Idle = list[httpx.AsyncBaseTransport]
+
+
+class Dialer:
+    """Opens transports. A model overrides this to send through its server's own client."""
+
+    def dial(self, settings: dict[str, Any]) -> httpx.BaseTransport:
+        return httpx.HTTPTransport(**settings)
+
+    def adial(self, settings: dict[str, Any]) -> httpx.AsyncBaseTransport:
+        return httpx.AsyncHTTPTransport(**settings)
 
 
 class Connections:
     """Those to one server. `post` and `apost` yield the response's head, then its bytes."""
 
-    def __init__(self, url: httpx.URL, headers: httpx.Headers) -> None:
-        self._headers = headers
+    def __init__(self, url: httpx.URL, headers: httpx.Headers, dialer: Dialer) -> None:
+        self._headers, self._dialer = headers, dialer
         # Loading certificates takes time and memory, so plain HTTP gets a context that trusts none.
         secure = url.scheme == "https"
         verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._settings: dict[str, Any] = {"verify": verify, "proxy": _proxy(url)}
         # By process, so that a forked child does not share its parent's sockets.
-        self._idle: dict[int, list[httpx.HTTPTransport]] = {}
+        self._idle: dict[int, list[httpx.BaseTransport]] = {}
         self._loops: dict[AbstractEventLoop, tuple[_Idle, AsyncGenerator[None, None]]] = {}
         weakref.finalize(self, _close_all, self._idle)
 
@@ -50,7 +59,7 @@ class Connections:
         try:
             transport = idle.pop()
         except IndexError:
-            transport = httpx.HTTPTransport(**self._settings)
+            transport = self._dialer.dial(self._settings)
         try:
             request = self._request(url, body, seconds)
             response = transport.handle_request(request)
@@ -73,7 +82,7 @@ class Connections:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         idle = await self._idle_on(loop)
-        transport = idle.pop() if idle else httpx.AsyncHTTPTransport(**self._settings)
+        transport = idle.pop() if idle else self._dialer.adial(self._settings)
         finished = False
         try:
             # A timeout must not span a yield, or it would cancel the consumer's own work.
@@ -135,7 +144,7 @@ async def _keeper(idle: _Idle) -> AsyncGenerator[None, None]:
             await idle.pop().aclose()
 
 
-def _close_all(idle: dict[int, list[httpx.HTTPTransport]]) -> None:
+def _close_all(idle: dict[int, list[httpx.BaseTransport]]) -> None:
     for transport in idle.pop(os.getpid(), ()):
         transport.close()
 

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from toolstate.engine.models.connections import Connections
+from toolstate.engine.models.connections import Connections, Dialer
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Reply
 from toolstate.states.values import as_text, brief, dumps
@@ -20,8 +21,8 @@ _SHORTEST_SECRET = 4  # hiding anything shorter would only garble the message
 _PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "user-agent"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
 _OVERFLOW = re.compile(
-    r"(exceed|longer than|greater than|larger than|too (long|large)).{0,60}context"
-    r"|context.{0,40}(exceed|overflow|too small)|maximum (context|model) length"
+    r"(exceed|longer than|greater than|larger than|too (long|large)).{0,60}context(?! deadline)"
+    r"|context(?! deadline).{0,40}(exceed|overflow|too small)|maximum (context|model) length"
     r"|(prompt|input) (is )?too long|no user query found",
     re.IGNORECASE,
 )
@@ -30,18 +31,27 @@ _UNPARSED = re.compile(
     r"|tool.?call|^(unexpected )?EOF$",
     re.IGNORECASE,
 )
+_BAD_SETTING = re.compile(r"option .* must be|invalid JSON schema")  # Ollama gives these a 500
 _NO_TOOLS = re.compile(r"not support tools|tools param requires|enable-auto-tool-choice")
 
 
 class Endpoint:
     def __init__(
-        self, url: str, headers: Mapping[str, str], *, if_down: str, if_denied: str, if_missing: str
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        dialer: Dialer | None = None,
+        *,
+        if_down: str,
+        if_denied: str,
+        if_missing: str,
     ) -> None:
         """The three `if_` texts tell the user what to do about each kind of fault."""
         self._if_down = if_down
         self._advice = {401: if_denied, 403: if_denied, 404: if_missing}
         given = _parse(url)
         self._base = given.copy_with(userinfo=b"")
+        self.host, self.path = given.host, given.path.rstrip("/")
         self.address = f"{given.scheme}://{given.netloc.decode()}"
 
         sent = httpx.Headers({"content-type": "application/json", "user-agent": "toolstate"})
@@ -51,7 +61,7 @@ class Endpoint:
         sent.update(checked_headers(headers))
         sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
         try:
-            self.connections = Connections(self._base, sent)
+            self.connections = Connections(self._base, sent, dialer or Dialer())
         except (ValueError, OSError, httpx.InvalidURL):
             raise UsageError("HTTP_PROXY, HTTPS_PROXY or SSL_CERT_FILE cannot be used") from None
 
@@ -63,7 +73,7 @@ class Endpoint:
         self._secrets = sorted(long_enough, key=len, reverse=True)
 
     def url(self, path: str) -> httpx.URL:
-        return self._base.copy_with(path=self._base.path.rstrip("/") + path)
+        return self._base.copy_with(path=self.path + path)
 
     def quoted(self, text: str) -> str:
         """A server's words, made fit for an error: on one line, brief and without credentials."""
@@ -91,16 +101,17 @@ class Endpoint:
         message, code = _explanation(body)
         said = self.quoted(message) or response.reason_phrase
         problem = f"{self.address} answered {status}: {said}"
-        if status == 413 or _OVERFLOW.search(f"{message[:2000]}\n{code}"):
+        message = message[:2000]
+        if status == 413 or _OVERFLOW.search(f"{message}\n{code}"):
             return Reply((), "error", problem=problem, overflow=True)
         if _NO_TOOLS.search(message):
             raise ModelError(f"{problem}. Use Engine(guided=True), which needs no tool support")
-        if status in (200, 500) and _UNPARSED.search(message[:2000]):
+        if status in (200, 500) and _UNPARSED.search(message):
             problem = f"its tool call could not be parsed ({said}). Write the call as valid JSON"
             return Reply((), "malformed", problem=problem)
-        if status in (200, 408, 429) or status >= 500:
+        if (status in (200, 408, 429) or status >= 500) and not _BAD_SETTING.match(message):
             return Reply((), "error", problem=problem, retry_after=_retry_after(response.headers))
-        if status < 400:
+        if response.is_redirect:
             raise ModelError(f"{problem}. Redirects are not followed: give the final address")
         advice = self._advice.get(status, "check the model's name and options")
         raise ModelError(f"{problem.rstrip('.')}. To mend it, {advice}")
@@ -116,6 +127,13 @@ def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
             raise UsageError("a key or header must be one line of ASCII text")
         checked[str(name).lower()] = value.strip()
     return checked
+
+
+def checked_key(api_key: Any, variable: str) -> str:
+    """The key that was given, or else the one in the environment. A local server needs none."""
+    if not isinstance(api_key, str | None):
+        raise UsageError(f"api_key must be text, not {type(api_key).__name__}")
+    return (os.environ.get(variable, "") if api_key is None else api_key).strip("\ufeff \t\r\n")
 
 
 def _parse(url: str) -> httpx.URL:

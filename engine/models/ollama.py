@@ -1,16 +1,17 @@
 """Ollama's own protocol, /api/chat."""
 
 import re
-from collections.abc import AsyncGenerator, Generator, Mapping
-from contextlib import aclosing, closing, suppress
+from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
 from typing import Any
 
 import httpx
 
 from toolstate.engine.models.endpoint import Endpoint, checked_headers
+from toolstate.engine.models.ollama_client import OfficialClient
 from toolstate.engine.models.protocol import Delta, Profile, Request
-from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, Reader, finished
-from toolstate.engine.models.schemas import simplified
+from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, finished
+from toolstate.engine.models.schemas import as_object, simplified
 from toolstate.engine.models.served import (
     DEFAULT_TIMEOUT,
     NETWORK_ERRORS,
@@ -21,9 +22,9 @@ from toolstate.engine.models.served import (
 )
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Call, Image, Message, Reply, ToolSpec
-from toolstate.states.values import encode
+from toolstate.states.values import encode, loads
 
-_LARGEST_DEFAULT_WINDOW = 16_384  # the server sets memory aside for the whole window
+_DEFAULT_WINDOW = 16_384  # no larger, since the server sets memory aside for the whole window
 _SHOW_SECONDS = 5.0
 
 
@@ -46,8 +47,11 @@ class Ollama(ServedModel):
         timeout: float = DEFAULT_TIMEOUT,
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        client = OfficialClient(host, checked_headers(headers))
         endpoint = Endpoint(
-            *_as_the_client_would(host, checked_headers(headers)),
+            client.url,
+            client.headers,
+            client,
             if_down="start Ollama with `ollama serve`, or set host or OLLAMA_HOST",
             if_denied="set OLLAMA_API_KEY, or pass headers",
             if_missing=f"run `ollama pull {name}`, or check the host",
@@ -59,64 +63,67 @@ class Ollama(ServedModel):
             raise UsageError(f'keep_alive must be seconds or text such as "5m", not {keep_alive!r}')
         extras = {"think": think, "keep_alive": keep_alive}
         self._extras = {key: value for key, value in extras.items() if value is not None}
-        self._profile = Profile(checked_tokens("num_ctx", self.options.get("num_ctx")))
-        self._asked = self._known = False
+        self._num_ctx = checked_tokens("num_ctx", self.options.get("num_ctx"))
+        self._profile = Profile(self._num_ctx or _DEFAULT_WINDOW)
+        self._asked = False
+        self._described = False  # /api/show has had its say, if only that it knows nothing
 
     def describe(self) -> Profile:
-        if not self._known:
-            reader, question = self._show()
-            with (
-                suppress(ModelError, *NETWORK_ERRORS),
-                closing(self._endpoint.connections.post(*question)) as chunks,
-            ):
-                for chunk in chunks:
-                    reader.feed(chunk)
-                    if reader.failure:
-                        break
-                reader.end()
+        if not self._described:
+            with suppress(*NETWORK_ERRORS):
+                self._learn(*self._endpoint.connections.post(*self._show()))
             self._asked = True
         return self._profile
 
     async def adescribe(self) -> Profile:
-        if not self._known:
-            reader, question = self._show()
-            with suppress(ModelError, *NETWORK_ERRORS):
-                async with aclosing(self._endpoint.connections.apost(*question)) as chunks:
-                    async for chunk in chunks:
-                        reader.feed(chunk)
-                        if reader.failure:
-                            break
-                    reader.end()
+        if not self._described:
+            with suppress(*NETWORK_ERRORS):
+                chunks = self._endpoint.connections.apost(*self._show())
+                self._learn(*[chunk async for chunk in chunks])
             self._asked = True
         return self._profile
-
-    def _show(self) -> tuple[Reader, tuple[httpx.URL, bytes, float]]:
-        url, seconds = self._endpoint.url("/api/show"), min(self.timeout, _SHOW_SECONDS)
-        reader = Reader(self._endpoint, _Shown(self), streamed=False)
-        return reader, (url, encode({"model": self.name}), seconds)
 
     def _exchange(
         self, request: Request, *, streamed: bool
     ) -> Generator[Delta | Reply, None, None]:
-        if not self._asked:  # a change of num_ctx between requests would reload the model
+        if not self._asked:  # a later change of num_ctx would make the server load the model again
             self.describe()
-        yield from super()._exchange(request, streamed=streamed)
+        with self._forgetting():
+            yield from super()._exchange(request, streamed=streamed)
 
     async def _aexchange(
         self, request: Request, *, streamed: bool
     ) -> AsyncGenerator[Delta | Reply, None]:
         if not self._asked:
             await self.adescribe()
-        async with aclosing(super()._aexchange(request, streamed=streamed)) as pieces:
-            async for piece in pieces:
-                yield piece
+        with self._forgetting():
+            async with aclosing(super()._aexchange(request, streamed=streamed)) as pieces:
+                async for piece in pieces:
+                    yield piece
+
+    @contextmanager
+    def _forgetting(self) -> Iterator[None]:
+        """A model that is refused may be pulled or replaced before the next request."""
+        try:
+            yield
+        except ModelError:
+            self._asked = self._described = False
+            raise
+
+    def _show(self) -> tuple[httpx.URL, bytes, float]:
+        seconds = min(self.timeout, _SHOW_SECONDS)
+        return self._endpoint.url("/api/show"), encode({"model": self.name}), seconds
+
+    def _learn(self, response: Any, *body: Any) -> None:
+        if response.is_success:
+            with suppress(*MISSHAPEN):
+                self._profile = _profile(loads(b"".join(body)), self._num_ctx)
+        self._described = response.status_code not in (408, 429, 500, 502, 503, 504)
 
     def _body(self, request: Request, *, streamed: bool) -> bytes:
-        options = dict(self.options)
-        if self._profile.window:
-            options["num_ctx"] = self._profile.window
-        if request.max_tokens:
-            options["num_predict"] = request.max_tokens
+        options = {"num_ctx": self._profile.window, **self.options}
+        if limit := self._max_tokens(request, "num_predict"):
+            options["num_predict"] = limit
         # Left to itself, the server drops the start of a conversation that outgrows the window.
         fields = {"model": self.name, "stream": streamed, "truncate": False, "shift": False}
         fields |= {"options": options, **self._extras}
@@ -129,33 +136,16 @@ class Ollama(ServedModel):
         return _Draft(streamed)
 
 
-def _as_the_client_would(host: str | None, headers: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """The URL and headers of the official client, which reads OLLAMA_HOST and OLLAMA_API_KEY.
-
-    Its `chat` is of no use here: it drops call ids and parts of schemas, and has no `truncate`.
-    """
-    try:
-        import ollama
-
-        client = ollama.Client(host, headers=headers, transport=httpx.BaseTransport())._client
-    except (ValueError, AttributeError, TypeError, httpx.InvalidURL):
-        raise UsageError(
-            "host or OLLAMA_HOST must be an address such as localhost:11434, "
-            "and OLLAMA_API_KEY must be ASCII text"
-        ) from None
-    return str(client.base_url), dict(client.headers)
-
-
-def _tool(spec: ToolSpec) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": {}} | simplified(spec.parameters)
+def _tool(spec: ToolSpec) -> bytes:
+    parameters = as_object(simplified(spec.parameters))
     function = {"name": spec.name, "description": spec.description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return encode({"type": "function", "function": function})
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: Message) -> bytes:
     wire: dict[str, Any] = {"role": message.role, "content": message.content}
     if result := message.result:
-        return wire | {"tool_name": result.tool, "tool_call_id": result.call_id}
+        return encode(wire | {"tool_name": result.tool, "tool_call_id": result.call_id})
     if thinking := message.thinking:
         wire["thinking"] = thinking
     for part in message.parts:
@@ -164,7 +154,7 @@ def _message(message: Message) -> dict[str, Any]:
         elif isinstance(part, Call):
             function = {"name": part.name, "arguments": part.arguments}
             wire.setdefault("tool_calls", []).append({"id": part.id, "function": function})
-    return wire
+    return encode(wire)
 
 
 class _Draft(Draft):
@@ -199,29 +189,12 @@ class _Draft(Draft):
         return finished(parts, "end_turn", tokens)
 
 
-class _Shown(Draft):
-    """Gives the model the profile that /api/show describes."""
-
-    def __init__(self, model: Ollama) -> None:
-        super().__init__()
-        self._model = model
-
-    def add(self, data: dict[str, Any]) -> None:
-        with suppress(*MISSHAPEN):
-            self._model._profile = _profile(data, self._model.options.get("num_ctx"))
-        self._model._known = True
-
-    def reply(self) -> Reply:
-        return Reply()
-
-
-def _profile(shown: dict[str, Any], window: int | None) -> Profile:
-    info = shown.get("model_info") or {}
-    lengths = [value for key, value in info.items() if re.fullmatch(r"[^.]+\.context_length", key)]
-    if own := re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE):
-        window = window or int(own[1])
-    if not window and lengths:
-        window = checked_tokens("context_length", min(lengths[0], _LARGEST_DEFAULT_WINDOW))
+def _profile(shown: dict[str, Any], num_ctx: int | None) -> Profile:
+    own = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
+    window = num_ctx or (own and int(own[1])) or _DEFAULT_WINDOW
+    for key, length in (shown.get("model_info") or {}).items():
+        if re.fullmatch(r"[^.]+\.context_length", key) and type(length) is int and length > 0:
+            window = min(window, length)  # the server does the same, without a word
     capabilities = shown.get("capabilities")  # an old server lists none
     system = str(shown.get("system") or "") or None
     return Profile(window, not capabilities or "tools" in capabilities, system)

@@ -25,6 +25,28 @@ _IN_WORDS = {
 _LEFT_OUT = {"$defs", "definitions", "$schema", "$ref", "allOf", *_IN_WORDS}
 
 
+def as_object(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A tool's parameters with the two keywords that servers insist on."""
+    return {"type": "object", "properties": {}} | parameters
+
+
+def closed(schema: Any) -> Any:
+    """A simplified schema whose objects allow no further fields. ValueError if one needs them."""
+    if not schema.keys() & {"type", "anyOf", "enum"} or "prefixItems" in schema:
+        raise ValueError("a value of any type, or a tuple")
+    schema = dict(schema)
+    if "anyOf" in schema:
+        schema["anyOf"] = list(map(closed, schema["anyOf"]))
+    if "array" in schema.get("type", ()):
+        schema["items"] = closed(schema.get("items") or {})
+    if "object" in schema.get("type", ()):
+        if not schema.get("properties") or schema.get("additionalProperties"):
+            raise ValueError("an object with free keys")
+        schema["properties"] = {name: closed(each) for name, each in schema["properties"].items()}
+        schema["additionalProperties"] = False
+    return schema
+
+
 def simplified(schema: dict[str, Any]) -> dict[str, Any]:
     """`schema` with its references inlined and its bounds moved into the descriptions."""
     return _Simplifier(schema).visit(schema, ("#",), 0)

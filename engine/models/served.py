@@ -20,6 +20,7 @@ from toolstate.states.values import brief, encode, to_data
 from toolstate.tools.registry import ToolRegistry
 
 T = TypeVar("T", Message, ToolSpec)
+Tools = Iterable[Callable[..., Any] | Mapping[str, Any]]
 
 DEFAULT_TIMEOUT = 600.0
 NETWORK_ERRORS = (httpx.TransportError, OSError)
@@ -53,15 +54,14 @@ class ServedModel(Model):
     @abstractmethod
     def _draft(self, request: Request, *, streamed: bool) -> Draft: ...
 
-    def chat(
-        self, messages: Prompt, tools: Iterable[Callable[..., Any] | Mapping[str, Any]] = ()
-    ) -> Reply:
+    def chat(self, messages: Prompt, tools: Tools = ()) -> Reply:
         """One request, with no retry and no tool run. `tools` are functions, Tools or schemas."""
         if not isinstance(tools, Iterable | None) or isinstance(tools, str | Mapping):
             raise UsageError(f"tools must be a list, not {brief(repr(tools))}")
         request = Request(to_messages(messages), tuple(map(_spec, tools or ())))
         run = OrchestrationState()
-        run._call_ids.update(call.id for each in request.messages for call in each.calls)
+        results = [each.result for each in request.messages if each.result]
+        run._call_ids.update({result.call_id: result.index for result in results})
         return interpret(self.send(request), run, request.tools)
 
     def describe(self) -> Profile:
@@ -143,17 +143,21 @@ class ServedModel(Model):
             yield piece
         yield reply
 
+    def _max_tokens(self, request: Request, option: str) -> int | None:
+        """The lower of the request's limit and the user's."""
+        limits = (request.max_tokens, self.options.get(option))
+        return min((each for each in limits if type(each) is int and each > 0), default=None)
+
     def _prepare(self, request: Request, streamed: bool) -> tuple[Reader, bytes, float]:
         reader = Reader(self._endpoint, self._draft(request, streamed=streamed), streamed=streamed)
         left = self.timeout if request.timeout is None else max(request.timeout, 0.001)
         return reader, self._body(request, streamed=streamed), min(left, self.timeout)
 
 
-def encoded(items: Iterable[T], to_wire: Callable[[T], Any]) -> list[bytes]:
-    """Each item as JSON. It is encoded once in its life, so a long history costs only a join."""
+def encoded(items: Iterable[T], to_wire: Callable[[T], bytes]) -> list[bytes]:
+    """Each item's bytes. They are made once in its life, so a long history costs only a join."""
     return [
-        item._memo.get(to_wire) or item._memo.setdefault(to_wire, encode(to_wire(item)))
-        for item in items
+        item._memo.get(to_wire) or item._memo.setdefault(to_wire, to_wire(item)) for item in items
     ]
 
 
@@ -179,6 +183,8 @@ def _checked_options(options: Any) -> dict[str, Any]:
         raise UsageError(f"an option is {error}") from None
     if not isinstance(data, dict):
         raise UsageError(f"options must be a dict, not {brief(repr(options))}")
+    if ours := data.keys() & {"model", "messages", "tools", "stream"}:
+        raise UsageError(f"options cannot hold {min(ours)}, which toolstate sets")
     return {name: value for name, value in data.items() if value is not None}
 
 
@@ -189,6 +195,6 @@ def _spec(tool: Any) -> ToolSpec:
         case {"function": {"name": str()} as inner}:
             return _spec(inner)
         case {"name": str(name)}:
-            parameters = tool.get("parameters") or {"type": "object", "properties": {}}
+            parameters = tool.get("parameters") or tool.get("input_schema") or {}
             return ToolSpec(name, tool.get("description") or "", to_data(parameters))
     return ToolRegistry().register(tool)._spec
