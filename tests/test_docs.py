@@ -1,0 +1,144 @@
+"""The python blocks of a page run as one script, in an empty folder.
+
+`<!-- needs: ollama -->` (or postgres, temporal) before a block gives the page that component:
+the usual address and model in its code are replaced by those of the test's own.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import uuid
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import httpx
+import psycopg
+import pytest
+from loopback import Response, Server, closed_port_url
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
+FENCE = re.compile(
+    r"(?:<!-- needs: (?P<needs>[\w, ]+) -->\s*\n)?"
+    r"^(?P<indent> *)```(?P<language>\w*).*\n(?P<code>(?:.*\n)*?)(?P=indent)```$",
+    re.MULTILINE,
+)
+LINK = re.compile(r"\]\(([^)\s]+)|\b(?:src|srcset|href)=\"([^\"]+)\"")
+REPLY_TOKENS = 64
+OLLAMA = r"(http://)?(localhost|127\.0\.0\.1):11434"
+POSTGRES = r"postgres(ql)?://[^\"']*"
+TEMPORAL = r"(localhost|127\.0\.0\.1):7233"
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def python_blocks(page):
+    return [block for block in FENCE.finditer(read(page)) if block["language"] == "python"]
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+class Relay(Server):
+    """Passes requests on to the real server, for the test's model and with a short reply."""
+
+    def __init__(self, host, model):
+        super().__init__()
+        self._host, self._model = host, model
+
+    def _respond(self, request):
+        body = request.body | {"model": self._model, "max_tokens": REPLY_TOKENS}
+        body["options"] = body.get("options", {}) | {"num_predict": REPLY_TOKENS}
+        real = httpx.post(self._host + request.path, json=body, timeout=300, trust_env=False)
+        return Response(
+            real.status_code, real.content, {"Content-Type": real.headers["Content-Type"]}
+        )
+
+
+@pytest.fixture
+def needs_ollama(ollama_host, ollama_model, monkeypatch):
+    with Relay(ollama_host, ollama_model) as relay:
+        monkeypatch.setenv("OLLAMA_HOST", relay.url)
+        yield OLLAMA, relay.url
+
+
+@pytest.fixture
+def needs_postgres(postgres_url):
+    name = f"docs_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield POSTGRES, urlsplit(postgres_url)._replace(path=name).geturl()
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def needs_temporal(temporal_address):
+    return TEMPORAL, temporal_address
+
+
+@each([page for page in PAGES if python_blocks(page)])
+def test_the_examples_run(page, request, tmp_path):
+    # A block that lacks its mark must fail, and not reach a server of the developer's own.
+    nowhere = closed_port_url().removeprefix("http://")
+    addresses = {OLLAMA: f"http://{nowhere}", POSTGRES: f"postgres://{nowhere}", TEMPORAL: nowhere}
+    script, skipped = "", None
+    for block in python_blocks(page):
+        try:
+            for need in re.findall(r"\w+", block["needs"] or ""):
+                addresses.update([request.getfixturevalue(f"needs_{need}")])
+        except pytest.skip.Exception as skip:  # the blocks before this one can still run
+            skipped = skip
+            break
+        # Each line keeps its number, so that a traceback points into the page.
+        script += "\n" * (block.string.count("\n", 0, block.start("code")) - script.count("\n"))
+        script += textwrap.dedent(block["code"])
+    for usual, ours in addresses.items():
+        script = re.sub(usual, ours, script)
+    path = tmp_path / f"{page.stem}_page.py"
+    path.write_text(script, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, path],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr
+    if skipped:
+        raise skipped
+
+
+def prose(page):
+    return FENCE.sub("", read(page))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ +(.+)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each link that stays in the repository."""
+    for found in LINK.finditer(re.sub(r"`[^`\n]+`", "", prose(page))):
+        url = urlsplit(found[1] or found[2])
+        if not url.scheme:
+            yield (page.parent / unquote(url.path or page.name)).resolve(), url.fragment
+
+
+@each(PAGES)
+def test_links_resolve(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        if anchor and target.suffix == ".md":
+            assert anchor in anchors(target)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {target for target, _ in links(ROOT / "README.md")}
+    assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
