@@ -198,7 +198,7 @@ def test_a_worker_names_the_server_that_it_cannot_reach(toolstate, server):
     server.close()
     address = server.url.removeprefix("http://")
     told = toolstate("worker", "--engine", "desk:engine", "--address", address, status=2).stderr
-    assert address in told
+    assert address in told.partition("Error:")[2]
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,9 @@ def worker(flags: EngineFlags, address: str, namespace: str, task_queue: str) ->
         from toolstate.engine.temporal.worker import serve
     except ModuleNotFoundError:
         raise missing_extra("temporal", "toolstate worker") from None
-    serve(flags.build(), address=address, namespace=namespace, task_queue=task_queue)
+    engine = flags.build()
+    click.echo(visible(f"Starting a worker for the task queue {task_queue} at {address}"), err=True)
+    serve(engine, address=address, namespace=namespace, task_queue=task_queue)
 
 
 def _recorded(journal: Path | None) -> OrchestrationState | None:

@@ -89,7 +89,7 @@ def _summary(run: OrchestrationState) -> dict[str, Any]:
 
 def _print(text: str) -> None:
     # An encoding that the locale chose may have no arrows or emoji.
-    click.echo(text.rstrip("\n"), click.get_text_stream("stdout", encoding="utf-8"))
+    click.echo(text.rstrip("\n"), click.open_file("-", "w", encoding="utf-8"))
 
 
 def _check_output(output: Path, journal: Path | None, suffixes: list[str]) -> None:
