@@ -43,7 +43,7 @@ use_environment() {
         python=$(find_python) || return
         say "Installing toolstate in $folder"
         "$python" -m venv --clear "$folder" || return
-        "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@" || return
+        "$folder/bin/python" -m pip install -qq --disable-pip-version-check "$@" || return
         echo "$stamp" >"$folder/stamp"
     fi
     export PATH=$folder/bin:$PATH
@@ -51,14 +51,15 @@ use_environment() {
 
 # from_conda_forge FOLDER PACKAGE PROGRAM: install it unless it is there, and print its path.
 from_conda_forge() {
-    local program=$1/bin/$3 installer
+    local program=$1/bin/$3 installer quiet=--quiet
+    if [ -t 2 ]; then quiet=""; fi # progress bars flood a log
     if [ ! -x "$program" ]; then
         if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
             say "Cannot install $3. Install it, or micromamba to fetch it from conda-forge."
             return 1
         fi
         say "Installing $3 from conda-forge in $1"
-        "$installer" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge \
+        "$installer" create --yes $quiet --prefix "$1" --override-channels --channel conda-forge \
             "$2" >&2 || return
     fi
     echo "$program"
