@@ -1,1 +1,5 @@
-"""The same core, driven as a Temporal workflow."""
+"""The core as a Temporal workflow.
+
+The workflow orders the work and holds no conversation. Activities run `conduct` and return its
+events, so Temporal's history is the run's journal, and workers and clients fold the run from it.
+"""
