@@ -79,10 +79,9 @@ def _node(group: list[CallView]) -> Node:
             lines.append(f"retried: {first.attempts:,} tries")
         return Node(id, first.name, tuple(filter(None, lines)), tone_of(first), indexes)
     tones = Counter(map(tone_of, group))
-    tools = len({view.tool for view in group})
     title = f"{line(first.tool, 40)} \N{MULTIPLICATION SIGN}{len(group):,}"
-    if tools > 1:
-        title = f"{len(group):,} other calls of {tools:,} tools"
+    if any(view.tool != first.tool for view in group):
+        title = f"{len(group):,} other calls"
     names = [f"$[{index}]" for index in indexes]
     if len(names) > 4:
         names[2:-1] = ["…"]

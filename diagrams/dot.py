@@ -13,11 +13,11 @@ _FONT = 'fontname="Helvetica,Arial,sans-serif"'
 
 def source(graph: Graph) -> str:
     lines = [
-        f"graph [rankdir={'LR' if graph.sideways else 'TB'}, pad=0.25, nodesep=0.3, ranksep=0.45, "
+        f"graph [rankdir={'LR' if graph.sideways else 'TB'}, pad=0.25, nodesep=0.4, ranksep=0.45, "
         f"{_FONT}, fontsize=11]",
         f'node [shape=box, margin="0.18,0.1", {_FONT}, fontsize=12, fontcolor="{INK}"]',
         f"edge [arrowsize=0.7, {_FONT}, fontsize=11]",
-        *map(_node, graph.nodes),
+        *map(_node, _stacked(graph) if graph.sideways else graph.nodes),
         *map(_edge, graph.edges),
     ]
     if graph.caption:
@@ -39,6 +39,13 @@ def image(graph: Graph, format: Literal["svg", "png"]) -> bytes:
     return drawn
 
 
+def _stacked(graph: Graph) -> list[Node]:
+    """Sideways, Graphviz piles loose nodes up from below, so the last must come first."""
+    joined = {end for edge in graph.edges for end in (edge.source, edge.dest)}
+    loose = [node for node in reversed(graph.nodes) if node.id not in joined]
+    return loose + [node for node in graph.nodes if node.id in joined]
+
+
 def _node(node: Node) -> str:
     stroke, fill = COLOURS[node.tone]
     rows = [f"<b>{_text(node.title)}</b>"]
@@ -51,13 +58,13 @@ def _node(node: Node) -> str:
 
 
 def _edge(edge: Edge) -> str:
-    stroke = COLOURS[edge.tone][0]
-    look = f'label={_label([*map(_text, edge.lines)])}, fontcolor="{INK}"'
+    look = [f'color="{COLOURS[edge.tone][0]}"']
+    look.append(f"label={_label([*map(_text, edge.lines)])}" if edge.lines else "style=dashed")
     if edge.tone == "taken":
-        look += ", penwidth=1.8"
-    return (
-        f'{edge.source} -> {edge.dest} [{look if edge.lines else "style=dashed"}, color="{stroke}"]'
-    )
+        look.append("penwidth=1.8")
+    if edge.source == edge.dest:
+        look.append("tailport=n, headport=n")
+    return f"{edge.source} -> {edge.dest} [{', '.join(look)}]"
 
 
 def _label(rows: list[str]) -> str:

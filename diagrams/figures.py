@@ -32,18 +32,18 @@ _ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
     (_MODEL, _MODEL): ([(304, 52), (304, 32), (352, 32), (352, 52)], (328, 25), "middle", True),
     (_MODEL, _TOOLS): ([(410, 68), (610, 68)], (510, 60), "middle", True),
     (_TOOLS, _MODEL): ([(610, 86), (410, 86)], (510, 102), "middle", False),
-    (_MODEL, _RETRY): ([(350, 100), (350, 220), (446, 220)], (358, 208), "start", True),
+    (_MODEL, _RETRY): ([(350, 100), (350, 220), (446, 220)], (358, 196), "start", True),
     (_RETRY, _MODEL): ([(446, 238), (332, 238), (332, 100)], (438, 254), "end", False),
-    (_TOOLS, _RETRY): ([(670, 100), (670, 220), (574, 220)], (662, 208), "end", True),
-    (_RETRY, _TOOLS): ([(574, 238), (688, 238), (688, 100)], (582, 254), "start", False),
-    (_RETRY, _SPENT): ([(456, 252), (456, 296)], (464, 272), "start", False),
+    (_TOOLS, _RETRY): ([(670, 100), (670, 220), (574, 220)], (662, 196), "end", True),
+    (_RETRY, _TOOLS): ([(574, 238), (688, 238), (688, 100)], (592, 254), "start", False),
+    (_RETRY, _SPENT): ([(456, 252), (456, 296)], (464, 276), "start", False),
     (_MODEL, _SPENT): ([(286, 100), (286, 312), (426, 312)], (294, 304), "start", True),
     (_SPENT, _MODEL): ([(426, 330), (268, 330), (268, 100)], (260, 304), "end", True),
     (_TOOLS, _SPENT): ([(734, 100), (734, 312), (594, 312)], (726, 304), "end", True),
     (_SPENT, _TOOLS): ([(594, 330), (752, 330), (752, 100)], (744, 346), "end", False),
 }
 
-_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 7  # pixels, in the dataflow figure
+_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 8  # pixels, in the dataflow figure
 
 
 def path(graph: Graph) -> Html:

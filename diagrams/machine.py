@@ -10,22 +10,21 @@ from toolstate.states.table import TABLE, State, Transition
 
 def machine() -> Graph:
     nodes = tuple(Node(state, state) for state in State)
-    edges = tuple(Edge(row.source, row.dest, (row.trigger,)) for row in TABLE)
+    edges = tuple(
+        Edge(*pair, tuple(row.trigger for row in rows)) for pair, rows in _pairs().items()
+    )
     return Graph("machine", nodes, edges)
 
 
 def path(run: OrchestrationState) -> Graph:
-    """One edge for each pair of states. Only those that the run took are labelled."""
+    """Only the edges that the run took are labelled."""
     turns: dict[Transition, list[int]] = defaultdict(list)
     for number, transition in enumerate(run.transitions, 1):
         turns[transition].append(number)
-    labels: dict[tuple[State, State], list[str]] = defaultdict(list)
-    for row in TABLE:
-        labels[row.source, row.dest] += _label(row, turns[row])
-    edges = tuple(
-        Edge(source, dest, tuple(lines), "taken" if lines else "idle")
-        for (source, dest), lines in labels.items()
-    )
+    edges = []
+    for pair, rows in _pairs().items():
+        lines = tuple(text for row in turns if row in rows for text in _label(row, turns[row]))
+        edges.append(Edge(*pair, lines, "taken" if lines else "idle"))
     tone, words = ending(run)
     visited = set(run.path)
     nodes = tuple(
@@ -34,7 +33,7 @@ def path(run: OrchestrationState) -> Graph:
         else Node(state, state, tone="taken" if state in visited else "idle")
         for state in State
     )
-    return Graph("path", nodes, edges)
+    return Graph("path", nodes, tuple(edges))
 
 
 def ending(run: OrchestrationState) -> tuple[Tone, str]:
@@ -48,11 +47,19 @@ def ending(run: OrchestrationState) -> tuple[Tone, str]:
     return ("failed", "stopped by an error") if run.error else ("held", "unfinished")
 
 
+def _pairs() -> dict[tuple[State, State], list[Transition]]:
+    """Rows that join the same two states share an edge."""
+    pairs = defaultdict(list)
+    for row in TABLE:
+        pairs[row.source, row.dest].append(row)
+    return pairs
+
+
 def _label(row: Transition, numbers: list[int]) -> list[str]:
     """The trigger, how often it fired, and at which places in the run's order."""
     places = [f"#{number}" for number in numbers]
-    if len(places) < 2:
-        return [f"{place} {row.trigger}" for place in places]
+    if len(places) == 1:
+        return [f"{places[0]} {row.trigger}"]
     if len(places) > 4:
         places[2:-1] = ["…"]
     return [f"{row.trigger} \N{MULTIPLICATION SIGN}{len(numbers):,}", " ".join(places)]

@@ -7,22 +7,21 @@ from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph,
 from toolstate.diagrams.sequence import PARTIES, Arrow, Block
 from toolstate.states.table import State
 
-# A label passes through Mermaid's preprocessor, its grammar, Markdown, KaTeX and HTML.
+# A label passes through Mermaid's preprocessor, its grammar, KaTeX and HTML.
 _SYNTAX = re.compile(
-    r"""["#%&;:<>`*\\@~|{}\xb6\ufb02]  # the last two spell Mermaid's own stand-ins for entities
+    r"""["#%&;:<>`\\|\xb6\ufb02]        # the last two spell Mermaid's own stand-ins for entities
     | \$(?=\$)                          # mathematics
-    | (?<=\])[(\[] | (?<=www)\.         # links
-    | (?<![^\W_])_ | _(?![^\W_])        # emphasis
-    | ^[-+] | (?<=\d)[.)](?=\s|$)       # lists
     | (?<=direction)\s                  # a statement, even between quotes
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_MARKER = re.compile(r"#(?:36|182|64258);|#58;(?=fa-)")  # mathematics, stand-ins and icons
+_MARKDOWN = re.compile(r"[*~@]|#9[26];|\b_|\]\(|www\.|//|^[-+>\d]")
 
 
 def states(graph: Graph) -> str:
     """The bare machine."""
-    moves = [f"{edge.source} --> {edge.dest}: {edge.lines[0]}" for edge in graph.edges]
+    moves = [f"{edge.source} --> {edge.dest}: {by}" for edge in graph.edges for by in edge.lines]
     return _source("stateDiagram-v2", [f"[*] --> {State.AWAITING_MODEL}", *moves])
 
 
@@ -52,14 +51,21 @@ def sequence(blocks: Iterable[Block]) -> str:
 
 
 def _node(node: Node) -> str:
-    label = "<br>".join([f"<b>{_text(node.title)}</b>", *map(_text, node.lines)])
-    return f'{node.id}("{label}")'
+    rows = [f"<b>{_text(node.title)}</b>", *map(_text, node.lines)]
+    return f"{node.id}({_label(rows)})"
 
 
 def _edge(edge: Edge) -> str:
     if not edge.lines:
         return f"{edge.source} -.-> {edge.dest}"
-    return f'{edge.source} ==>|"{"<br>".join(map(_text, edge.lines))}"| {edge.dest}'
+    return f"{edge.source} ==>|{_label(map(_text, edge.lines))}| {edge.dest}"
+
+
+def _label(rows: Iterable[str]) -> str:
+    # Mermaid 11 decodes the entities first, and only then looks for its other syntax. An empty
+    # element breaks up a marker, and a tag on a line of its own turns Markdown off.
+    label = _MARKER.sub(r"\g<0><b></b>", "<br>".join(rows))
+    return f'"<b>#13;</b>{label}"' if _MARKDOWN.search(label) else f'"{label}"'
 
 
 def _arrow(arrow: Arrow) -> str:

@@ -46,14 +46,15 @@ def diagram(
         raise UsageError(
             f"the sequence view comes as mermaid, not as {format}; the report also draws it"
         )
+    state = None if run is None else _state(run)
     if view == "machine":
         graph = machine()
-    elif run is None:
+    elif state is None:
         raise UsageError(f"the {view} view shows a run: give a state or a journal's path")
     elif view == "sequence":
-        return mermaid.sequence(sequence(timeline(_state(run))))
+        return mermaid.sequence(sequence(timeline(state)))
     else:
-        graph = path(_state(run)) if view == "path" else dataflow(timeline(_state(run)))
+        graph = path(state) if view == "path" else dataflow(timeline(state))
     match format:
         case "mermaid":
             return mermaid.states(graph) if view == "machine" else mermaid.flowchart(graph)

@@ -1,0 +1,54 @@
+"""The real Mermaid parses and renders our source, in Chromium."""
+
+from pathlib import Path
+
+import pytest
+
+import toolstate as ts
+
+MERMAID = Path(__file__).parent / "node_modules/mermaid/dist/mermaid.min.js"
+RENDER = """async (source) => {
+    document.body.innerHTML = (await mermaid.render("picture", source)).svg;
+}"""
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    if not MERMAID.exists():
+        pytest.skip("needs Mermaid: run npm install --prefix tests/diagrams --no-package-lock")
+    page = browser.new_page()
+    page.add_script_tag(path=MERMAID)
+    return page
+
+
+def parse(page, source):
+    return page.evaluate("(source) => mermaid.parse(source)", source)["diagramType"]
+
+
+def test_the_parser_refuses_broken_source(page):
+    with pytest.raises(Exception, match="line 2"):
+        parse(page, 'flowchart TB\n    a("a "quoted" word")')
+
+
+def test_the_parser_accepts_the_machine(page):
+    assert parse(page, ts.diagram()).startswith("state")
+
+
+def test_the_parser_accepts_every_view_of_every_run(page, any_run):
+    assert parse(page, ts.diagram(any_run, view="path")).startswith("flowchart")
+    assert parse(page, ts.diagram(any_run, view="dataflow")).startswith("flowchart")
+    assert parse(page, ts.diagram(any_run, view="sequence")) == "sequence"
+
+
+def test_hostile_text_comes_out_of_a_flowchart_as_it_went_in(page, sample, hostile_titles):
+    page.evaluate(RENDER, ts.diagram(sample("hostile_names"), view="dataflow"))
+    # Mermaid wraps long lines, so spaces are left out of the comparison.
+    labels = {"".join(text.split()) for text in page.locator(".node").all_text_contents()}
+    assert labels == {"".join(title.split()) + "→0" for title in hostile_titles}
+    assert page.locator("body :is(script, img, a, i, em, strong, math)").count() == 0
+
+
+def test_hostile_text_comes_out_of_a_sequence_as_it_went_in(page, sample, hostile_texts):
+    page.evaluate(RENDER, ts.diagram(sample("hostile_names"), view="sequence"))
+    said = page.locator(".messageText").all_text_contents()
+    assert said[0 : 2 * len(hostile_texts) : 2] == list(hostile_texts.values())
