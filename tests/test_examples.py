@@ -1,0 +1,230 @@
+"""Each example runs as a process, as a user would start it. Only the model is scripted."""
+
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import psycopg
+import pytest
+from loopback import DROP, HANG, Response, Server, calls, piece, say, stream
+
+import toolstate as ts
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+FIND = ("find_order", {"order_id": "A-7"})
+REFUND = ("refund", {"order_id": "A-7"})
+FIND_AND_REFUND = calls(FIND, ("refund", {"order_id": "$[0].id"}))
+
+
+@pytest.fixture
+def example(tmp_path):
+    def run(name, *arguments, replies, typed=""):
+        with Server(replies) as model:
+            done = subprocess.run(
+                [sys.executable, EXAMPLES / name, *arguments],
+                input=typed,
+                cwd=tmp_path,
+                env=os.environ | {"OLLAMA_HOST": model.url},
+                capture_output=True,
+                text=True,
+                timeout=120,
+            )
+        assert "Traceback" not in done.stderr, done.stderr
+        done.results = tool_results(model)
+        return done
+
+    return run
+
+
+def tool_results(model):
+    messages = model.requests[-1]["messages"] if model.requests else []
+    return [json.loads(each["content"]) for each in messages if each["role"] == "tool"]
+
+
+class TestSupportDesk:
+    @pytest.fixture
+    def desk(self, example):
+        return lambda ticket, **script: example("support_desk.py", ticket, "Refund A-7.", **script)
+
+    @pytest.fixture
+    def refunds(self, tmp_path):
+        def read():
+            with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+                return shop.execute("SELECT order_id, cents FROM refunds").fetchall()
+
+        return read
+
+    def test_a_refund_waits_across_a_restart_and_is_paid_once(self, desk, refunds):
+        stopped = desk("t1", replies=[FIND_AND_REFUND])
+        assert "same command again" in stopped.stderr and refunds() == []
+
+        approved = desk("t1", replies=[say("Refunded.")], typed="y\n")
+        assert approved.returncode == 0 and approved.stdout.endswith("Refunded.\n")
+        assert desk("t1", replies=[]).stdout == "Refunded.\n"
+
+        other = desk("t2", replies=[FIND_AND_REFUND, say("No.")], typed="y\n")
+        assert "already been refunded" in other.results[1]["error"]
+        assert refunds() == [("A-7", 3900)]
+
+    def test_a_crash_just_after_the_payment_does_not_repeat_it(self, desk, refunds, tmp_path):
+        desk("t1", replies=[FIND_AND_REFUND, say("Refunded.")], typed="y\n")
+        journal = tmp_path / "t1.jsonl"
+        last = max(n for n, e in enumerate(ts.load(journal).events) if e.type == "call_started")
+        journal.write_bytes(b"".join(journal.read_bytes().splitlines(True)[: last + 1]))
+
+        again = desk("t1", replies=[say("Refunded.")], typed="y\n")
+        assert again.results[1]["result"] == {"refunded_cents": 3900}
+        assert refunds() == [("A-7", 3900)]
+
+    def test_nothing_is_paid_without_a_look_up_and_a_yes(self, desk, refunds):
+        done = desk("t1", replies=[calls(REFUND), calls(FIND, REFUND), say("No.")], typed="\n")
+        assert [each.get("error_type") for each in done.results] == ["Refused", None, "Denied"]
+        assert refunds() == []
+
+    def test_a_missing_model_is_a_message_that_says_what_to_do(self, desk):
+        done = desk("t1", replies=[Response(404, {"error": "model 'qwen3:4b' not found"})])
+        assert done.returncode == 1 and "ollama pull qwen3:4b" in done.stderr
+
+
+class TestFileAssistant:
+    def test_it_reads_freely_writes_when_allowed_and_stays_in_its_folder(self, example, tmp_path):
+        notes = tmp_path / "notes"
+        notes.mkdir()
+        (notes / "todo.txt").write_bytes(b"\xef\xbb\xbfmilk\r\ntea\r\n")
+        (tmp_path / "outside.txt").write_text("not for the assistant")
+        replies = [
+            calls(
+                ("list_files", {}),
+                ("read_file", {"path": "$[0][0]"}),
+                ("write_file", {"path": "copy.txt", "text": "$[1]"}),
+            ),
+            calls(("read_file", {"path": "../outside.txt"})),
+            calls(("write_file", {"path": "todo.txt", "text": ""})),
+            say("Copied."),
+        ]
+        done = example("file_assistant.py", "notes", "Copy it.", replies=replies, typed="y\nn\n")
+        assert done.stdout.count("Allow write_file") == 2 and done.stdout.endswith("Copied.\n")
+        assert (notes / "copy.txt").read_text() == "milk\ntea\n"
+        assert "outside the folder" in done.results[3]["error"]
+        assert b"milk" in (notes / "todo.txt").read_bytes()
+
+    def test_a_missing_folder_is_named(self, example):
+        done = example("file_assistant.py", "nowhere", "Copy it.", replies=[])
+        assert done.returncode == 1 and "nowhere" in done.stderr
+
+
+@contextmanager
+def worker(settings):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
+        options = ["--app-dir", EXAMPLES, "--fd", str(fd), "--log-level", "warning"]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "uvicorn", "web_service:app", *options],
+            env=os.environ | settings,
+            pass_fds=[fd],
+        )
+    with process, httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        try:
+            yield client
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def deployment(postgres_url):
+    """Two workers that share a fresh database and one model server."""
+    name = f"example_{uuid.uuid4().hex}"
+    url = psycopg.conninfo.make_conninfo(postgres_url, dbname=name)
+    with ExitStack() as stack:
+        admin = stack.enter_context(psycopg.connect(postgres_url, autocommit=True))
+        admin.execute(f"CREATE DATABASE {name}")
+        stack.callback(admin.execute, f"DROP DATABASE {name} WITH (FORCE)")
+        model = stack.enter_context(Server())
+        settings = {"DATABASE_URL": url, "OLLAMA_HOST": model.url}
+        workers = [stack.enter_context(worker(settings)) for _ in range(2)]
+        assert [each.get("/approvals").json() for each in workers] == [{}, {}]
+        shop = stack.enter_context(psycopg.connect(url, autocommit=True))
+        yield SimpleNamespace(model=model, workers=workers, shop=shop, journals=ts.Postgres(url))
+
+
+def lines(response):
+    assert response.status_code == 200, response.text
+    return [json.loads(line) for line in response.text.splitlines()]
+
+
+class TestWebService:
+    QUESTION = {"message": "Refund A-7."}  # noqa: RUF012
+
+    @pytest.fixture
+    def service(self, deployment):
+        deployment.model.script.clear()
+        deployment.shop.execute("DELETE FROM refunds")
+        return deployment
+
+    def paused(self, service, ticket):
+        service.model.script += [FIND_AND_REFUND, say("Settled.")]
+        [pending] = lines(service.workers[0].post(ticket, json=self.QUESTION))[-1]["pending"]
+        return pending
+
+    def test_eight_approvals_at_once_on_two_workers_pay_once(self, service):
+        pending = self.paused(service, "/tickets/paid")
+        assert pending["arguments"] == {"order_id": "A-7"}
+        assert service.workers[1].get("/approvals").json() == {"paid": [pending]}
+
+        def approve(n):
+            path, verdict = f"/tickets/paid/approvals/{pending['id']}", {"approve": 1, "by": "desk"}
+            return service.workers[n % 2].post(path, json=verdict)
+
+        with ThreadPoolExecutor(8) as pool:
+            assert {each.status_code for each in pool.map(approve, range(8))} <= {200, 409}
+        assert service.workers[0].get("/tickets/paid").json()["answer"] == "Settled."
+        assert approve(1).json()["state"] == "done"
+        assert ts.load(service.journals.journal("paid")).execution_history[1].attempts == 1
+        assert service.shop.execute("SELECT cents FROM refunds").fetchall() == [(3900,)]
+        assert service.workers[0].get("/approvals").json() == {}
+
+    def test_a_denial_pays_nothing_and_tells_the_model_why(self, service):
+        path = f"/tickets/denied/approvals/{self.paused(service, '/tickets/denied')['id']}"
+        verdict = {"approve": False, "by": "desk", "reason": "too late"}
+        assert service.workers[1].post(path, json=verdict).json()["state"] == "done"
+        assert "too late" in tool_results(service.model)[1]["error"]
+        assert service.shop.execute("SELECT * FROM refunds").fetchall() == []
+
+    def test_text_streams_and_that_of_a_broken_reply_is_taken_back(self, service):
+        service.model.script += [stream(piece("No"), DROP), stream(piece("Hel"), say("lo."))]
+        told = lines(service.workers[0].post("/tickets/broken", json=self.QUESTION))
+        shown = [each.get("text", each["type"]) for each in told if each["type"] != "event"]
+        assert shown == ["No", "discard", "Hel", "lo.", "run"]
+
+    def test_a_client_that_hangs_up_frees_the_run_for_another_worker(self, service):
+        first, second = service.workers
+        service.model.script += [stream(piece("Hel"), HANG), say("Hello.")]
+        with first.stream("POST", "/tickets/left", json=self.QUESTION) as response:
+            arriving = response.iter_lines()
+            assert any("Hel" in line for line in arriving)
+            assert second.post("/tickets/left", json=self.QUESTION).status_code == 409
+        assert service.model.hung_up.wait(30)
+        deadline = time.monotonic() + 30
+        while (again := second.post("/tickets/left", json=self.QUESTION)).status_code == 409:
+            assert time.monotonic() < deadline
+        assert lines(again)[-1]["answer"] == "Hello."
+
+    def test_mistakes_get_a_status_and_a_reason(self, service):
+        client, verdict = service.workers[0], {"approve": True, "by": "desk"}
+        service.model.script += [Response(404, {"error": "model 'qwen3:4b' not found"})]
+        assert "ollama pull" in lines(client.post("/tickets/t", json=self.QUESTION))[-1]["detail"]
+        assert client.get("/tickets/none").status_code == 404
+        assert client.post("/tickets/none/approvals/x", json=verdict).status_code == 404
+        assert client.post("/tickets/t/approvals/x", json=verdict).status_code == 400
+        assert client.post("/tickets/empty", json={"message": ""}).status_code == 400
+        assert client.post("/tickets/t", json={"message": "Other."}).status_code == 409
