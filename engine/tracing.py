@@ -76,7 +76,7 @@ class _Log:
 def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
     match event:
         case ev.Configured():
-            return f"model {event.model} with {len(event.tools)} tools"
+            return f"model {event.model}, tools: {len(event.tools)}"
         case ev.Replied(reply):
             return (
                 f"reply with {reply.usage.input_tokens} tokens in, {reply.usage.output_tokens} out"

@@ -144,10 +144,9 @@ class McpTools:
 def _inner_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
     """Servers send a value that is no object as {"result": value}. This is that value's schema."""
     match schema:
-        case {"properties": {"result": dict(inner), **others}, "required": ["result"]} if (
-            not others
-        ):
-            return inner | {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        case {"properties": {"result": dict(inner), **others}, "required": ["result"], **rest}:
+            definitions = {key: rest[key] for key in ("$defs", "definitions") if key in rest}
+            return None if others else inner | definitions
     return None
 
 
