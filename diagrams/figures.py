@@ -159,9 +159,10 @@ def _toward(start: Point, end: Point) -> Point:
 def _arrow(arrow: Arrow) -> Html:
     start, end = PARTIES.index(arrow.source), PARTIES.index(arrow.dest)
     way = "aside" if start == end else "right" if start < end else "left"
+    name, bracket, rest = arrow.text.partition("(")
     return tag(
         f"div.arrow.{way}.{arrow.tone}.lanes{min(start, end)}{max(start, end)}",
-        tag("span", arrow.text),
+        tag("span", name, bracket, Html("<wbr>"), rest),
         title=f"{arrow.source} to {arrow.dest}: {arrow.text}" if start != end else arrow.text,
         data_step=arrow.step,
     )

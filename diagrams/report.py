@@ -195,7 +195,7 @@ def _call_fields(view: CallView, room: int) -> Iterator[Html | None]:
 
 def _value(name: str, value: Any, room: int) -> Html | None:
     text = json_start(value, room)
-    return _text(name, text if len(text) <= 36 else json_start(value, room, 2), room, "pre")
+    return _text(name, text if len(text) <= 72 else json_start(value, room, 2), room, "pre")
 
 
 def _text(name: str, text: str | None, room: int = _LONGEST_VALUE, kind: str = "p") -> Html | None:
