@@ -133,10 +133,9 @@ def links(page):
 
 @each(PAGES)
 def test_links_resolve(page):
-    for target, anchor in links(page):
-        assert target.exists()
-        if anchor and target.suffix == ".md":
-            assert anchor in anchors(target)
+    assert [str(target) for target, _ in links(page) if not target.exists()] == []
+    into_pages = [link for link in links(page) if link[0].suffix == ".md" and link[1]]
+    assert [anchor for target, anchor in into_pages if anchor not in anchors(target)] == []
 
 
 def test_the_readme_leads_to_every_page():

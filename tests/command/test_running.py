@@ -127,6 +127,12 @@ def test_a_missing_model_says_what_to_do_and_how_to_go_on(toolstate, server, fla
     assert "toolstate resume run.jsonl" in told
 
 
+def test_a_tool_that_exits_is_not_taken_for_a_finished_run(toolstate, server, flags):
+    Path("shop.py").write_text("def leave(): raise SystemExit(0)")
+    server.script += [calls(("leave", {}))]
+    assert "sys.exit(0)" in toolstate("run", "Hi", *flags, status=70).stderr
+
+
 def test_an_approval_given_twice_pays_once(toolstate, flags, ledger, pending_id):
     assert ledger() == []
     for _ in range(2):

@@ -31,6 +31,9 @@ class _Commands(click.Group):
             status, message = Status.MISMATCH, f"Mismatch: {error}"
         except (ToolstateError, OSError) as error:
             status, message = Status.WRONG_INPUT, f"Error: {error}{_notes(error)}"
+        except SystemExit as error:  # its status would be taken for one of ours
+            message = f"Error: your code called sys.exit({error.code!r}){_notes(error)}"
+            status = Status.FAULT
         except Exception:
             status, message = Status.FAULT, traceback.format_exc()
         click.echo(visible(message), err=True)

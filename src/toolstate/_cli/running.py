@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import click
+from click.exceptions import Exit
 
 import toolstate as ts
 from toolstate._cli import asking
@@ -62,7 +63,7 @@ def run(
     turns = Turns(flags.build(), stdout, journal, quiet, by)
     prompt = "".join(asking.piped()) if prompt == "-" else prompt
     items = turns.engine.stream(prompt, journal=journal, if_exists=if_exists)
-    raise SystemExit(status_of(turns.take(items, earlier.events if earlier else ())))
+    raise Exit(status_of(turns.take(items, earlier.events if earlier else ())))
 
 
 @click.command()
@@ -88,7 +89,7 @@ def chat(flags: EngineFlags, journal: Path | None, by: str | None, quiet: bool) 
             run = turns.take(engine.stream_resume(run, message), run.events)
         else:
             run = turns.take(engine.stream(message, journal=journal))
-    raise SystemExit(status_of(run) if run else Status.DONE)
+    raise Exit(status_of(run) if run else Status.DONE)
 
 
 @click.command()
@@ -110,9 +111,10 @@ def resume(
     by: str | None,
     quiet: bool,
 ) -> None:
-    """Go on with a paused, crashed or exhausted run, or send the next MESSAGE.
+    """Go on with a run, or send it the next MESSAGE.
 
-    At a terminal, it asks for the decisions that no flag gives.
+    The run may be paused, crashed or exhausted. At a terminal, this asks for the decisions that no
+    flag gives.
     """
     stdout = claim_stdout()
     given: list[tuple[str, Decision]] = [(id, Approve(by=by)) for id in approve]
@@ -127,7 +129,7 @@ def resume(
     finished = run.state is State.DONE and message is None
     engine = _engine_to_resume(flags, run, needs_tools=not finished)
     items = engine.stream_resume(run, message, decisions=decisions)
-    raise SystemExit(status_of(Turns(engine, stdout, journal, quiet, by).take(items, run.events)))
+    raise Exit(status_of(Turns(engine, stdout, journal, quiet, by).take(items, run.events)))
 
 
 @click.command()
@@ -136,7 +138,10 @@ def resume(
 @click.option("--run-tools", is_flag=True, help="Run the read-only tools and compare results.")
 @click.option("--run-tool", metavar="NAME", multiple=True, help="The same for this tool alone.")
 def replay(flags: EngineFlags, journal: Path, run_tools: bool, run_tool: tuple[str, ...]) -> None:
-    """Check, with no model, that an engine still does what JOURNAL recorded."""
+    """Check that an engine still does what JOURNAL recorded.
+
+    It needs no model, and runs no tool unless a flag says so.
+    """
     if run_tools and run_tool:
         raise click.UsageError("Give --run-tools or --run-tool, not both.")
     stdout = claim_stdout()

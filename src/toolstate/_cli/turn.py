@@ -53,7 +53,7 @@ class Turns:
             run = self._watch(items, earlier)
             while decisions := self._ask(run):
                 run = self._watch(self.engine.stream_resume(run, decisions=decisions), run.events)
-        except (KeyboardInterrupt, ModelError) as error:
+        except (KeyboardInterrupt, SystemExit, ModelError) as error:
             error.add_note(way_on(self.journal))
             raise
         finally:
