@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
 from toolstate.engine.conduct import advance, conduct
 from toolstate.engine.effects import Collect, Describe, Send, Wait
-from toolstate.engine.flights import Flights, in_thread
+from toolstate.engine.flights import Flights, in_thread, watched
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.session import Session
 from toolstate.states.errors import ModelError
@@ -101,12 +102,13 @@ async def _collect(
     jobs = session.jobs(launched=flights)
     if jobs and (straggler := flights.straggler):
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.wrap_future(straggler.thread), straggler.patience)
+            await asyncio.wait_for(asyncio.wrap_future(straggler.work), straggler.patience)
     for index, job in jobs.items():
         if outcome := flights.blocked():
             return index, outcome
         if job.tool._is_async:
-            flights.add(index, job, loop.create_task(job.acall()), None)
+            work = Future[None]()
+            flights.add(index, job, loop.create_task(watched(job.acall, work)), work)
         else:
             thread = in_thread(job.call, finish)
             flights.add(index, job, asyncio.wrap_future(thread), thread)

@@ -3,8 +3,8 @@
 import contextvars
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
+from concurrent.futures import CancelledError, Future
 from typing import Any, Generic, Protocol, TypeVar
 
 from attrs import frozen
@@ -27,10 +27,10 @@ F = TypeVar("F", bound=_Future)
 
 @frozen
 class Straggler:
-    """A write whose thread could not be stopped."""
+    """A write that has been given up on, and has not stopped."""
 
     tool: str
-    thread: Future[Outcome]
+    work: Future[Any]
     deadline: float
 
     @property
@@ -46,7 +46,7 @@ _stragglers: dict[str, Straggler] = {}
 class _Flight(Generic[F]):
     job: Job
     future: F
-    thread: Future[Outcome] | None
+    work: Future[Any]  # done once the tool's code has stopped, which cancelling does not ensure
     deadline: float | None
 
 
@@ -67,7 +67,7 @@ class Flights(Generic[F]):
     @property
     def straggler(self) -> Straggler | None:
         found = _stragglers.get(self._run_id)
-        return None if found is None or found.thread.done() else found
+        return None if found is None or found.work.done() else found
 
     @property
     def patience(self) -> float | None:
@@ -75,14 +75,17 @@ class Flights(Generic[F]):
         deadlines = [each.deadline for each in self._flights.values() if each.deadline is not None]
         return max(0.0, min(deadlines) - time.monotonic()) if deadlines else None
 
-    def add(self, index: int, job: Job, future: F, thread: Future[Outcome] | None) -> None:
+    def add(self, index: int, job: Job, future: F, work: Future[Any]) -> None:
         deadline = None if job.tool.timeout is None else time.monotonic() + job.tool.timeout
-        self._flights[index] = _Flight(job, future, thread, deadline)
+        self._flights[index] = _Flight(job, future, work, deadline)
 
     def blocked(self) -> Outcome | None:
         """What becomes of a call that would start now, if a straggler is in its way."""
         if straggler := self.straggler:
-            error = f"Not started: an earlier call of {straggler.tool} is still running."
+            error = (
+                f"Not started: an earlier call of {straggler.tool} did not finish in time. "
+                "That call is still running, and may take effect."
+            )
             return Outcome(error=error, error_type="NotStarted")
         return None
 
@@ -103,10 +106,20 @@ class Flights(Generic[F]):
     def _abandon(self, flight: _Flight[F]) -> None:
         flight.future.cancel()
         tool, run_id = flight.job.tool, self._run_id
-        if flight.thread and not tool.read_only:
+        if not flight.work.cancel() and not tool.read_only:
             deadline = time.monotonic() + max(_GRACE, tool.timeout or 0)
-            _stragglers[run_id] = Straggler(tool.name, flight.thread, deadline)
-            flight.thread.add_done_callback(lambda _: _stragglers.pop(run_id, None))
+            _stragglers[run_id] = Straggler(tool.name, flight.work, deadline)
+            flight.work.add_done_callback(lambda _: _stragglers.pop(run_id, None))
+
+
+async def watched(function: Callable[[], Awaitable[T]], work: Future[None]) -> T:
+    """Await `function()`, with `work` running for as long as it does."""
+    if not work.set_running_or_notify_cancel():
+        raise CancelledError
+    try:
+        return await function()
+    finally:
+        work.set_result(None)
 
 
 def in_thread(function: Callable[..., T], *arguments: Any) -> Future[T]:

@@ -9,7 +9,7 @@ from toolstate.tools.check import Checker
 from toolstate.tools.schema import schema_of
 from toolstate.tools.structure import structure
 
-_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
 
 
 class OutputType:
@@ -34,7 +34,9 @@ class OutputType:
         return data
 
     def build(self, data: Any) -> Any:
-        return structure(to_data(data), self._annotation, "the answer")
+        """JSON data as the type. Raises BadArguments."""
+        checked = self._checker.check(to_data(data), mend=False)
+        return structure(checked, self._annotation, "the answer")
 
 
 def _from_block(blocks: list[str]) -> Any:

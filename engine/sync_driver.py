@@ -7,7 +7,7 @@ from contextlib import closing
 
 from toolstate.engine.conduct import advance, conduct
 from toolstate.engine.effects import Collect, Describe, Send, Wait
-from toolstate.engine.flights import Flights, in_thread
+from toolstate.engine.flights import Flights, in_thread, watched
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.session import Session
 from toolstate.states.errors import ModelError
@@ -40,7 +40,7 @@ def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None
                         except ModelError as error:
                             answer = error
                     case Collect():
-                        answer = _collect(session, flights)
+                        answer = collect(session, flights)
                     case Wait():
                         time.sleep(effect.then.waited)
                     case _:
@@ -55,17 +55,19 @@ def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None
         session.close(failure)
 
 
-def _collect(session: Session, flights: Flights[Future[Outcome]]) -> tuple[int, Outcome]:
+def collect(session: Session, flights: Flights[Future[Outcome]]) -> tuple[int, Outcome]:
+    """Answer a Collect."""
     jobs = session.jobs(launched=flights)
     if jobs and (straggler := flights.straggler):
-        wait([straggler.thread], straggler.patience)
+        wait([straggler.work], straggler.patience)
     for index, job in jobs.items():
         if outcome := flights.blocked():
             return index, outcome
         if job.tool._is_async:
             from toolstate.tools.background import submit
 
-            flights.add(index, job, submit(job.acall()), None)
+            work = Future[None]()
+            flights.add(index, job, submit(watched(job.acall, work)), work)
         elif len(jobs) == 1 and job.tool.timeout is None and not flights.futures:
             return index, job.call()
         else:

@@ -34,7 +34,8 @@ def view(run: OrchestrationState, frame: Frame, cut: Shortened | None = None) ->
     """The messages that the model is sent."""
     cut, messages, system = cut or run._shortened, run.messages, frame.system
     if cut:
-        question = _last(messages, "user")
+        # The question of the turn that the cut falls in: many templates need one to begin with.
+        question = _last(messages[: cut.drop_before + 1], "user")
         dropped = messages[: cut.drop_before]
         kept = [m for at, m in enumerate(dropped) if m.role == "system" or at == question]
         messages = kept + [

@@ -164,7 +164,7 @@ def _call_started(run: OrchestrationState, event: ev.CallStarted) -> None:
 def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
     open = _expect(run, event.index, "running")
     if event.will_retry:
-        open.status, open.last_failure = "failed", event.outcome
+        open.status = "failed"
         open.failures += 1
         open.approved = open.approved and open.effect == "read"  # one approval, one try of a write
     else:
@@ -212,7 +212,8 @@ def _end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
 
 def _note_progress(run: OrchestrationState, result: Result) -> None:
     def gist(entry: Result) -> Any:
-        return entry.result, entry.error_type
+        # Our own refusals quote the call's index, so only a tool's words can be news.
+        return entry.result, entry.error_type, entry.error if entry.attempts else None
 
     budget, key = run._budget, _canonical((result.tool, result.arguments))
     last = budget.last_index.get(key)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from attrs import define, field
 
-from toolstate.states.events import Outcome, Pending, Replied
+from toolstate.states.events import Pending, Replied
 from toolstate.states.messages import Call, Result
 
 
@@ -23,7 +23,6 @@ class OpenCall:
     failures: int = 0
     approved: bool = False
     pending: Pending | None = None
-    last_failure: Outcome | None = None
     result: Result | None = None  # an ended call stays open until all before it have ended
 
 

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
 
@@ -11,7 +13,7 @@ from toolstate.tools.schema import Schema
 
 # What `_fit` enforces by itself, or what constrains nothing. Any other keyword takes jsonschema.
 _UNDERSTOOD = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum"}
-_UNDERSTOOD |= {"description", "default", "title", "format"}
+_UNDERSTOOD |= {"const", "$ref", "$defs", "description", "default", "title", "format"}
 _KINDS = {
     type(None): "null",
     bool: "boolean",
@@ -30,10 +32,13 @@ class Checker:
         self.schema = schema
         self._validator: Any = None
         if any(part.keys() - _UNDERSTOOD for part in subschemas(schema)):
+            from jsonschema.validators import extend
             from referencing import Registry
 
+            _check_patterns(schema)
+            dialect = extend(_dialect(schema), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
             # An empty registry, so that no reference is ever fetched.
-            self._validator = _dialect(schema)(schema, registry=Registry())
+            self._validator = dialect(schema, registry=Registry())
 
     def check(self, value: Any, *, mend: bool = True) -> Any:
         """A mended copy of `value`, or BadArguments."""
@@ -63,9 +68,10 @@ class Checker:
             value = self._fit_any(value, branches, where, mend)
         if kinds := schema.get("type"):
             value = _fit_kind(value, [kinds] if isinstance(kinds, str) else kinds, where, mend)
-        if "enum" in schema and not any(_same(value, option) for option in schema["enum"]):
-            options = brief(", ".join(map(dumps, schema["enum"])), 300)
-            raise _wrong(where, f"must be one of {options}, not {_shown(value)}")
+        options = [schema["const"]] if "const" in schema else schema.get("enum")
+        if options is not None and not any(_same(value, option) for option in options):
+            listed = brief(", ".join(map(dumps, options)), 300)
+            raise _wrong(where, f"must be one of {listed}, not {_shown(value)}")
         if isinstance(value, dict):
             return self._fit_object(value, schema, where, mend)
         if isinstance(value, list):
@@ -93,9 +99,13 @@ class Checker:
     def _fit_object(self, value: dict[str, Any], schema: Schema, where: str, mend: bool) -> Any:
         properties, required = schema.get("properties", {}), schema.get("required", ())
         others = True if "patternProperties" in schema else schema.get("additionalProperties", True)
-        prefix, fitted = f"{where}." if where else "", {}
+        prefix, fitted = f"{where}." if where else "", dict(value)
         problems = [f"{prefix}{name} is missing" for name in required if name not in value]
-        for name, item in value.items():
+        # Plain fields come first, and rule out a wrong branch of a union before its children are
+        # read. Otherwise a tree of unions would take exponential time.
+        for name, item in sorted(value.items(), key=lambda pair: isinstance(pair[1], dict | list)):
+            if problems and where and isinstance(item, dict | list):
+                break
             if others is False and name not in properties:
                 known = ", ".join(properties) or "none"
                 problems.append(f"{prefix}{brief(name, 40)} is unknown (known: {known})")
@@ -103,7 +113,9 @@ class Checker:
             try:
                 fitted[name] = self._fit(item, properties.get(name, others), prefix + name, mend)
             except BadArguments as error:
-                if not (mend and item is None and name in properties and name not in required):
+                if mend and item is None and name in properties and name not in required:
+                    del fitted[name]
+                else:
                     problems.append(str(error))
         if problems:
             raise BadArguments(brief("; ".join(problems[:5]), 500))
@@ -116,7 +128,7 @@ def _fit_kind(value: Any, kinds: list[str], where: str, mend: bool) -> Any:
         return value
     if mend:
         if kind == "number" and "integer" in kinds:
-            if value.is_integer() and abs(value) <= _EXACT_FLOATS:
+            if value.is_integer() and abs(value) < _EXACT_FLOATS:
                 return int(value)
         elif kind == "integer" and "string" in kinds:
             return str(value)
@@ -127,11 +139,18 @@ def _fit_kind(value: Any, kinds: list[str], where: str, mend: bool) -> Any:
             if _NUMBER.fullmatch(text) or text.startswith(("[", "{")):
                 try:
                     parsed = to_data(loads(text))
-                    if not isinstance(parsed, str):  # 1e999 comes back as "Infinity"
+                    if isinstance(parsed, list | dict) or _is_exactly(parsed, text):
                         return _fit_kind(parsed, kinds, where, mend)
-                except ValueError:
+                except (ValueError, ArithmeticError):
                     pass
     raise _wrong(where, f"must be of type {' or '.join(kinds)}, not {_shown(value)}")
+
+
+def _is_exactly(number: Any, text: str) -> bool:
+    """False where reading `text` has rounded it to a whole number, or to infinity."""
+    if isinstance(number, float) and not number.is_integer():
+        return True
+    return Decimal(str(number)) == Decimal(text)
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -144,6 +163,23 @@ def _shown(value: Any) -> str:
 
 def _wrong(where: str, problem: str) -> BadArguments:
     return BadArguments(brief(f"{brief(where) or 'the value'}: {problem}", 400))
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
+    """In binary floats, 19.99 is no multiple of 0.01."""
+    from jsonschema import ValidationError
+
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+
+def _check_patterns(schema: Schema) -> None:
+    for part in subschemas(schema):
+        if isinstance(pattern := part.get("pattern"), str):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise UsageError(f"Python cannot read the pattern {pattern}: {error}") from None
 
 
 def _dialect(schema: Schema) -> Any:
@@ -161,7 +197,7 @@ def subschemas(schema: Any) -> Iterator[Schema]:
         yield schema
         for keyword, inner in schema.items():
             if keyword in ("properties", "patternProperties", "$defs", "definitions"):
-                yield from subschemas(list(inner.values()))
+                yield from subschemas(list(inner.values()) if isinstance(inner, dict) else ())
             elif keyword not in ("enum", "const", "default", "examples"):
                 yield from subschemas(inner)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from toolstate.states.errors import BadReference, BadValue
+from toolstate.states.record import Record
 from toolstate.states.references import REFERENCE, steps
 from toolstate.states.values import Copier, as_text, brief, to_data
 
@@ -40,7 +41,8 @@ def resolve(arguments: dict[str, Any], entry: Callable[[int], Any], own: int) ->
             return copier.copy(_follow(whole, entry, own), depth)
         return REFERENCE.sub(fill, value)
 
-    return {name: visit(value, 1) for name, value in arguments.items()}
+    resolved: dict[str, Any] = visit(arguments, 0)
+    return resolved
 
 
 def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> Any:
@@ -52,6 +54,8 @@ def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> A
         target = "this call itself" if index == own else "not an earlier call"
         raise BadReference(f"{reference}: call {index} is {target}; {earlier} before this one")
     entry = entry_of(index)
+    if not isinstance(entry, Mapping | Record):
+        raise BadReference(f'{reference}: entry {index} must be a dict that holds "result"')
     tool = entry.get("tool") or f"call {index}"
     if not entry.get("success", True):
         raise BadReference(f"{reference}: {tool} failed: {brief(str(entry.get('error')), 200)}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import types
 import typing
 from collections import abc
@@ -79,13 +80,20 @@ def documentation(thing: Any) -> tuple[str, dict[str, str]]:
 
     parsed = docstring_parser.parse(thing.__doc__ or text)
     described = {
-        p.arg_name: " ".join(p.description.split()) for p in parsed.params if p.description
+        name.strip(): " ".join(parameter.description.split())
+        for parameter in parsed.params
+        if parameter.description
+        for name in parameter.arg_name.split(",")  # NumPy's "x, y : int"
     }
     return (parsed.description or "").strip(), described
 
 
 def is_pydantic(annotation: Any) -> bool:
     return isinstance(annotation, type) and hasattr(annotation, "model_json_schema")
+
+
+def is_alias(annotation: Any) -> bool:
+    return type(annotation).__name__ == "TypeAliasType"
 
 
 def is_union(annotation: Any) -> bool:
@@ -134,8 +142,6 @@ class _Builder:
             return dict(_SIMPLE[origin])
         if origin is Annotated:
             return _annotate(self.build(args[0]), args[1:])
-        if origin in (typing.Required, typing.NotRequired):
-            return self.build(args[0])
         if origin is Literal:
             return _choice(args)
         if is_union(annotation):
@@ -162,10 +168,10 @@ class _Builder:
             self._recursive.add(annotation)
             return {"$ref": f"#/$defs/{annotation.__name__}"}
         self._building.append(annotation)
-        if type(annotation).__name__ == "TypeAliasType":
+        if is_alias(annotation):
             schema = self.build(annotation.__value__)
         else:
-            schema = self.record(_fields_of(annotation))
+            schema = self.record(fields_of(annotation))
         self._building.pop()
         if annotation in self._recursive:
             self._definitions[annotation.__name__] = dict(schema)
@@ -184,23 +190,29 @@ class _Builder:
         return schema
 
 
-def _fields_of(cls: Any) -> Iterator[Field]:
-    named_tuple = isinstance(cls, type) and hasattr(cls, "_field_defaults")
-    typed_dict = hasattr(cls, "__required_keys__")
-    if not isinstance(cls, type) or not (
-        attrs.has(cls) or dataclasses.is_dataclass(cls) or named_tuple or typed_dict
-    ):
+def is_record(annotation: Any) -> bool:
+    """An attrs class, a dataclass, a NamedTuple or a TypedDict."""
+    return isinstance(annotation, type) and (
+        attrs.has(annotation)
+        or dataclasses.is_dataclass(annotation)
+        or hasattr(annotation, "_field_defaults")
+        or hasattr(annotation, "__required_keys__")
+    )
+
+
+def fields_of(cls: Any) -> Iterator[Field]:
+    if not is_record(cls):
         raise _unsupported(cls)
     try:
         hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
     except NameError as error:
         raise UsageError(f"cannot resolve the annotations of {cls.__name__}: {error}") from None
     described = documentation(cls)[1] if cls.__doc__ else {}
-    if typed_dict:
+    if hasattr(cls, "__required_keys__"):
         for name, hint in hints.items():
-            # With postponed annotations, __required_keys__ misses these two markers.
-            marked = {typing.Required: True, typing.NotRequired: False}.get(get_origin(hint))
-            required = name in cls.__required_keys__ if marked is None else marked  # type: ignore[attr-defined]
+            # With postponed annotations, __required_keys__ misses the markers.
+            hint, marked = _unmarked(hint)
+            required = name in cls.__required_keys__ if marked is None else marked
             yield Field(name, hint, required, description=described.get(name))
         return
     names = {f.alias: f.name for f in attrs.fields(cls)} if attrs.has(cls) else {}
@@ -211,6 +223,16 @@ def _fields_of(cls: Any) -> Iterator[Field]:
         yield Field(name, hints.get(name, Any), required, default, described.get(name))
 
 
+def _unmarked(hint: Any) -> tuple[Any, bool | None]:
+    """The type of a TypedDict's key, and whether it is marked as required or as not."""
+    marker, args = getattr(get_origin(hint), "__name__", ""), get_args(hint)
+    if marker not in ("Annotated", "Required", "NotRequired", "ReadOnly"):
+        return hint, None
+    inner, required = _unmarked(args[0])
+    inner = Annotated[inner, *args[1:]] if args[1:] else inner
+    return inner, {"Required": True, "NotRequired": False}.get(marker, required)
+
+
 def _choice(options: Iterable[Any]) -> Schema:
     values = to_data(list(options))
     kinds = {type(value) for value in values}
@@ -218,8 +240,8 @@ def _choice(options: Iterable[Any]) -> Schema:
 
 
 def _annotate(schema: Schema, notes: Iterable[Any]) -> Schema:
-    kinds = [branch.get("type") for branch in schema.get("anyOf", [schema])]
-    unit = "Items" if "array" in kinds else "Length"
+    branches = schema.get("anyOf", [schema])
+    unit = "Items" if any(branch.get("type") == "array" for branch in branches) else "Length"
     keywords = {**_BOUNDS, "min_length": f"min{unit}", "max_length": f"max{unit}"}
     for note in notes:
         if isinstance(note, str):
@@ -227,8 +249,16 @@ def _annotate(schema: Schema, notes: Iterable[Any]) -> Schema:
             continue
         _annotate(schema, getattr(note, "metadata", ()))
         for attribute, keyword in keywords.items():
-            if isinstance(value := getattr(note, attribute, None), int | float | str | Decimal):
+            value = getattr(note, attribute, None)
+            value = value.pattern if isinstance(value, re.Pattern) else value
+            if isinstance(value, int | float | str | Decimal):
                 schema[keyword] = float(value) if isinstance(value, Decimal) else value
+            elif isinstance(value, date | time | timedelta):
+                raise UsageError(f"a schema cannot hold the bound {value}: check it in the tool")
+    if schema.keys() & {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"}:
+        for branch in branches:  # a Decimal sent as text would slip past its bounds
+            if branch.get("type") == _SIMPLE[Decimal]["type"]:
+                branch["type"] = "number"
     return schema
 
 

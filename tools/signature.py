@@ -10,7 +10,8 @@ from typing import Any, get_args
 
 from attrs import field, frozen
 
-from toolstate.states.errors import UsageError
+from toolstate.states.errors import BadArguments, UsageError
+from toolstate.states.values import brief
 from toolstate.tools.schema import (
     NO_DEFAULT,
     Field,
@@ -46,6 +47,9 @@ class Signature:
         self._parameters = [p for p in self._signature.parameters.values() if p.name not in bound]
         self._contexts = [p.name for p in self._parameters if self._is_context(p)]
         self._positional = [p for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        self._reserved = bound | set(self._contexts)
+        self._names = {p.name for p in self._parameters if p.kind is not p.VAR_POSITIONAL}
+        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         self._types: dict[str, Any] = {}
         self._other_type: Any = Any
 
@@ -84,6 +88,9 @@ class Signature:
         self, arguments: dict[str, Any], context: Callable[[], CallContext]
     ) -> tuple[list[Any], dict[str, Any]]:
         """Checked JSON arguments as the function takes them. Raises BadArguments."""
+        for name in arguments:  # an open schema lets any name through
+            if name in self._reserved or not (self._takes_any or name in self._names):
+                raise BadArguments(f"its function takes no {brief(name, 40)} from a model")
         keywords = {
             name: structure(value, self._types.get(name, self._other_type), name)
             for name, value in arguments.items()

@@ -1,15 +1,20 @@
 """Turning checked JSON data into the types that were declared."""
 
 import functools
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
+from enum import Enum, EnumType, IntEnum
+from types import NoneType
 from typing import TYPE_CHECKING, Any, get_args
 from uuid import UUID
 
+import attrs
+
 from toolstate.states.errors import BadArguments
-from toolstate.states.values import brief, dumps
+from toolstate.states.values import as_text, brief, dumps, to_data
 from toolstate.tools.check import Checker
-from toolstate.tools.schema import is_pydantic, is_union, schema_of
+from toolstate.tools.schema import fields_of, is_alias, is_pydantic, is_record, is_union, schema_of
 
 if TYPE_CHECKING:
     import cattrs
@@ -34,7 +39,6 @@ def _cause(error: Exception) -> str:
 @functools.cache
 def _converter() -> "cattrs.Converter":
     import cattrs
-    from cattrs.cols import is_namedtuple, namedtuple_dict_structure_factory
 
     converter = cattrs.Converter(detailed_validation=False)
 
@@ -52,14 +56,29 @@ def _converter() -> "cattrs.Converter":
                 problem = error
         raise problem
 
+    def record(cls: Any) -> Callable[[Any, Any], Any]:
+        # From the fields that the schema showed: cattrs reads postponed annotations differently.
+        types = {field.name: field.annotation for field in fields_of(cls)}
+        aliases = {f.name: f.alias for f in attrs.fields(cls)} if attrs.has(cls) else {}
+        return lambda value, _: cls(
+            **{aliases.get(k, k): converter.structure(item, types[k]) for k, item in value.items()}
+        )
+
     converter.register_structure_hook_func(is_union, union)
+    converter.register_structure_hook_func(
+        is_alias, lambda v, t: converter.structure(v, t.__value__)
+    )
+    converter.register_structure_hook_func(lambda t: isinstance(t, EnumType), _member)
+    converter.register_structure_hook(IntEnum, _member)  # or the hook for int would take it
     converter.register_structure_hook_func(is_pydantic, _pydantic)
-    converter.register_structure_hook_factory(is_namedtuple, namedtuple_dict_structure_factory)
+    converter.register_structure_hook_factory(is_record, record)
     for moment in (date, datetime, time):
         converter.register_structure_hook(moment, _moment)
     converter.register_structure_hook(timedelta, lambda value, _: timedelta(seconds=value))
     converter.register_structure_hook(UUID, lambda value, _: UUID(value))
-    converter.register_structure_hook_func(lambda t: t is object, lambda value, _: value)
+    converter.register_structure_hook_func(
+        lambda t: t in (object, NoneType), lambda value, _: value
+    )
     converter.register_structure_hook(Decimal, _decimal)
     converter.register_structure_hook(float, _float)
     return converter
@@ -73,6 +92,15 @@ def _checker(annotation: Any) -> Checker:
 def _pydantic(value: Any, model: Any) -> Any:
     # As JSON, so that a strict model also takes its dates and enums.
     return model.model_validate_json(dumps(value))
+
+
+def _member(value: Any, kind: type[Enum]) -> Enum:
+    """By its JSON form, which as the key of an object is text."""
+    for spell in (to_data, lambda member: as_text(to_data(member))):
+        for member in kind:
+            if spell(member) == value:
+                return member
+    raise ValueError(f"{brief(dumps(value), 40)} is not a {kind.__name__}")
 
 
 def _moment(value: str, kind: Any) -> Any:

@@ -17,7 +17,7 @@ from toolstate.engine.engine import Engine
 from toolstate.engine.flights import Flights, in_thread
 from toolstate.engine.journal.codec import to_record
 from toolstate.engine.session import Resume, Session
-from toolstate.engine.sync_driver import _collect
+from toolstate.engine.sync_driver import collect
 from toolstate.engine.temporal import wire
 from toolstate.engine.temporal.history import History
 from toolstate.engine.temporal.leg import Leg
@@ -92,7 +92,7 @@ class Activities:
 
 def _try_call(session: Session) -> Landing:
     with closing(Flights[Future[Outcome]](session.run.id)) as flights:
-        _, outcome = _collect(session, flights)
+        _, outcome = collect(session, flights)
     if excess := wire.excess(wire.fields_of(outcome)):
         error = f"The tool ran, but its result is {excess}. Do not run it again."
         outcome = Outcome(error=error, error_type="TooLarge")
