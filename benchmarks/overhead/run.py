@@ -64,7 +64,7 @@ def read_options():
     parser.add_argument(
         "--cpu-limit",
         type=float,
-        default=30,
+        default=25,
         metavar="SECONDS",
         help="stop a run of 1,000 rounds after this much CPU, and report a lower bound; "
         "0 for no limit (default: %(default)s)",
