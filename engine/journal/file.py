@@ -132,6 +132,8 @@ class FileJournal:
             cause = "it is not UTF-8"
         elif isinstance(error, RecursionError):
             cause = "it is nested too deeply"
+        elif b"}\r{" in line:
+            cause = "its lines end in CR alone, and must end in LF or CRLF"
         if first and not line.startswith(_OPENING):
             return JournalError(f"{self} is not a toolstate journal: line {number}: {cause}")
         return JournalError(f"{self}, line {number} is damaged: {cause}")
