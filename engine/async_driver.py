@@ -1,9 +1,10 @@
 """Carrying out effects on an event loop, without blocking it."""
 
 import asyncio
+import contextvars
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import aclosing, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import aclosing, closing, suppress
 from typing import Any, TypeVar
 
 from toolstate.engine.conduct import advance, conduct
@@ -18,9 +19,9 @@ T = TypeVar("T")
 
 
 async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta | Event, None]:
-    failure, flights = None, None
+    failure, flights, scribe = None, None, _Scribe(session)
     try:
-        if (opening := await _journal_work(session, session.open)) is None:
+        if (opening := await scribe.do(session.open)) is None:
             return
         session.watch()
         loop = conduct(session.run, session.config, opening)
@@ -48,7 +49,7 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                 case Wait():
                     await asyncio.sleep(effect.then.waited)
                 case _:
-                    await _journal_work(session, session.save, effect, then=session.apply)
+                    await scribe.do(session.save, effect, then=session.apply)
                     yield effect
     except BaseException as error:
         failure = error
@@ -59,36 +60,46 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                 flights.close()
                 await asyncio.wait(abandoned, timeout=1)  # lets an async tool clean up
         finally:
-            session.close(failure)
-            await _journal_work(session, session.unlock)
+            with closing(scribe):
+                session.close(failure)
+                await scribe.do(session.unlock)
 
 
-async def _journal_work(
-    session: Session,
-    work: Callable[..., T],
-    *arguments: Any,
-    then: Callable[..., None] | None = None,
-) -> T:
-    """Do `work` off the loop. Cancellation waits for it and for `then`, so that the state and the
-    journal agree and no lock is left behind."""
-    cancelled = None
-    if session.intent.journal is None:
-        result = work(*arguments)
-    else:
-        future = asyncio.wrap_future(in_thread(work, *arguments))
-        while not future.done():
-            try:
-                await asyncio.wait([future])
-            except asyncio.CancelledError as error:
-                cancelled = error
-        if cancelled and future.exception():
+class _Scribe:
+    """Does a session's journal work off the loop, on one thread: a lock may be tied to it."""
+
+    def __init__(self, session: Session) -> None:
+        journalled = session.intent.journal is not None
+        self._thread = ThreadPoolExecutor(1, "toolstate-journal") if journalled else None
+
+    async def do(
+        self, work: Callable[..., T], *arguments: Any, then: Callable[..., None] | None = None
+    ) -> T:
+        """Cancellation waits for `work` and for `then`, so that the state and the journal agree
+        and no lock is left behind."""
+        cancelled = None
+        if self._thread is None:
+            result = work(*arguments)
+        else:
+            context = contextvars.copy_context()
+            future = asyncio.wrap_future(self._thread.submit(context.run, work, *arguments))
+            while not future.done():
+                try:
+                    await asyncio.wait([future])
+                except asyncio.CancelledError as error:
+                    cancelled = error
+            if cancelled and future.exception():
+                raise cancelled
+            result = future.result()
+        if then:
+            then(*arguments)
+        if cancelled:
             raise cancelled
-        result = future.result()
-    if then:
-        then(*arguments)
-    if cancelled:
-        raise cancelled
-    return result
+        return result
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown(wait=False)
 
 
 async def _collect(

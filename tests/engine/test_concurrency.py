@@ -112,3 +112,25 @@ def test_ctrl_c_in_a_tool_propagates_with_the_run_so_far(timeout):
     with pytest.raises(KeyboardInterrupt) as caught:
         scripted([[*adding(1), ts.call("interrupted")]], [add, interrupted]).run("Go.")
     assert caught.value.run.get_successful_tools() == ["add"]
+
+
+def test_arun_uses_a_journal_from_one_thread_that_is_not_the_loops():
+    threads = set()
+
+    class Memory(list):
+        def read(self):
+            threads.add(threading.current_thread())
+            return list(self)
+
+        def append(self, records, expected, *, durable):
+            threads.add(threading.current_thread())
+            self.extend(records)
+
+        def lock(self):
+            return threading.RLock()  # only the thread that took it can release it
+
+    journal = Memory()
+    run = asyncio.run(scripted([*adding(2), "."], [add]).arun("Go.", journal=journal))
+    assert len(threads) == 1
+    assert threading.current_thread() not in threads
+    assert ts.load(journal) == run
