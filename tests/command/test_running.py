@@ -56,6 +56,7 @@ from __future__ import annotations
 import dataclasses, os
 from os.path import join
 print("loading")
+assert os.path.isfile(__file__)
 
 @dataclasses.dataclass
 class Pair:
@@ -70,9 +71,9 @@ plus = add
 def _private(): ...
 """
     Path("lib").mkdir()
-    Path("lib/json.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    Path("lib/json.PY").write_text(source, encoding="utf-8-sig", newline="\r\n")
     server.script += [calls(("add", {"pair": {"a": 1, "b": 2}})), say("3")]
-    done = toolstate("run", "1+2", "--model=m", "--host", server.url, "--tools=lib/json.py", "-q")
+    done = toolstate("run", "1+2", "--model=m", "--host", server.url, "--tools=lib/json.PY", "-q")
     assert (done.stdout, done.stderr) == ("3\n", "loading\nfrom a child\n")
     assert offered(server.requests[0]) == ["add"]
     assert json.loads(server.requests[1]["messages"][-1]["content"])["result"] == 3

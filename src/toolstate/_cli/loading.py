@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,7 +37,9 @@ def engine_at(address: str) -> "ts.Engine":
     source, _, name = address.rpartition(":")
     if not source or not name:
         raise UsageError(f"--engine takes module:name or FILE.py:name, not {address!r}")
-    module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    module = (
+        _import_file(Path(source)) if source.lower().endswith(".py") else _import_module(source)
+    )
     engine = getattr(module, name, None)
     if not isinstance(engine, ts.Engine):
         known = [key for key, value in vars(module).items() if isinstance(value, ts.Engine)]
@@ -57,12 +60,13 @@ def _import_file(path: Path) -> ModuleType:
     # library (mcp.py), must not take that library's place.
     sys.path.append(str(path.resolve().parent))
     name = f"_toolstate_file_{len(sys.modules)}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    loader = SourceFileLoader(name, str(path.absolute()))
+    spec = importlib.util.spec_from_loader(name, loader)
+    if spec is None or path.suffix.lower() != ".py":
         raise UsageError(f"{path} is not a Python file: its name must end in .py")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     with _importing(str(path)):
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
     return module
 
 
