@@ -29,13 +29,15 @@ def _any_of(words: str) -> re.Pattern[str]:
 
 _EXAMPLE = _any_of(
     r"""(?<![@.])(examples?|samples?)(?!\.\w) | e\.g | for\ instance | like\ (this|so) | syntax
-    | (illustrat|demonstrat|hypothetical)\w* | suppose | imagine | (for|as\ a)\ reference
+    | (illustrat|demonstrat|hypothetical)\w* | suppose | imagine | let.s\ say
+    | (for|as\ a)\ reference
     | (do\ not|don.t|never|won.t|will\ not|not\ going\ to)\ (actually\ )?(run|execute|call|send)
     | ejemplo | exemple | exemplo | esempio | beispiel | пример
     | 例如 | 示例 | 比如 | 例えば"""
 )
 _CONDITION = _any_of(
-    r"""^(if|when|whenever|once) | (if|once|when|after|unless|until)\ you | next\ time | later
+    r"""^(if|when|whenever|once) | (if|once|when|after|unless|until)\ you(?!\ need) | before\ I
+    | next\ time | later
     | (shall|should|may|can)\ I | (want|like)\ me\ to | (please|you)\ (confirm|approve)
     | your\ (approval|confirmation|permission|go-ahead)"""
 )
@@ -43,24 +45,39 @@ _DESCRIPTION = _any_of(
     r"""would(?!\ like) | could | might | (you|one)(\ (can|may|should|need|must|will|just)|.d|.ll)
     | I.d(?!\ like) | how | looks?\ like | such\ as | (?<!JSON\ )format(ted)? | writ(e|es|ten)
     | show[ns]? | explain\w* | means | usage | typical(ly)? | usually | tags? | schema | signature
+    | structure
     | says? | said | reads | contain(s|ed) | quot(e|es|ed) | called | used | ran | made | sent
     | returned | earlier | previous(ly)? | available | (client|server|parser|model)s?
     | emits? | sends | wraps? | ^to\ \w+ | you\ asked"""
 )
+_I_WILL = r"""(let\ me | let.s | (I|we)(.ll|\ will|\ shall|\ should|\ must|\ (need|have|want)\ to
+    |(.m|.re|\ am|\ are)\ (now\ )?(going|about)\ to))
+    (\ (now|just|first|then|also|\w+ly|go\ ahead\ and|need\ to|have\ to|try\ to))*+"""
 _ANNOUNCEMENT = _any_of(
-    r"""(let\ me | let.s | (I|we)(.ll|\ will|\ shall|\ should|\ must|\ (need|have|want)\ to
-        |(.m|.re|\ am|\ are)\ (now\ )?(going|about)\ to))
-    (?!\ ((now|just|first|also|\w+ly)\ )?(not|never|know|explain|describe|walk|quote|repeat
-        |(show|write|give)(\ you|\ out)?\ (how|what|(a|the)\ (\w+\ )?(call|JSON|code|script)))\b)
+    rf"""{_I_WILL}\ (add|book|calculate|call|cancel|check|compute|convert|create|delete|do|execute
+        |fetch|find|get|grab|help|invoke|issue|list|look(?!\ at\ an?\b)|make|open|perform|place
+        |proceed|process|pull|query|read|refund|remove|request|retrieve|run|save|search|send|set
+        |start|try|update|use|verify)
     | (^|(I.m|I\ am|now|ok|okay|sure),?\ )
-      (calling|checking|fetching|looking|getting|searching|running|invoking|querying)
+      (calling|checking|fetching|looking|getting|searching|running|invoking|querying|using)
+      (?!.*\b(is|are|takes|needs|requires|works|gives|returns|involves)\b)
     | one\ (moment|second) | just\ a\ (moment|second) | please\ (wait|hold) | hold\ on"""
+)
+# Any other verb will do before a call in the model's own tags, unless it is one of talking.
+_RESOLVE = _any_of(
+    rf"""{_I_WILL}\ (?!(not|never|know|explain|describe|walk|quote|repeat|decline|refuse|say|break
+        |mention|look\ at
+        |(show|write|give)(\ you|\ out)?\ (how|what|(a|the)\ (\w+\ )?call))\b)\w+"""
 )
 _HANDOVER = _any_of(
     r"""^(sure|ok|okay|certainly|of\ course|alright|got\ it|assistant|action|json)\W*$
-    | ^((tool|function)[\ _])?calls?\W*$ | here(.s|\ is|\ are)\ the\ .{0,30}calls?"""
+    | ^((tool|function)[\ _])?calls?\W*$ | here(.s|\ is|\ are)\ the\ .{0,30}(calls?|request)
+    | here\ you\ go | ^(thought:\ )?I\ (need|can)(?!\Wt\b|\ not)"""
 )
+_OBJECT = _any_of(r"(call|calling|use|using|run|invoke|with|via)\W*$")
+_OUTLOOK = _any_of(r"^(this|that|it)(\ call)?(\ will|.ll|\ should) | let\ me\ know")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
+_QUOTED = re.compile(r"^>[> ]*+\s*+\Z", re.MULTILINE)
 _LETTER = re.compile(r"[^\W\d_]")
 _NEARBY = 2_000  # characters of prose that count on each side of a call
 
@@ -115,33 +132,35 @@ def _candidates(text: str, tools: Sequence[ToolSpec]) -> list[Block]:
 
 
 def _intent(text: str, blocks: list[Block], *, thinking: bool) -> Intent:
+    """Each test below outranks the ones after it."""
     first, last = blocks[0], blocks[-1]
     before, after = _around(text, first)[0], _around(text, last)[1]
     between = "\n".join(text[a.end : b.start][:_NEARBY] for a, b in pairwise(blocks))
-    lead, rest = _last_sentence(before), f"{between}\n{after}"
-    followed, inline = bool(_LETTER.search(after)), _in_a_sentence(text, first)
-    trained = first.tagged and not (first.fenced or first.in_code or inline)
+    lead, rest, ending = _last_sentence(before), f"{between}\n{after}", _last_sentence(after)
     if not lead and not _LETTER.search(rest):
-        return "shown" if before.rstrip().endswith(">") else "meant"
+        return "shown" if _QUOTED.search(before) else "meant"
 
-    announced, introduced = _announces(lead or _last_sentence(after)), lead.endswith(":")
+    inline, introduced = _in_a_sentence(text, first), lead.endswith(":")
+    trained = first.tagged and not (first.fenced or first.in_code or inline)
+    announced = _announces(lead or ending) or (trained and bool(_RESOLVE.search(lead)))
     if _EXAMPLE.search(f"{lead if thinking else before}\n{rest}"):
-        return "unclear" if trained and not followed and (announced or not introduced) else "shown"
+        return "unclear" if trained and not ending and (announced or not introduced) else "shown"
     if _CONDITION.search(lead) or _CONDITION.search(rest) or lead.endswith("?"):
         return "unclear" if trained else "shown"
     if _DESCRIPTION.search(rest) and not _announces(_last_sentence(rest)):
         return "unclear" if announced or (trained and not lead) else "shown"
-    if announced:
-        return "unclear" if first.in_code else "meant"
+    if announced and (not inline or introduced or _OBJECT.search(lead)):
+        awaits = trained or inline or not ending or _announces(ending) or _OUTLOOK.search(ending)
+        return "meant" if awaits and not first.in_code else "unclear"
     if inline:
-        return "unclear" if last.broken and not followed else "shown"
-    if _DESCRIPTION.search(lead) and (introduced or followed or not (trained or thinking)):
+        return "unclear" if (last.broken or announced) and not ending else "shown"
+    if _DESCRIPTION.search(lead) and (ending or lead[-1] not in ".!" or not (trained or thinking)):
         return "shown"
-    if _HANDOVER.search(lead) and not followed:
-        return "meant"
-    if lead and followed:
+    if lead and ending:
         return "unclear" if trained and not introduced else "shown"
-    return "meant" if (trained and not introduced) or (thinking and not followed) else "unclear"
+    if _HANDOVER.search(lead) or (trained and not introduced) or (thinking and not ending):
+        return "meant"
+    return "unclear"
 
 
 def _announces(sentence: str) -> bool:
@@ -161,7 +180,11 @@ def _in_a_sentence(text: str, block: Block) -> bool:
     before = text[max(block.start - 80, 0) : block.start].rpartition("\n")[2].strip(" \t\ufeff")
     after = text[block.end : block.end + 80].partition("\n")[0]
     if block.tagged:  # a model may start its call anywhere, but it does not put one in quotes
-        return before.endswith(("`", '"', "'", ">")) or bool(
-            before[-1:].isalpha() and _LETTER.search(after)
+        return (
+            before.endswith(("`", '"', "'"))
+            or before.startswith(">")
+            or bool(before[-1:].isalpha() and _LETTER.search(after))
         )
-    return before.removesuffix("`").rstrip()[-1:] not in ".:!" or bool(_LETTER.search(after))
+    if _LETTER.search(after) or before.count("(") > before.count(")"):
+        return True
+    return before.removesuffix("`").rstrip()[-1:] not in ".:!"

@@ -18,7 +18,8 @@ _START = re.compile(
         | <start_function_call> | <\|tool_call_start\|> | ✿FUNCTION✿: | \bfunctools(?=\[))
     | (?P<closer></{_TAG}> | <tool_call\|> | \[(?:/|END_){_TAG}\] | <end_function_call>
         | <\|(?:python|tool_call)_end\|>)
-    | (?P<filler></?(?:tools?|function|response|json|xml|s)> | <end_of_turn> | <\|\w{{1,30}}\|>)
+    | (?P<filler></?(?:tools?|function|response|json|xml|s)> | <end_of_turn> | <channel\|>
+        | <\|\w{{1,30}}\|>(?:assistant)?)
     | (?P<fence>(?:`{{3,}}+|~{{3,}}+)(?:\w++(?=\s|[{{\[]))?)
     | (?P<xml><(?:function|invoke)(?:=|\ name=)["']?(?P<xml_name>[\w.-]*+)["']?>?)
     | (?P<list>\[(?=\s*+{_NAME}\())
