@@ -40,9 +40,16 @@ class OfficialClient(Dialer):
         return _AsyncSession(client._client)
 
 
+class _NoCookies(httpx.Cookies):
+    """Looking for cookies, which are never sent back, takes a sixth of a request's CPU."""
+
+    def extract_cookies(self, response: httpx.Response) -> None:
+        pass
+
+
 class _Session(httpx.BaseTransport):
     def __init__(self, session: httpx.Client) -> None:
-        self._session = session
+        self._session, session._cookies = session, _NoCookies()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         return self._session.send(request, stream=True)
@@ -53,7 +60,7 @@ class _Session(httpx.BaseTransport):
 
 class _AsyncSession(httpx.AsyncBaseTransport):
     def __init__(self, session: httpx.AsyncClient) -> None:
-        self._session = session
+        self._session, session._cookies = session, _NoCookies()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         return await self._session.send(request, stream=True)
