@@ -92,7 +92,10 @@ class Activities:
 
 def _try_call(session: Session) -> Landing:
     with closing(Flights[Future[Outcome]](session.run.id)) as flights:
-        _, outcome = collect(session, flights)
+        try:
+            _, outcome = collect(session, flights)
+        except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
+            raise ApplicationError(f"the tool raised {stop!r}") from None
     if excess := wire.excess(wire.fields_of(outcome)):
         error = f"The tool ran, but its result is {excess}. Do not run it again."
         outcome = Outcome(error=error, error_type="TooLarge")

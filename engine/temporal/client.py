@@ -141,7 +141,7 @@ class Temporal:
             told, last = len(history.run.events), history.last
             if last.error:
                 kind = ModelError if last.model_failed else ToolstateError
-                raise _failure(history, f"stopped, and can be resumed: {last.error}", kind)
+                raise _failure(history, f"stopped: {last.error}", kind)
             if last.due == "rest":
                 return
             if history.ending:

@@ -41,7 +41,7 @@ class Leg:
             return self._drive(cue.waited)
         except ModelError as error:
             return self._batch("rest", error=_text(error), model_failed=True)
-        except Exception as error:  # under `Engine.run`, it would reach the caller
+        except BaseException as error:  # under `Engine.run`, it would reach the caller
             logging.getLogger("toolstate").exception("run %s failed", self.session.run.id)
             return self._batch("rest", error=f"{type(error).__name__}: {_text(error)}")
 

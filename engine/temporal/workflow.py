@@ -124,7 +124,7 @@ class RunWorkflow:
         if self._crashes < _MOST_CRASHES:
             await self._decide(Cue(resumption={}))
         else:
-            halt = f"its worker was lost {self._crashes} times in a row: see the workers' logs"
+            halt = f"it crashed {self._crashes} times in a row: see the workers' logs, then resume"
             await self._decide(Cue(halt=halt))
 
     async def _rest(self, keep_open: float) -> bool:

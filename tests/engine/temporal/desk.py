@@ -88,9 +88,15 @@ def fickle(key: str) -> None:
     trace("paid", key)
 
 
+@ts.tool(read_only=True)
+def crash(key: str) -> None:
+    if trace("crashed", key) <= 3:
+        raise SystemExit(2)
+
+
 engine = ts.Engine(
     Actor(),
-    [look, pay, refund, flaky, slow, blob, fickle],
+    [look, pay, refund, flaky, slow, blob, fickle, crash],
     limits=ts.Limits(max_iterations=30),
     retry=ts.Retry(base_delay=0.05),
     on_event=lambda event: event.type == "paused" and trace("paused", event.run_id),

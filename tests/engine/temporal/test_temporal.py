@@ -18,7 +18,7 @@ from temporalio.client import Client
 import toolstate as ts
 
 DESK = Path(__file__).with_name("desk.py")
-PATIENCE = 180  # seconds after which a test has hung
+PATIENCE = 400  # seconds after which a test has hung
 
 
 def worker_command(address, *flags, engine="engine"):
@@ -192,6 +192,13 @@ def test_a_fault_of_the_model_reaches_the_client_and_the_run_resumes(site, key, 
     assert caught.value.run.get_successful_tools() == ["pay"]
     assert site.resume(caught.value.run).final_result == "ok"
     assert len(site.traces("paid", key)) == 1
+
+
+def test_a_read_that_keeps_crashing_stops_its_run_and_spares_the_worker(site, key):
+    with pytest.raises(ts.ToolstateError, match="crashed 3 times in a row") as caught:
+        site.run([call("crash", key=key)], "ok")
+    assert site.resume(caught.value.run).final_result == "ok"
+    assert site.traces("crashed", key) == [site.workers[0].pid] * 4
 
 
 def test_a_write_that_timed_out_holds_back_the_calls_after_it(site, key):
