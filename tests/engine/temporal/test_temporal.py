@@ -111,15 +111,16 @@ def until(condition):
         time.sleep(0.05)
 
 
-def local_engine():
+@pytest.fixture
+def local_engine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where it leaves its traces
     return runpy.run_path(str(DESK))["engine"]
 
 
-def test_a_run_is_the_same_as_without_temporal(site, key, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_run_is_the_same_as_without_temporal(site, key, local_engine):
     calls = [call("look", key=key), call("look", key="$[0].z"), call("pay", key="$[1].z")]
     lines = [calls, [call("flaky", key=key), call("nothing")], {"down": key}]
-    remote, local = site.run(*lines), local_engine().run(json.dumps(lines))
+    remote, local = site.run(*lines), local_engine.run(json.dumps(lines))
 
     assert remote.final_result == "ok"
     assert remote.transitions == local.transitions
@@ -141,7 +142,7 @@ def test_the_machine_decides_retries_and_its_waits_are_timers(site, key):
         assert tries == [1] * count
 
 
-def test_an_export_is_a_journal_that_loads_replays_and_draws(site, key, tmp_path):
+def test_an_export_is_a_journal_that_loads_replays_and_draws(site, key, tmp_path, local_engine):
     id = site.start([call("look", key=key), call("refund", key=key)], "ok", metadata={"user": 7})
     paused = site.wait(id)
     run = site.resume(id, decisions={paused.pending[0].id: ts.Approve(by="ada")})
@@ -149,7 +150,7 @@ def test_an_export_is_a_journal_that_loads_replays_and_draws(site, key, tmp_path
 
     assert ts.load(path) == run
     assert run.metadata == {"user": 7}
-    assert ts.replay(path, local_engine()).final_result == "ok"
+    assert ts.replay(path, local_engine).final_result == "ok"
     assert "refund" in ts.diagram(path, view="sequence")
 
 
@@ -261,7 +262,7 @@ def test_a_finished_run_closes_in_time_and_a_paused_one_does_not(site, key):
 
 @pytest.mark.parametrize(("end", "words"), [("terminate", "terminated"), ("cancel", "cancelled")])
 def test_a_workflow_that_was_stopped_exports_a_run_that_knows_its_write(
-    site, key, tmp_path, end, words
+    site, key, tmp_path, local_engine, end, words
 ):
     id = site.start([call("pay", key=key, held=True)], "ok")
     until(lambda: site.traces("paid", key))
@@ -269,7 +270,7 @@ def test_a_workflow_that_was_stopped_exports_a_run_that_knows_its_write(
     with pytest.raises(ts.ToolstateError, match=words):
         site.wait(id)
     site.temporal.export(id, path := tmp_path / "run.jsonl")
-    assert local_engine().resume(path).pending[0].reason == "unknown_outcome"
+    assert local_engine.resume(path).pending[0].reason == "unknown_outcome"
 
 
 def test_a_run_outlives_a_random_guard_and_a_change_of_engine(empty_site, key):
