@@ -47,7 +47,8 @@ def consult(
     if guided and tools:
         from toolstate.engine.guided.planner import guided_reply
 
-        reply = yield from guided_reply(run, config, messages, ask.timeout)
+        required = still_required(run, config)
+        reply = yield from guided_reply(run, config, messages, ask.timeout, required)
     else:
         reply = yield Send(Request(messages, tools, format, ask.timeout))
     reply = interpret(reply, run, () if format else config.specs)

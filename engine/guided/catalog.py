@@ -1,0 +1,197 @@
+"""What the declarations of the tools tell: what each is about, and which can feed which."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from attrs import frozen
+
+from toolstate.engine.guided.words import ASKING, split, stem, stems, topics, word_set
+from toolstate.engine.models.schemas import simplified
+from toolstate.states.messages import ToolSpec
+
+_ANY_KEY = stems("id code number ref key")
+KEYS = _ANY_KEY | stems("serial email phone sku iban isbn username handle address tracking")
+_VAGUE = _ANY_KEY | stems("to recipient target address contact")
+_PROSE = stems("""
+    text body message subject title note reason description comment content summary problem query
+""")
+MONEY = stems("amount total price fee")
+_INFORMING = ASKING | word_set("""
+    assess classify forecast generate gives how locate obtain perform recommend report return run
+    simulate suggest tells track what whether
+""") - {"report", "return", "run", "perform", "generate"}
+
+
+@frozen
+class Parameter:
+    name: str
+    schema: dict[str, Any]
+    kind: str  # the JSON type of the value, or of its items
+    many: bool
+    required: bool
+    words: frozenset[str]  # from its name and description
+    context: frozenset[str]  # from its tool, if its own words are vague
+    declared_key: bool
+
+    @property
+    def is_prose(self) -> bool:
+        return self.kind == "string" and not self.declared_key and bool(stems(self.name) & _PROSE)
+
+    @property
+    def options(self) -> list[Any]:
+        return list((self.schema.get("items", {}) if self.many else self.schema).get("enum", ()))
+
+
+@frozen(eq=False)
+class Entry:
+    spec: ToolSpec
+    parameters: dict[str, Parameter]
+    fields: list[tuple[str, str]] | None  # the path and JSON type of each thing that it returns
+    acts: bool  # whether a call may change something
+    verbs: frozenset[str]
+    vocabulary: dict[str, int]  # the stronger a word points at this tool, the higher
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+class Catalog:
+    def __init__(self, specs: Sequence[ToolSpec]) -> None:
+        declared = any(spec.read_only for spec in specs)
+        self.entries = {spec.name: _entry(spec, declared) for spec in specs}
+        self.lookups = [entry for entry in self.entries.values() if entry.spec.read_only]
+        self.vocabulary = frozenset[str]().union(*(e.vocabulary for e in self.entries.values()))
+
+    def sources(self, tool: Entry, wanted: Parameter) -> list[tuple[float, Entry]]:
+        """The read-only tools that may return a value for `wanted`, each with its likelihood."""
+        others = [each for each in self.lookups if each is not tool and not _takes(each, wanted)]
+        scored = [(supply(each, wanted), each) for each in others]
+        return [(score, each) for score, each in scored if score or each.fields is None]
+
+    def is_key(self, tool: Entry, wanted: Parameter) -> bool:
+        """Whether the parameter takes an identifier, and not a name that a person would say."""
+        if wanted.declared_key or wanted.options or wanted.is_prose:
+            return wanted.declared_key
+        if "name" in split(f"{wanted.schema.get('description', '')} {tool.spec.description}"):
+            return False
+        return any(
+            stems(path) & _ANY_KEY and kind == wanted.kind and match(wanted, path, source) >= 2
+            for _, source in self.sources(tool, wanted)
+            for path, kind in source.fields or ()
+        )
+
+
+def supply(source: Entry, wanted: Parameter) -> float:
+    """How likely a tool is to return a value for `wanted`, going by its declaration."""
+    if source.fields is not None:
+        fitting = [path for path, kind in source.fields if can_be(kind, wanted)]
+        return max((match(wanted, path, source) for path in fitting), default=0)
+    inputs = frozenset[str]().union(*(each.words for each in source.parameters.values()))
+    own = wanted.words | wanted.context & KEYS
+    named = (topics(source.name) & own) - _ANY_KEY
+    described = (topics(source.spec.description) & own) - inputs - _ANY_KEY
+    hinted = topics(source.spec.description) & (wanted.context - inputs | own & _ANY_KEY - inputs)
+    return 1.5 * bool(named) + 1.5 * bool(described) + 0.5 * bool(hinted)
+
+
+def match(wanted: Parameter, path: str, source: Entry) -> float:
+    """How well a field of a tool's result answers to a parameter. An empty path is the whole."""
+    last = stems(path.rpartition(".")[2]) or topics(f"{source.name} {source.spec.description}")
+    own, telling = stems(wanted.name) - _VAGUE, wanted.words - _ANY_KEY
+    if last <= _ANY_KEY:  # a bare `id` is the id of what holds it, or of what the tool finds
+        holder = stems(path) - last or topics(source.name) or topics(source.spec.description)
+        score = 2.5 * bool(holder & telling) or 1.0 * bool(holder & wanted.context)
+        if not score and not stems(path) - last:
+            inputs = frozenset[str]().union(*(each.words for each in source.parameters.values()))
+            score = 2.0 * bool((topics(source.spec.description) - inputs) & telling)
+    else:
+        score = 3.0 * bool(last & own) or 2.5 * bool(last & telling)
+        score = score or 2.0 * bool(last & wanted.context - _ANY_KEY)
+        score = score or 1.0 * bool(last & MONEY and wanted.words & MONEY)
+        if wanted.declared_key and (last - wanted.words - wanted.context - KEYS):
+            score /= 2  # `order_date` is no `order_id`
+    same_key = last & KEYS & (wanted.words | wanted.context)
+    return score and score + 0.25 * bool(last & KEYS and wanted.declared_key) + 0.5 * bool(same_key)
+
+
+def can_be(kind: str, wanted: Parameter) -> bool:
+    if wanted.declared_key:
+        return kind in ("string", "integer")
+    return kind == wanted.kind or {kind, wanted.kind} == {"integer", "number"}
+
+
+def _takes(source: Entry, wanted: Parameter) -> bool:
+    """A tool that needs the value cannot be where it comes from."""
+    return any(
+        each.required and each.name == wanted.name and each.words - _VAGUE
+        for each in source.parameters.values()
+    )
+
+
+def _entry(spec: ToolSpec, reads_declared: bool) -> Entry:
+    schema = simplified(spec.parameters)
+    parameters: dict[str, Parameter] = {}
+    for name, each in schema.get("properties", {}).items():
+        required = name in schema.get("required", ())
+        parameters[name] = _parameter(spec, name, _without_null(each), required, not parameters)
+    fields = list(_fields(simplified(spec.returns), "")) if spec.returns else []
+    typed = bool(fields) and all(kind not in ("", "object") for _, kind in fields)
+
+    weighted = [
+        (1, " ".join(f"{p.name} {p.schema.get('description', '')}" for p in parameters.values())),
+        (1, " ".join(str(option) for p in parameters.values() for option in p.options)),
+        (2, " ".join([spec.description, *(path for path, _ in fields)])),
+        (3, spec.name),
+    ]
+    vocabulary = {word: weight for weight, text in weighted for word in topics(text)}
+    opening = [*split(spec.description)[:1], *split(spec.name)]
+    informs = any(stem(word) in map(stem, _INFORMING) for word in opening[:2] + opening[-1:])
+    kinds = {kind for _, kind in fields} | {each.kind for each in parameters.values()}
+    informs = informs or (bool(fields) and kinds <= {"integer", "number"})  # a calculation
+    # Where nothing is declared read-only, a tool's verb is the only sign of what it does.
+    acts = not spec.read_only and (reads_declared or not informs)
+    verbs = frozenset(map(stem, opening))
+    return Entry(spec, parameters, fields if typed else None, acts, verbs, vocabulary)
+
+
+def _parameter(
+    spec: ToolSpec, name: str, schema: dict[str, Any], required: bool, first: bool
+) -> Parameter:
+    many = _kind(schema) == "array"
+    item = _without_null(schema.get("items", {})) if many else schema
+    # An example or a default in brackets is no part of what the parameter is.
+    described = str(schema.get("description", "")).partition("(")[0]
+    words, about = stems(name) | stems(described), topics(f"{spec.name} {spec.description}")
+    vague = stems(name) <= _VAGUE and not (words & KEYS) - _VAGUE
+    context = about if vague else frozenset()
+    if first and not described and not stems(name) & _PROSE and "name" not in split(name):
+        words |= stems(spec.description) & _ANY_KEY  # as in "Close a ticket by its id"
+    plain = _kind(item) in ("string", "integer") and "enum" not in item and "format" not in item
+    named_key = stems(name) & KEYS and not stems(name) & _PROSE - stems("message")
+    described_key = words & KEYS and not stems(name) & _PROSE and "name" not in split(described)
+    key = plain and bool(named_key or described_key or context & KEYS)
+    return Parameter(name, schema, _kind(item), many, required, words, context, key)
+
+
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    branches = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    if len(branches) != 1:
+        return schema
+    return {**branches[0], **{key: schema[key] for key in schema if key != "anyOf"}}
+
+
+def _kind(schema: dict[str, Any]) -> str:
+    kinds = schema.get("type", "")
+    return kinds if isinstance(kinds, str) else next((k for k in kinds if k != "null"), "")
+
+
+def _fields(schema: dict[str, Any], path: str) -> Iterator[tuple[str, str]]:
+    schema = _without_null(schema)
+    if _kind(schema) == "array":
+        yield from _fields(schema.get("items", {}), path)
+    elif schema.get("properties"):
+        for name, inner in schema["properties"].items():
+            yield from _fields(inner, f"{path}.{name}".lstrip("."))
+    else:
+        yield path, _kind(schema)

@@ -1,0 +1,42 @@
+"""Whether the condition on an order holds. A small model cannot compare two numbers."""
+
+import operator
+import re
+
+from toolstate.engine.guided.fields import fields_of
+from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.turn import Turn
+from toolstate.engine.guided.words import stems
+
+_COMPARISONS = {
+    "at least|no less than|no fewer than": operator.ge,
+    "at most|no more than": operator.le,
+    "below|under|less than|fewer than|lower than": operator.lt,
+    "above|over|more than|greater than|higher than|exceeds": operator.gt,
+}
+
+
+def holds(turn: Turn, condition: str) -> Asking[bool]:
+    opening, _, claim = condition.partition(" ")
+    verdict = _compared(turn, claim)
+    if verdict is not None:
+        return verdict != (opening == "unless")
+    questions = [f"Is it true that {claim}?", f"Is it false that {claim}?"]
+    return (yield from turn.model.agrees(*questions[:: -1 if opening == "unless" else 1]))
+
+
+def _compared(turn: Turn, claim: str) -> bool | None:
+    """The truth of a claim that compares one number in the results with a limit."""
+    results = [turn.result(step) for step in turn.plan.steps if not turn.tool(step).acts]
+    numbers = [
+        field
+        for result in filter(None, results)
+        for field in fields_of(result.result)
+        if not isinstance(field.value, str)
+    ]
+    numbers = [field for field in numbers if stems(field.name) & stems(claim)] or numbers
+    if len(numbers) == 1 and not re.search(r"\bnot\b|n't", claim):
+        for phrase, compare in _COMPARISONS.items():
+            if found := re.search(rf"\b(?:{phrase}) \W?(-?\d+(?:\.\d+)?)(?![\d,])", claim):
+                return bool(compare(float(numbers[0].value), float(found[1])))
+    return None

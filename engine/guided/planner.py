@@ -1,0 +1,135 @@
+"""Guided mode: one reply of the run, put together from narrow questions to the model."""
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from toolstate.engine.config import Config
+from toolstate.engine.guided import choosing
+from toolstate.engine.guided.binding import bind
+from toolstate.engine.guided.catalog import Catalog, Entry
+from toolstate.engine.guided.conditions import holds
+from toolstate.engine.guided.grounding import ground, spans
+from toolstate.engine.guided.outcome import conclude
+from toolstate.engine.guided.plan import Plan, Step
+from toolstate.engine.guided.questions import Asking, Questioner, Unusable
+from toolstate.engine.guided.repairs import repair
+from toolstate.engine.guided.request import UserRequest
+from toolstate.engine.guided.turn import Turn
+from toolstate.states.messages import Call, Message, Reply
+from toolstate.states.run import OrchestrationState
+
+_MAX_EXTENSIONS = 3
+_EARLIER_MESSAGES = 10  # of the user's, searched for a value
+
+
+def guided_reply(
+    run: OrchestrationState,
+    config: Config,
+    messages: list[Message],
+    timeout: float | None,
+    required: Sequence[str],
+) -> Asking[Reply]:
+    """The calls that are due, or else the answer."""
+    catalog = Catalog(config.specs)
+    said = [each.text for each in reversed(run.messages) if each.role == "user"] or [""]
+    request, *earlier = map(UserRequest.read, said[: _EARLIER_MESSAGES + 1])
+    model, plan = Questioner(catalog, messages, timeout), Plan.of(run)
+    if plan and not all(step.tool in catalog.entries for step in plan.steps):
+        plan = None
+    turn = Turn(
+        catalog, model, request, earlier, config.system or "", run.execution_history, plan or Plan()
+    )
+    try:
+        if plan is None:
+            yield from _plan(turn)
+        calls = yield from _next_calls(turn, required)
+        if calls:
+            reply = Reply([turn.plan.as_thinking(), *calls], "tool_use")
+        else:
+            reply = yield from conclude(turn, config.output.schema if config.output else None)
+    except Unusable as unusable:
+        reply = unusable.reply
+    return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
+
+
+def _plan(turn: Turn) -> Asking[None]:
+    offer = yield from choosing.first_offer(turn)
+    for extension in range(_MAX_EXTENSIONS + 1):
+        if not offer or not (yield from _add_calls(turn, offer, first=not extension)):
+            return
+        offer = choosing.further_offer(turn)
+
+
+def _add_calls(turn: Turn, offer: list[Entry], *, first: bool = False) -> Asking[bool]:
+    """Ask for calls of these tools, and say whether the plan has grown."""
+    before = len(turn.plan.steps)
+    for call in (yield from turn.model.calls(offer, spans(turn, offer))):
+        tool, kept = turn.catalog.entries[call.name], len(turn.plan.steps)
+        step, order = (yield from ground(turn, call)), choosing.order_for(turn, tool)
+        if tool.acts and not order and not step.withheld:
+            if not (yield from choosing.confirmed(turn, call)):
+                del turn.plan.steps[kept:]
+                step = Step(call.name, withheld="I cannot be sure that you asked for it")
+        elif step.withheld and not order and not (first and choosing.is_personal(turn)):
+            continue  # the model only guessed that the tool was meant
+        step.condition = order.condition if order else ""
+        if not step.withheld or all(each.tool != step.tool for each in turn.plan.steps):
+            turn.plan.add(step)
+    return len(turn.plan.steps) > before
+
+
+def _next_calls(turn: Turn, required: Sequence[str]) -> Asking[list[Call]]:
+    for position in range(len(turn.plan.steps)):
+        yield from repair(turn, position)
+    calls = yield from _due(turn)
+    sound = not any(map(turn.problem, turn.plan.steps))
+    if not calls and turn.plan.steps and sound and not turn.plan.extended:
+        turn.plan.extended = True
+        if offer := choosing.further_offer(turn) or (yield from choosing.trail(turn)):
+            yield from _add_calls(turn, offer)
+            calls = yield from _due(turn)
+    if not calls and required:
+        offer = [turn.catalog.entries[name] for name in required]
+        for call in (yield from turn.model.calls(offer, spans(turn, offer))):
+            turn.plan.add((yield from ground(turn, call)))
+        calls = yield from _due(turn)
+    return calls
+
+
+def _due(turn: Turn) -> Asking[list[Call]]:
+    """The calls of the steps that wait for nothing. Nothing overtakes a write."""
+    calls: list[Call] = []
+    steps, known = turn.plan.steps, len(turn.history)
+
+    def ended(step: Step) -> bool:
+        return bool(step.withheld) or (step.index is not None and step.index < known)
+
+    for step in _in_order(turn):
+        if step.index is not None or step.withheld:
+            continue
+        sources = [steps[at] for at in (*step.after, *(need.source for need in step.needs))]
+        if step.condition:
+            sources += [each for each in steps if not turn.tool(each).acts]
+        if not all(map(ended, sources)):
+            if turn.tool(step).acts:
+                break
+        elif any(map(turn.problem, sources)):
+            step.withheld = "a lookup that it needs failed"
+        elif step.condition and not (yield from holds(turn, step.condition)):
+            step.withheld = f'I could not confirm your condition "{step.condition}"'
+        elif made := (yield from bind(turn, step)):
+            step.index = known + len(calls)
+            steps += [Step(step.tool, index=step.index + n) for n in range(1, len(made))]
+            calls += made
+    return calls
+
+
+def _in_order(turn: Turn) -> list[Step]:
+    """Lookups and the reads that a condition rests on come first, then the rest as planned."""
+    steps = turn.plan.steps
+    conditional = any(step.condition for step in steps)
+    reads = [step for step in steps if not turn.tool(step).acts and (conditional or not step.goal)]
+    reads += [steps[need.source] for step in steps for need in step.needs]
+    early = {id(step) for step in reads if not turn.tool(step).acts}
+    return sorted(steps, key=lambda step: id(step) not in early)

@@ -1,0 +1,211 @@
+"""What the model is asked. Each prompt starts alike, so that the server's cache is used."""
+
+import re
+from collections.abc import Generator, Sequence
+from typing import Any, TypeVar
+
+from toolstate.engine.effects import Effect, Send
+from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
+from toolstate.engine.models.protocol import Request
+from toolstate.states.messages import Call, Image, Message, Reply, Result, Text, Usage
+from toolstate.states.values import as_text, dumps, loads
+
+T = TypeVar("T")
+Asking = Generator[Effect, Any, T]
+
+MAX_CALLS = 12  # in one answer of the model
+_SPOILT = ("max_tokens", "malformed")
+_GRAMMAR_KEYWORDS = ("type", "enum", "required")
+
+# Asked whether it needs a tool, a small model always says yes. Asked for the answer itself, with
+# these before it, it says when it has none.
+_QUIZ = [
+    Message(
+        "system",
+        "Answer from common knowledge in a few words. If the answer needs private records or live data, say unknown.",
+    ),
+    *(
+        message
+        for question, answer in {
+            "Who painted the Mona Lisa?": "Leonardo da Vinci",
+            "Which gate does Mr Tanaka's flight leave from?": "unknown",
+            "How many months are in a year?": "Twelve",
+            "Is it windy in Dover?": "unknown",
+            "Good evening!": "Good evening",
+            "Which class is Tom Webb in?": "unknown",
+            "How many bolts are left?": "unknown",
+            "What does escrow mean?": "Money held by a third party",
+            "How full is Maple?": "unknown",
+            "Name a river in Egypt.": "The Nile",
+            "Who is Ana Ruiz?": "unknown",
+        }.items()
+        for message in (Message("user", question), Message("assistant", answer))
+    ),
+]
+
+
+class Unusable(Exception):
+    """A request failed. Its reply becomes that of the whole round, and the machine retries."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
+class Questioner:
+    def __init__(self, catalog: Catalog, messages: list[Message], timeout: float | None) -> None:
+        self.usage = Usage()
+        self._timeout = timeout
+        self._own = [message for message in messages if message.role == "system"]
+        own = [message.text for message in self._own]
+        tools = "\n".join(["Functions:", *map(_signature, catalog.entries.values())])
+        self._system = Message("system", "\n\n".join([*own, tools]))
+        self._conversation = _retold(messages)
+
+    def calls(
+        self, tools: Sequence[Entry], spans: dict[tuple[str, str], list[Any]], hint: str = ""
+    ) -> Asking[list[Call]]:
+        """One call or more. `spans` holds the only values that some parameters may take."""
+        one = {"anyOf": [_call_grammar(tool, spans) for tool in tools]}
+        grammar = {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_CALLS}
+        question = f"{hint}Write the function calls that this needs, as JSON."
+        found = yield from self._ask(question, "calls", grammar)
+        names = [tool.name for tool in tools]
+        if not isinstance(found, list) or not all(
+            isinstance(each, dict)
+            and each.get("name") in names
+            and isinstance(each.get("arguments", {}), dict)
+            for each in found
+        ):
+            raise _malformed(f"each call must name one of {', '.join(names)}, with its arguments")
+        return [Call(each["name"], each.get("arguments", {})) for each in found[:MAX_CALLS]]
+
+    def choice(self, question: str, options: Sequence[str]) -> Asking[str]:
+        chosen = yield from self._ask(question, "answer", {"type": "string", "enum": [*options]})
+        if chosen not in options:
+            raise _malformed(f"the answer must be one of {', '.join(options)}")
+        return str(chosen)
+
+    def agrees(self, question: str, opposite: str) -> Asking[bool]:
+        """A small model tends to one answer whatever is asked, so it is asked both ways."""
+        if (yield from self.choice(question, ["yes", "no"])) == "no":
+            return False
+        return (yield from self.choice(opposite, ["yes", "no"])) == "no"
+
+    def knows(self, question: str) -> Asking[bool]:
+        """Whether the model has an answer of its own. Its first words tell."""
+        request = Request([*_QUIZ, Message("user", question)], timeout=self._timeout, max_tokens=4)
+        said = (yield from self._exchange(request, shown=False, cut=True)).text.strip().lower()
+        return bool(said) and not re.match(r"\W*(unknown|i don|i do not|i can|sorry|<)", said)
+
+    def answer(self, instruction: str, format: dict[str, Any] | None) -> Asking[Reply]:
+        return self._send(instruction, format, shown=True)
+
+    def chat(self, format: dict[str, Any] | None) -> Asking[Reply]:
+        """An answer with no tool in sight, since a list of them makes a small model refuse."""
+        request = Request([*self._own, *self._conversation], (), format, self._timeout)
+        return self._exchange(request, shown=True)
+
+    def _ask(self, question: str, key: str, grammar: dict[str, Any]) -> Asking[Any]:
+        format = {"type": "object", "properties": {key: grammar}, "required": [key]}
+        reply = yield from self._send(question, format, shown=False)
+        try:
+            return loads(reply.text)[key]
+        except (ValueError, LookupError, TypeError):
+            raise _malformed(f'it must be a JSON object with "{key}"') from None
+
+    def _send(self, text: str, format: dict[str, Any] | None, *, shown: bool) -> Asking[Reply]:
+        messages = [self._system, *_joined(self._conversation, Message("user", text))]
+        return self._exchange(Request(messages, (), format, self._timeout), shown=shown)
+
+    def _exchange(self, request: Request, *, shown: bool, cut: bool = False) -> Asking[Reply]:
+        reply: Reply = yield Send(request, shown)
+        if not isinstance(reply, Reply):
+            raise Unusable(reply)
+        self.usage += reply.usage
+        if reply.stop_reason == "error" or (reply.stop_reason in _SPOILT and not cut):
+            raise Unusable(reply)
+        return reply
+
+
+def written(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={dumps(value)}' for name, value in arguments.items())})"
+
+
+def _malformed(problem: str) -> Unusable:
+    return Unusable(Reply((), "malformed", problem=problem))
+
+
+def _retold(messages: list[Message]) -> list[Message]:
+    """The conversation as plain turns, since the model's template may know nothing of tools."""
+    told: list[Message] = []
+    for message in messages:
+        if message.result:
+            told = _joined(told, Message("user", _fact(message.result)))
+        elif message.role != "system" and not message.calls:
+            images = [part for part in message.parts if isinstance(part, Image)]
+            told = _joined(told, Message(message.role, [Text(message.text), *images]))
+    return told
+
+
+def _fact(result: Result) -> str:
+    outcome = f"returned {dumps(result.result)}" if result.success else f"failed: {result.error}"
+    return f"{written(result.tool, result.arguments)} {outcome}"
+
+
+def _joined(messages: list[Message], new: Message) -> list[Message]:
+    if not messages or messages[-1].role != new.role:
+        return [*messages, new]
+    return [*messages[:-1], Message(new.role, [*messages[-1].parts, Text("\n\n"), *new.parts])]
+
+
+def _signature(tool: Entry) -> str:
+    parameters = ", ".join(map(_declaration, tool.parameters.values()))
+    fields = ", ".join(path for path, _ in tool.fields or () if path)
+    return f"- {tool.name}({parameters}): {tool.spec.description}" + f" Gives {fields}." * bool(
+        fields
+    )
+
+
+def _declaration(parameter: Parameter) -> str:
+    described = str(parameter.schema.get("description", "")).rstrip(".")
+    optional = "" if parameter.required else "?"
+    note = f" ({described})" if described else ""
+    return f"{parameter.name}{optional}: {_type_name(parameter.schema)}{note}"
+
+
+def _type_name(schema: dict[str, Any]) -> str:
+    if "enum" in schema:
+        return "|".join(map(as_text, schema["enum"]))
+    if "items" in schema:
+        return f"list of {_type_name(schema['items'])}"
+    if inner := schema.get("properties"):
+        return "{" + ", ".join(f"{name}: {_type_name(each)}" for name, each in inner.items()) + "}"
+    return "|".join(map(_type_name, schema.get("anyOf", ()))) or as_text(schema.get("type", "any"))
+
+
+def _call_grammar(tool: Entry, spans: dict[tuple[str, str], list[Any]]) -> dict[str, Any]:
+    properties = {}
+    for name, parameter in tool.parameters.items():
+        properties[name] = _grammar(parameter.schema)
+        if allowed := spans.get((tool.name, name)):
+            one = {"enum": allowed}
+            properties[name] = {"type": "array", "items": one} if parameter.many else one
+    required = [name for name, parameter in tool.parameters.items() if parameter.required]
+    arguments = {"type": "object", "properties": properties, "required": required}
+    return {
+        "type": "object",
+        "properties": {"name": {"enum": [tool.name]}, "arguments": arguments},
+        "required": ["name", "arguments"],
+    }
+
+
+def _grammar(schema: dict[str, Any]) -> dict[str, Any]:
+    """The part of a simplified schema that every server can enforce."""
+    grammar = {keyword: schema[keyword] for keyword in _GRAMMAR_KEYWORDS if keyword in schema}
+    if schema.get("properties"):
+        grammar["properties"] = {n: _grammar(each) for n, each in schema["properties"].items()}
+    if "items" in schema:
+        grammar["items"] = _grammar(schema["items"])
+    if "anyOf" in schema:
+        grammar["anyOf"] = list(map(_grammar, schema["anyOf"]))
+    return grammar

@@ -1,0 +1,82 @@
+"""Trying a step that failed in another way. A write that ran is never tried again."""
+
+import re
+
+from attrs import evolve
+
+from toolstate.engine.guided.choosing import relevance
+from toolstate.engine.guided.grounding import ground, look_up, spans
+from toolstate.engine.guided.plan import Step
+from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.turn import Turn
+from toolstate.engine.guided.words import FILLER, stems, topics
+from toolstate.states.values import as_text
+
+
+def repair(turn: Turn, position: int) -> Asking[None]:
+    """Put a second try in the place of a failed step, if there is one to make."""
+    step = turn.plan.steps[position]
+    result = turn.result(step)
+    if result is None or step.repairs or not turn.problem(step):
+        return
+    step.repairs += 1
+    if result.error_type == "Refused":
+        again = yield from _after_a_lookup(turn, step, result.error or "")
+    elif result.error_type == "BadArguments" and not result.attempts:
+        again = yield from _rewritten(turn, step)
+    elif turn.tool(step).spec.read_only and result.error_type != "Denied" and not step.needs:
+        again = _respelt(turn, step) or (yield from _looked_up(turn, step))
+    else:
+        again = None
+    if again and not again.withheld:
+        turn.plan.steps[position] = evolve(
+            again, goal=step.goal, index=None, repairs=1, first_try=step.index
+        )
+
+
+def _after_a_lookup(turn: Turn, step: Step, reason: str) -> Asking[Step | None]:
+    """A guard's refusal often names the call that must come first."""
+    named = [tool for tool in turn.catalog.lookups if relevance(tool, topics(reason)) >= 2]
+    before = len(turn.plan.steps)
+    for call in (yield from turn.model.calls(named, spans(turn, named))) if named else ():
+        lookup = yield from ground(turn, call, (step.tool,))
+        if not lookup.withheld:
+            turn.plan.add(lookup)
+    added = list(range(before, len(turn.plan.steps)))
+    return evolve(step, after=added) if added else None
+
+
+def _rewritten(turn: Turn, step: Step) -> Asking[Step | None]:
+    """The model has the error before it. What the call is aimed at may not change."""
+    tool = turn.tool(step)
+    if tool.acts:
+        return None  # a limit on a write is for the user to hear of, not to be worked around
+    calls = yield from turn.model.calls([tool], spans(turn, [tool]), "Correct that call. ")
+    again = yield from ground(turn, calls[0])
+    return None if (again.arguments, again.needs) == (step.arguments, step.needs) else again
+
+
+def _respelt(turn: Turn, step: Step) -> Step | None:
+    """ "The Atlas room" may be known as "Atlas", or the reverse, and "kettles" as "kettle"."""
+    for name, value in step.arguments.items():
+        if isinstance(value, str) and not turn.tool(step).parameters[name].options:
+            kinds = turn.catalog.vocabulary
+            words = [w for w in value.split() if w.lower() not in FILLER and not stems(w) <= kinds]
+            following = re.search(rf"{re.escape(value)} (\w+)", turn.request.frame, re.I)
+            spellings = [" ".join(words), re.sub(r"(?<=[a-z][^s])s$", "", value)]
+            if following and stems(following[1]) & kinds & turn.tool(step).vocabulary.keys():
+                spellings.append(following[0])
+            for spelling in spellings:
+                if spelling and spelling != value and (value.islower() or " " in value + spelling):
+                    return evolve(step, arguments=step.arguments | {name: spelling})
+    return None
+
+
+def _looked_up(turn: Turn, step: Step) -> Asking[Step | None]:
+    """The user's word may be the name of the thing whose key the tool wants."""
+    for name, value in step.arguments.items():
+        rest = {other: each for other, each in step.arguments.items() if other != name}
+        again, parameter = Step(step.tool, rest), turn.tool(step).parameters[name]
+        if step.goal and (yield from look_up(turn, again, parameter, as_text(value))):
+            return again
+    return None

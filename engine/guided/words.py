@@ -1,0 +1,84 @@
+"""Comparing English texts by their words."""
+
+import functools
+import re
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Words that carry no subject matter.
+FILLER = word_set("""
+    a about after again ago all also am an and another any anything are as at be because been before
+    being both but by can could d did didn do does doesn don done each else every for from give
+    given gives had has have he hello her here hers hey hi him his how i if in into is isn it its
+    just kindly know let like ll m many may me might mine much must my need needs no not now of off
+    ok okay on one only onto or our ours out over please re s shall she should so some someone
+    something t tell than thank thanks that the their them then there these they this those to too
+    under up us using ve very via want was we well were what when where whether which while who whom
+    whose why will with would yes yet you your
+""")
+# Verbs that ask for information, and so say nothing about which tool is meant.
+ASKING = word_set("""
+    analyse analyze calculate check compare compute convert count define describe determine display
+    estimate evaluate explain fetch find get identify list look lookup predict provide query read
+    retrieve say search see show solve summarise summarize translate verify view
+""")
+_ALIKE = """
+    id identifier uuid
+    ref reference
+    email mail
+    phone telephone mobile cell
+    latest last newest recent
+    location locate whereabouts
+    price cost
+    size big large capacity
+    weather forecast rain temperature
+    send notify inform
+    book reserve reservation
+    buy bought purchase
+    delete remove erase
+    add create plus
+    multiply times
+    subtract minus
+    update change set edit
+    pay paid
+    quantity qty
+"""
+
+
+def _stem(word: str) -> str:
+    word = re.sub(r"ies$|ied$", "y", word)
+    word = re.sub(r"(?<=...)(?<![su])s$", "", word)
+    word = re.sub(r"(?<=...)(ing|ed)$", "", word)
+    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))
+
+
+_USUAL = {_stem(w): _stem(line.split()[0]) for line in _ALIKE.splitlines() for w in line.split()}
+_NOT_A_KEY = re.compile(r"(^|\b(the|a|total|max|maximum|min|minimum) )number of\b")
+
+
+def split(text: str) -> list[str]:
+    """The words of a sentence or of a name in code, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower()
+    return re.findall(r"[^\W\d]+", _NOT_A_KEY.sub(" ", spaced))
+
+
+def stem(word: str) -> str:
+    """One spelling for a word, its inflections and its close synonyms."""
+    short = _stem(word)
+    return _USUAL.get(short, short)
+
+
+@functools.lru_cache(maxsize=4096)
+def stems(text: str) -> frozenset[str]:
+    return frozenset(stem(word) for word in split(text) if word not in FILLER)
+
+
+def topics(text: str) -> frozenset[str]:
+    """What a text is about."""
+    return stems(text) - _ASKING_STEMS
+
+
+_ASKING_STEMS = frozenset(map(stem, ASKING - {"list", "count"}))
