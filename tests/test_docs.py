@@ -26,6 +26,7 @@ FENCE = re.compile(
     re.MULTILINE,
 )
 LINK = re.compile(r"\]\(([^)\s]+)|\b(?:src|srcset|href)=\"([^\"]+)\"")
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 REPLY_TOKENS = 64
 OLLAMA = r"(http://)?(localhost|127\.0\.0\.1):11434"
 POSTGRES = r"postgres(ql)?://[^\"']*"
@@ -104,7 +105,7 @@ def test_the_examples_run(page, request, tmp_path):
     done = subprocess.run(
         [sys.executable, path],
         cwd=tmp_path,
-        env=os.environ | {"PYTHONUTF8": "1"},
+        env=os.environ | {"PYTHONUTF8": "1", "PATH": PATH},
         capture_output=True,
         encoding="utf-8",
         timeout=600,
