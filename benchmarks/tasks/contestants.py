@@ -10,11 +10,22 @@ ROUNDS = 10
 OPTIONS = {"num_ctx": 4096, "num_predict": 200, "temperature": 0}
 
 
-def toolstate(host, name, system, reads, writes, turns, *, guided):
+_replies = {}
+
+
+def toolstate(host, name, system, reads, writes, turns, *, guided, reuse=False):
+    """With `reuse`, a request that this process has sent before is not sent again."""
     import toolstate as ts
 
+    class Remembering(ts.Ollama):
+        def send(self, request):
+            key = repr((request.messages, request.tools, request.format))
+            if not (reuse and key in _replies):
+                _replies[key] = super().send(request)
+            return _replies[key]
+
     tools = [ts.tool(fn, read_only=True) for fn in reads] + writes
-    with ts.Ollama(name, host=host, options=OPTIONS) as model:
+    with Remembering(name, host=host, options=OPTIONS) as model:
         limits = ts.Limits(max_iterations=ROUNDS)
         engine = ts.Engine(model, tools, system=system, limits=limits, guided=guided)
         run = engine.run(turns[0])

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import time
 
+from ablations import ABLATIONS
 from contestants import CONTESTANTS
 from suite import logged
 
@@ -16,7 +17,7 @@ def compete(name, domain, options):
         made = []
         writes = [logged(fn, made) for fn in domain.WRITES]
         started = time.perf_counter()
-        answer, *cost = CONTESTANTS[name](
+        answer, *cost = (CONTESTANTS | ABLATIONS)[name](
             options.host, options.model, domain.SYSTEM, domain.READS, writes, task.turns
         )
         seconds = time.perf_counter() - started
@@ -29,13 +30,15 @@ def compete(name, domain, options):
         )
     passed, wrong, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
     cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
+    if name in ABLATIONS:  # they reuse replies, so their time means nothing
+        cells = *cells[:-1], ""
     return f"| {' | '.join(map(str, cells))} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("domain", choices=["shop", "farm"])
-    parser.add_argument("contestants", nargs="+", choices=CONTESTANTS)
+    parser.add_argument("domain", choices=["shop", "office", "clinic", "depot", "farm"])
+    parser.add_argument("contestants", nargs="+", choices=CONTESTANTS | ABLATIONS)
     parser.add_argument("--host", default="http://127.0.0.1:11434")
     parser.add_argument("--model", default="smollm2-tools:1.7b")
     parser.add_argument("--only", type=int, nargs="+", help="task numbers")

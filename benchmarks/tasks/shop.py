@@ -1,4 +1,4 @@
-"""The tuning domain: a shop's support desk."""
+"""A tuning domain: a shop's support desk."""
 
 from typing import Literal
 

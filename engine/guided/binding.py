@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from toolstate.engine.guided.fields import Field, best_fields
+from toolstate.engine.guided.grounding import as_meant
 from toolstate.engine.guided.plan import Need, Step
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.turn import Turn
@@ -45,9 +46,14 @@ def _fields_for(turn: Turn, step: Step, need: Need) -> Asking[list[Field]]:
     source, tool = turn.plan.steps[need.source], turn.tool(step)
     result, wanted = turn.result(source), tool.parameters[need.parameter]
     assert result is not None
+    if tool.acts:
+        wanted = as_meant(turn, wanted, need.subject)
     score, fields = best_fields(result.result, wanted, turn.tool(source))
-    if not score and tool.acts:  # another thing's id looks just like the one that is wanted
-        fields = [field for field in fields if not field.name]
+    if not score:  # another thing's id looks just like the one that is wanted
+        claimed = turn.catalog.is_claimed
+        fields = [each for each in fields if not claimed(each.name, turn.tool(source))]
+        if tool.acts:
+            fields = [field for field in fields if not field.name]
     if need.subject and not source.arguments and not source.needs:  # a list of everything
         named = stems(need.subject) - turn.catalog.vocabulary
         fields = [field for field in fields if named <= stems(as_text(field.record))]

@@ -1,25 +1,32 @@
 """What the declarations of the tools tell: what each is about, and which can feed which."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
 
-from toolstate.engine.guided.words import ASKING, split, stem, stems, topics, word_set
+from toolstate.engine.guided.words import ACTING, ASKING, split, stem, stems, topics, word_set
 from toolstate.engine.models.schemas import simplified
 from toolstate.states.messages import ToolSpec
 
-_ANY_KEY = stems("id code number ref key")
-KEYS = _ANY_KEY | stems("serial email phone sku iban isbn username handle address tracking")
-_VAGUE = _ANY_KEY | stems("to recipient target address contact")
+ANY_KEY = stems("id code number ref key")
+KEYS = ANY_KEY | stems("serial email phone sku iban isbn username handle address plate badge vin")
+_VAGUE = ANY_KEY | stems("to recipient target address contact")
 _PROSE = stems("""
     text body message subject title note reason description comment content summary problem query
 """)
+_DATES = stems("date yyyy datetime")
+# How a docstring of one line says what its first parameter is: "Close a ticket by its id".
+_KEY_PHRASE = re.compile(
+    r"\b(?:by|from|given|under|using|with|for|of) (?:[\w']+ ){0,2}?"
+    r"((?:\w+ )?(?:id|number|code|reference|key)\b[\w ]{0,6})(?:\.|$)"
+)
 MONEY = stems("amount total price fee")
 _INFORMING = ASKING | word_set("""
-    assess classify forecast generate gives how locate obtain perform recommend report return run
-    simulate suggest tells track what whether
-""") - {"report", "return", "run", "perform", "generate"}
+    analyses analyzes assess classify forecast gives how locate obtain recommend returns simulate
+    suggest tells track what whether
+""")
 
 
 @frozen
@@ -36,6 +43,10 @@ class Parameter:
     @property
     def is_prose(self) -> bool:
         return self.kind == "string" and not self.declared_key and bool(stems(self.name) & _PROSE)
+
+    @property
+    def is_date(self) -> bool:
+        return self.kind == "string" and not self.options and bool(self.words & _DATES)
 
     @property
     def options(self) -> list[Any]:
@@ -55,19 +66,27 @@ class Entry:
     def name(self) -> str:
         return self.spec.name
 
+    def relevance(self, topics: Iterable[str]) -> int:
+        return sum(self.vocabulary.get(word, 0) for word in topics)
+
 
 class Catalog:
     def __init__(self, specs: Sequence[ToolSpec]) -> None:
         declared = any(spec.read_only for spec in specs)
         self.entries = {spec.name: _entry(spec, declared) for spec in specs}
         self.lookups = [entry for entry in self.entries.values() if entry.spec.read_only]
+        self.writes = [entry for entry in self.entries.values() if entry.acts]
         self.vocabulary = frozenset[str]().union(*(e.vocabulary for e in self.entries.values()))
 
     def sources(self, tool: Entry, wanted: Parameter) -> list[tuple[float, Entry]]:
         """The read-only tools that may return a value for `wanted`, each with its likelihood."""
         others = [each for each in self.lookups if each is not tool and not _takes(each, wanted)]
-        scored = [(supply(each, wanted), each) for each in others]
-        return [(score, each) for score, each in scored if score or each.fields is None]
+        return [(supply(each, wanted), each) for each in others]
+
+    def is_claimed(self, path: str, source: Entry) -> bool:
+        """Whether some tool plainly takes this field, which tells what kind of key it is."""
+        keys = (p for tool in self.entries.values() for p in tool.parameters.values())
+        return any(each.declared_key and match(each, path, source) >= 2 for each in keys)
 
     def is_key(self, tool: Entry, wanted: Parameter) -> bool:
         """Whether the parameter takes an identifier, and not a name that a person would say."""
@@ -76,7 +95,7 @@ class Catalog:
         if "name" in split(f"{wanted.schema.get('description', '')} {tool.spec.description}"):
             return False
         return any(
-            stems(path) & _ANY_KEY and kind == wanted.kind and match(wanted, path, source) >= 2
+            stems(path) & ANY_KEY and kind == wanted.kind and match(wanted, path, source) >= 2
             for _, source in self.sources(tool, wanted)
             for path, kind in source.fields or ()
         )
@@ -89,17 +108,17 @@ def supply(source: Entry, wanted: Parameter) -> float:
         return max((match(wanted, path, source) for path in fitting), default=0)
     inputs = frozenset[str]().union(*(each.words for each in source.parameters.values()))
     own = wanted.words | wanted.context & KEYS
-    named = (topics(source.name) & own) - _ANY_KEY
-    described = (topics(source.spec.description) & own) - inputs - _ANY_KEY
-    hinted = topics(source.spec.description) & (wanted.context - inputs | own & _ANY_KEY - inputs)
+    named = (topics(source.name) & own) - ANY_KEY
+    described = (topics(source.spec.description) & own) - inputs - ANY_KEY
+    hinted = topics(source.spec.description) & (wanted.context - inputs | own & ANY_KEY - inputs)
     return 1.5 * bool(named) + 1.5 * bool(described) + 0.5 * bool(hinted)
 
 
 def match(wanted: Parameter, path: str, source: Entry) -> float:
     """How well a field of a tool's result answers to a parameter. An empty path is the whole."""
     last = stems(path.rpartition(".")[2]) or topics(f"{source.name} {source.spec.description}")
-    own, telling = stems(wanted.name) - _VAGUE, wanted.words - _ANY_KEY
-    if last <= _ANY_KEY:  # a bare `id` is the id of what holds it, or of what the tool finds
+    own, telling = stems(wanted.name) - _VAGUE, wanted.words - ANY_KEY
+    if last <= ANY_KEY:  # a bare `id` is the id of what holds it, or of what the tool finds
         holder = stems(path) - last or topics(source.name) or topics(source.spec.description)
         score = 2.5 * bool(holder & telling) or 1.0 * bool(holder & wanted.context)
         if not score and not stems(path) - last:
@@ -107,7 +126,7 @@ def match(wanted: Parameter, path: str, source: Entry) -> float:
             score = 2.0 * bool((topics(source.spec.description) - inputs) & telling)
     else:
         score = 3.0 * bool(last & own) or 2.5 * bool(last & telling)
-        score = score or 2.0 * bool(last & wanted.context - _ANY_KEY)
+        score = score or 2.0 * bool(last & wanted.context - ANY_KEY)
         score = score or 1.0 * bool(last & MONEY and wanted.words & MONEY)
         if wanted.declared_key and (last - wanted.words - wanted.context - KEYS):
             score /= 2  # `order_date` is no `order_id`
@@ -146,12 +165,14 @@ def _entry(spec: ToolSpec, reads_declared: bool) -> Entry:
     ]
     vocabulary = {word: weight for weight, text in weighted for word in topics(text)}
     opening = [*split(spec.description)[:1], *split(spec.name)]
-    informs = any(stem(word) in map(stem, _INFORMING) for word in opening[:2] + opening[-1:])
+    telling = [*split(spec.description)[:4], *split(spec.name)]
+    informs = any(word in _INFORMING or word[:-1] in _INFORMING for word in telling)
+    informs = informs and not any(word in ACTING for word in split(spec.name)[:1] + opening[:1])
     kinds = {kind for _, kind in fields} | {each.kind for each in parameters.values()}
     informs = informs or (bool(fields) and kinds <= {"integer", "number"})  # a calculation
     # Where nothing is declared read-only, a tool's verb is the only sign of what it does.
     acts = not spec.read_only and (reads_declared or not informs)
-    verbs = frozenset(map(stem, opening))
+    verbs = frozenset(map(stem, opening[:1] + split(spec.name.rpartition(".")[2])[:1]))
     return Entry(spec, parameters, fields if typed else None, acts, verbs, vocabulary)
 
 
@@ -164,9 +185,11 @@ def _parameter(
     described = str(schema.get("description", "")).partition("(")[0]
     words, about = stems(name) | stems(described), topics(f"{spec.name} {spec.description}")
     vague = stems(name) <= _VAGUE and not (words & KEYS) - _VAGUE
-    context = about if vague else frozenset()
+    context = about if vague and "name" not in split(spec.description) else frozenset()
     if first and not described and not stems(name) & _PROSE and "name" not in split(name):
-        words |= stems(spec.description) & _ANY_KEY  # as in "Close a ticket by its id"
+        words |= stems(" ".join(_KEY_PHRASE.findall(spec.description.lower())[-1:]))
+    if "format: date" in str(schema.get("description")):
+        words |= stems("date")
     plain = _kind(item) in ("string", "integer") and "enum" not in item and "format" not in item
     named_key = stems(name) & KEYS and not stems(name) & _PROSE - stems("message")
     described_key = words & KEYS and not stems(name) & _PROSE and "name" not in split(described)

@@ -3,6 +3,7 @@
 import operator
 import re
 
+from toolstate.engine.guided.catalog import KEYS
 from toolstate.engine.guided.fields import fields_of
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.turn import Turn
@@ -12,7 +13,7 @@ _COMPARISONS = {
     "at least|no less than|no fewer than": operator.ge,
     "at most|no more than": operator.le,
     "below|under|less than|fewer than|lower than": operator.lt,
-    "above|over|more than|greater than|higher than|exceeds": operator.gt,
+    "above|over|past|more than|greater than|higher than|exceeds": operator.gt,
 }
 
 
@@ -32,7 +33,7 @@ def _compared(turn: Turn, claim: str) -> bool | None:
         field
         for result in filter(None, results)
         for field in fields_of(result.result)
-        if not isinstance(field.value, str)
+        if not isinstance(field.value, str) and not stems(field.name) & KEYS
     ]
     numbers = [field for field in numbers if stems(field.name) & stems(claim)] or numbers
     if len(numbers) == 1 and not re.search(r"\bnot\b|n't", claim):

@@ -32,7 +32,7 @@ def best_fields(result: Any, wanted: Parameter, source: Entry) -> tuple[float, l
             score = match(wanted, field.name, source)
             if wanted.declared_key and not looks_like_key:
                 score = 0 if " " in str(field.value) else score / 2
-            if score or (wanted.declared_key and looks_like_key):
+            if score or bool(looks_like_key) == wanted.declared_key:
                 scored.append((score, field))
     best = max((score for score, _ in scored), default=0)
     return best, list({field.value: field for score, field in scored if score == best}.values())

@@ -7,8 +7,9 @@ that can return it is put first. Only lookups are ever added.
 import re
 from typing import Any
 
-from toolstate.engine.guided.catalog import MONEY, Entry, Parameter, supply
-from toolstate.engine.guided.choosing import relevance
+from attrs import evolve
+
+from toolstate.engine.guided.catalog import ANY_KEY, MONEY, Entry, Parameter, supply
 from toolstate.engine.guided.fields import best_fields
 from toolstate.engine.guided.plan import Need, Step, failure
 from toolstate.engine.guided.questions import Asking
@@ -20,24 +21,54 @@ from toolstate.states.values import as_text
 
 MAX_CHAIN = 4  # lookups behind one argument
 _MAX_SPANS = 40
-_DATE_OR_CODE = re.compile(r"[\d:/ TZ+.-]+|[A-Z]{2,4}")
+_DATE = re.compile(r"\d[\d:/ TZ+.-]+")
+_ABBREVIATION = re.compile(r"[A-Z]{2,4}")
 
 
-def spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
+def ask_for_calls(turn: Turn, tools: list[Entry], hint: str = "") -> Asking[list[Call]]:
+    """The model's calls of these tools, under a grammar that the request has narrowed."""
+    expected = {
+        (tool.name, each.name)
+        for tool in tools
+        for each in tool.parameters.values()
+        if each.required or _is_spoken_of(turn, tool, each)
+    }
+    return turn.model.calls(tools, _spans(turn, tools), expected, hint)
+
+
+def _is_spoken_of(turn: Turn, tool: Entry, parameter: Parameter) -> bool:
+    """A small model leaves out an optional argument even when the request names it."""
+    if parameter.options:
+        return any(
+            len(str(o)) > 2 and turn.request.says(re.escape(str(o))) for o in parameter.options
+        )
+    others = [each.name for each in tool.parameters.values() if each is not parameter]
+    own = topics(parameter.name) - topics(" ".join([tool.name, *others, "include"]))
+    return bool(own) and own <= turn.request.topics
+
+
+def _spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
     """The only values that the model may write for a key that can be looked up, or for a text."""
     subjects = _subjects(turn, turn.request)
-    if not _names_something(turn):
-        subjects = [each for said in turn.earlier for each in _subjects(turn, said)] + subjects
+    if not _names_something(turn):  # a follow-up is about the last thing that was named
+        subjects = next(filter(None, (_subjects(turn, said) for said in turn.earlier)), subjects)
     allowed: dict[tuple[str, str], list[Any]] = {}
     for tool in tools:
         texts = [each for each in tool.parameters.values() if each.is_prose and each.required]
         if tool.acts and len(texts) <= len(turn.request.quotes):
             allowed |= {(tool.name, each.name): turn.request.quotes for each in texts}
         for each in tool.parameters.values():
-            if turn.catalog.is_key(tool, each) and _likely_sources(turn, tool, each):
+            if _can_be_looked_up(turn, tool, each):
                 usable = [s for s in subjects if _may_be_key(turn, s, each, bool(texts))]
                 allowed[tool.name, each.name] = list(dict.fromkeys(usable))[:_MAX_SPANS]
     return allowed
+
+
+def _can_be_looked_up(turn: Turn, tool: Entry, parameter: Parameter) -> bool:
+    """A code with no source, such as a currency's, is for the model to know."""
+    if not turn.catalog.is_key(tool, parameter) or not turn.catalog.sources(tool, parameter):
+        return False
+    return bool(_likely_sources(turn, tool, parameter)) or not parameter.words & stems("code key")
 
 
 def ground(turn: Turn, call: Call, chain: tuple[str, ...] = ()) -> Asking[Step]:
@@ -69,16 +100,27 @@ def look_up(
 ) -> Asking[bool]:
     """Give `step` a need for `parameter`, if some lookup about `subject` can meet it."""
     tool, chain = turn.tool(step), (*chain, step.tool)
-    sources = _likely_sources(turn, tool, parameter)
-    if not sources and turn.catalog.is_key(tool, parameter) and subject:
-        sources = _ranked(turn, turn.catalog.sources(tool, parameter))
-    for source in sources if len(chain) <= MAX_CHAIN else ():
-        if source.name not in chain and (call := (yield from _lookup(turn, source, subject))):
+    if len(chain) > MAX_CHAIN:
+        return False
+    groups = [[each] for each in _likely_sources(turn, tool, parameter) if each.name not in chain]
+    if subject and _can_be_looked_up(turn, tool, parameter) and not is_identifier(subject):
+        # Where no word links the parameter to a field, the model chooses the lookup.
+        others = [each for score, each in turn.catalog.sources(tool, parameter) if score < 1]
+        groups += [
+            [each for each in others if each.name not in chain and _takes_a_name(turn, each)]
+        ]
+    for sources in filter(None, groups):
+        if call := (yield from _lookup(turn, sources, subject)):
             lookup = yield from ground(turn, call, chain)
             if not lookup.withheld:
                 step.needs.append(Need(parameter.name, turn.plan.add(lookup), subject))
                 return True
     return False
+
+
+def _takes_a_name(turn: Turn, tool: Entry) -> bool:
+    texts = [p for p in tool.parameters.values() if p.kind == "string" and not p.options]
+    return any(not turn.catalog.is_key(tool, each) for each in texts)
 
 
 def _looked_up(
@@ -88,50 +130,71 @@ def _looked_up(
     if parameter.options or parameter.is_prose or parameter.kind in ("boolean", "object", "array"):
         return False
     key, said = turn.catalog.is_key(tool, parameter), _is_said(turn, step, parameter, value)
-    if said and not _is_a_stand_in(turn, parameter, text, key):
+    old = isinstance(value, str) and not turn.request.says(re.escape(text))
+    if (key or old) and (position := _last_mentioned(turn, parameter)) is not None:
+        step.needs.append(Need(parameter.name, position))
+        return True
+    if said and not key and tool.acts:
+        parameter = as_meant(turn, parameter, text)
+    if said and not _is_a_stand_in(turn, tool, parameter, text):
         return False
     subject = text if said or (key and _is_quoted(turn, text)) else ""
     if not key and not said:
         if parameter.kind != "string" and not _may_fetch_number(turn, tool, parameter):
             return False
         subject = next((need.subject for need in step.needs), "") or _key_given(turn, step)
-    if (position := _at_hand(turn, step, parameter, subject)) is not None:
-        step.needs.append(Need(parameter.name, position, subject))
-        return True
-    return (yield from look_up(turn, step, parameter, subject, chain))
+    position = _made_earlier(turn, step, parameter, subject)
+    if position is None and not key and not subject and parameter.kind != "string":
+        position = _last_mentioned(turn, parameter)
+    if position is None:
+        return (yield from look_up(turn, step, parameter, subject, chain))
+    step.needs.append(Need(parameter.name, position, subject))
+    return True
 
 
-def _at_hand(turn: Turn, step: Step, parameter: Parameter, subject: str) -> int | None:
-    """The step whose result "it" means: a write planned before, or the last one made."""
-    if subject and _names_something(turn) and not is_about(turn, subject):
-        return None
+def as_meant(turn: Turn, parameter: Parameter, subject: str) -> Parameter:
+    """In "the manager of Central", the word manager says which field the parameter wants."""
+    fields = [
+        path
+        for tool in turn.catalog.lookups
+        for path, kind in tool.fields or ()
+        if kind == "string"
+    ]
+    named = turn.request.owned_by(subject) & stems(" ".join(fields)) - ANY_KEY
+    if parameter.declared_key or not subject:
+        return parameter
+    return evolve(parameter, words=parameter.words | named)
+
+
+def _made_earlier(turn: Turn, step: Step, parameter: Parameter, subject: str) -> int | None:
+    """The write in the plan whose result is meant, as in "open a ticket for Ann and close it"."""
     for position, other in reversed(list(enumerate(turn.plan.steps))):
         source = turn.tool(other)
-        if source.acts and source.name != step.tool and supply(source, parameter) >= 1.5:
+        subjects = [*map(as_text, other.arguments.values()), *(n.subject for n in other.needs)]
+        same = not subject or (subject in subjects and turn.request.says("it|that"))
+        if same and source.acts and other.tool != step.tool and supply(source, parameter) >= 1.5:
             return position
-    if _names_something(turn):
-        return None
-    for result in reversed(turn.history[-20:]):
-        known = turn.catalog.entries.get(result.tool)
-        if known and not failure(result):
-            score, _ = best_fields(result.result, parameter, known)
-            if score >= 2:
-                return turn.plan.add(
-                    Step(result.tool, result.arguments, goal=False, index=result.index)
-                )
     return None
 
 
-def is_about(turn: Turn, subject: str) -> bool:
-    """Whether a write in the plan has this same subject, as in "open a ticket for X, close it"."""
-    return turn.request.says("it|that") and any(
-        subject in [*map(as_text, step.arguments.values()), *(n.subject for n in step.needs)]
-        for step in turn.plan.steps
-        if turn.tool(step).acts
-    )
+def _last_mentioned(turn: Turn, parameter: Parameter) -> int | None:
+    """For a follow-up that says "it": the newest result of the last turn that has such a field."""
+    for result in () if _names_something(turn) else reversed(turn.last_results):
+        known = turn.catalog.entries.get(result.tool)
+        if not known or failure(result):
+            break
+        if best_fields(result.result, parameter, known)[0] >= 2:
+            twins = [each for each in turn.last_results if each.tool == result.tool]
+            old = Step(result.tool, result.arguments, goal=False, index=result.index)
+            return turn.plan.add(old) if len(twins) == 1 else None
+    return None
 
 
-def _lookup(turn: Turn, source: Entry, subject: str) -> Asking[Call | None]:
+def _lookup(turn: Turn, sources: list[Entry], subject: str) -> Asking[Call | None]:
+    source = sources[0]
+    if len(sources) > 1:
+        calls = yield from ask_for_calls(turn, sources, f"First look up {subject}. ")
+        source = turn.catalog.entries[calls[0].name]
     required = [each for each in source.parameters.values() if each.required]
     if not source.parameters:
         return Call(source.name)
@@ -142,8 +205,9 @@ def _lookup(turn: Turn, source: Entry, subject: str) -> Asking[Call | None]:
     if not subject and not _names_something(turn) and not turn.earlier and required:
         return None
     about = f"First look up {subject}. " if subject else ""
-    calls = yield from turn.model.calls([source], spans(turn, [source]), about)
-    return next((call for call in calls if subject in as_text(call.arguments)), calls[0])
+    calls = yield from ask_for_calls(turn, [source], about)
+    about_it = (call for call in calls if subject.lower() in as_text(call.arguments).lower())
+    return next(about_it, None if subject[:1].isupper() and required else calls[0])
 
 
 def _likely_sources(turn: Turn, tool: Entry, parameter: Parameter) -> list[Entry]:
@@ -152,17 +216,18 @@ def _likely_sources(turn: Turn, tool: Entry, parameter: Parameter) -> list[Entry
 
 def _ranked(turn: Turn, sources: list[tuple[float, Entry]]) -> list[Entry]:
     about = turn.request.topics
-    ranked = sorted(sources, key=lambda each: -each[0] - min(relevance(each[1], about), 6) / 6)
+    ranked = sorted(sources, key=lambda each: -each[0] - min(each[1].relevance(about), 6) / 6)
     return [source for _, source in ranked]
 
 
-def _is_a_stand_in(turn: Turn, parameter: Parameter, text: str, key: bool) -> bool:
+def _is_a_stand_in(turn: Turn, tool: Entry, parameter: Parameter, text: str) -> bool:
     """Whether the user's word only points at the value, as a name points at an id."""
-    request, label = turn.request, turn.request.label(text)
+    request, label = turn.request, _label(turn, text)
     if request.owned_by(text) & parameter.words - stems("name") and not label & parameter.words:
         return True
-    if not key:
-        return False
+    if not turn.catalog.is_key(tool, parameter):
+        strong = [score for score, _ in turn.catalog.sources(tool, parameter) if score >= 2.5]
+        return tool.acts and bool(strong) and request.is_owner(text)
     if not is_identifier(text):
         return not request.says(rf"(id|code):? {re.escape(text)}")
     others = [each for tool in turn.catalog.lookups for each in tool.parameters.values()]
@@ -211,7 +276,14 @@ def _may_stand(turn: Turn, tool: Entry, step: Step, parameter: Parameter, value:
         return not tool.spec.read_only and not tool.acts  # check_stock(product="stock")
     spoken = words & stems(" ".join(each.text for each in turn.said))
     known = any(text in as_text(result.result) for result in turn.history[-20:])
-    if said or known or _DATE_OR_CODE.fullmatch(text) or (spoken and not is_identifier(text)):
+    if _DATE.fullmatch(text) and tool.acts:
+        parts = {0}.union(*(each.date_parts() for each in turn.said))
+        return known or {int(part) for part in re.findall(r"\d{1,4}", text)} <= parts
+    if tool.acts and turn.request.says(rf"(whoever|who) (\w+ ){{1,4}}{re.escape(text)}"):
+        return False
+    if said or known or _DATE.fullmatch(text) or _ABBREVIATION.fullmatch(text):
+        return True
+    if spoken and not is_identifier(text):
         return True
     return not tool.acts and not tool.spec.read_only
 
@@ -248,6 +320,10 @@ def _key_given(turn: Turn, step: Step) -> str:
     return as_text(step.arguments[keys[0]]) if keys else ""
 
 
+def _label(turn: Turn, value: str) -> frozenset[str]:
+    return next(filter(None, (said.label(value) for said in turn.said)), frozenset())
+
+
 def _subjects(turn: Turn, said: UserRequest) -> list[str]:
     return said.subjects(turn.catalog.vocabulary)
 
@@ -268,6 +344,6 @@ def _may_be_key(turn: Turn, subject: str, parameter: Parameter, has_text: bool) 
     if not re.fullmatch(r"[\d.,]+", subject):
         return True
     keys = [p for tool in turn.catalog.entries.values() for p in tool.parameters.values()]
-    label = frozenset[str]().union(*(s.label(subject) for s in turn.said))
+    label = _label(turn, subject)
     named = any(label & each.words for each in keys if each.declared_key)
     return subject.isdigit() and (named or bool(label & parameter.words) or len(subject) > 3)

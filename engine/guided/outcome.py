@@ -12,12 +12,13 @@ from toolstate.states.values import as_text, brief
 def conclude(turn: Turn, format: dict[str, Any] | None) -> Asking[Reply]:
     """The model words a success. After a failure it would invent one, so the record speaks."""
     steps = turn.plan.steps
-    if not any(map(turn.problem, steps)):
+    goals = [step for step in steps if step.goal]
+    if not any(map(turn.problem, goals or steps)):
         if not steps:
             return turn.model.chat(format)
         acted = any(turn.tool(step).acts for step in steps)
         instruction = (
-            "That is done. Tell me so in a sentence, with the details."
+            "Tell me in one short sentence what has been done."
             if acted
             else f"From these results, answer in a sentence: {brief(turn.request.text, 300)}"
         )
@@ -41,4 +42,5 @@ def _line(turn: Turn, step: Step) -> str:
         return f"I could not complete {call}: {problem}."
     if problem:
         return f"I could not find that. {call} failed: {problem}."
-    return f"{call} returned {brief(as_text(result.result), 300)}." if step.goal else ""
+    shown = step.goal or any(each.condition for each in turn.plan.steps)
+    return f"{call} returned {brief(as_text(result.result), 300)}." if shown else ""

@@ -32,7 +32,6 @@ class Step:
     withheld: str = ""  # why it will not be called
     after: list[int] = field(factory=list)  # positions that must come first, besides the needs
     repairs: int = 0
-    first_try: int | None = None  # the index of the failed call that this step replaces
 
 
 @define

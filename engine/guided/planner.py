@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from toolstate.engine.config import Config
-from toolstate.engine.guided import choosing
+from toolstate.engine.guided import choosing, writes
 from toolstate.engine.guided.binding import bind
 from toolstate.engine.guided.catalog import Catalog, Entry
 from toolstate.engine.guided.conditions import holds
-from toolstate.engine.guided.grounding import ground, spans
+from toolstate.engine.guided.grounding import ask_for_calls, ground
 from toolstate.engine.guided.outcome import conclude
 from toolstate.engine.guided.plan import Plan, Step
 from toolstate.engine.guided.questions import Asking, Questioner, Unusable
 from toolstate.engine.guided.repairs import repair
 from toolstate.engine.guided.request import UserRequest
 from toolstate.engine.guided.turn import Turn
-from toolstate.states.messages import Call, Message, Reply
+from toolstate.states.messages import Call, Message, Reply, Result
 from toolstate.states.run import OrchestrationState
 
 _MAX_EXTENSIONS = 3
@@ -37,8 +37,9 @@ def guided_reply(
     model, plan = Questioner(catalog, messages, timeout), Plan.of(run)
     if plan and not all(step.tool in catalog.entries for step in plan.steps):
         plan = None
+    history, system = run.execution_history, config.system or ""
     turn = Turn(
-        catalog, model, request, earlier, config.system or "", run.execution_history, plan or Plan()
+        catalog, model, request, earlier, system, history, _last_results(run), plan or Plan()
     )
     try:
         if plan is None:
@@ -53,6 +54,18 @@ def guided_reply(
     return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
 
 
+def _last_results(run: OrchestrationState) -> list[Result]:
+    results: list[Result] = []
+    began = False
+    for message in reversed(run.messages):
+        if message.role == "user" and results:
+            break
+        began = began or message.role == "user"
+        if began and message.result:
+            results.append(message.result)
+    return results[::-1]
+
+
 def _plan(turn: Turn) -> Asking[None]:
     offer = yield from choosing.first_offer(turn)
     for extension in range(_MAX_EXTENSIONS + 1):
@@ -64,11 +77,11 @@ def _plan(turn: Turn) -> Asking[None]:
 def _add_calls(turn: Turn, offer: list[Entry], *, first: bool = False) -> Asking[bool]:
     """Ask for calls of these tools, and say whether the plan has grown."""
     before = len(turn.plan.steps)
-    for call in (yield from turn.model.calls(offer, spans(turn, offer))):
+    for call in _gathered((yield from ask_for_calls(turn, offer))):
         tool, kept = turn.catalog.entries[call.name], len(turn.plan.steps)
-        step, order = (yield from ground(turn, call)), choosing.order_for(turn, tool)
+        step, order = (yield from ground(turn, call)), writes.order_for(turn, tool)
         if tool.acts and not order and not step.withheld:
-            if not (yield from choosing.confirmed(turn, call)):
+            if not (yield from writes.confirmed(turn, call)):
                 del turn.plan.steps[kept:]
                 step = Step(call.name, withheld="I cannot be sure that you asked for it")
         elif step.withheld and not order and not (first and choosing.is_personal(turn)):
@@ -79,19 +92,38 @@ def _add_calls(turn: Turn, offer: list[Entry], *, first: bool = False) -> Asking
     return len(turn.plan.steps) > before
 
 
+def _gathered(calls: list[Call]) -> list[Call]:
+    """A small model makes one call for each item where the tool takes the whole list."""
+    first = calls[0]
+    for name in first.arguments if len(calls) > 1 else ():
+        lists = [call.arguments.get(name) for call in calls]
+        if all(isinstance(each, list) and len(each) == 1 for each in lists) and all(
+            call.name == first.name and call.arguments | {name: lists[0]} == first.arguments
+            for call in calls
+        ):
+            items = [each.arguments[name][0] for each in calls]
+            return [Call(first.name, first.arguments | {name: items})]
+    return calls
+
+
 def _next_calls(turn: Turn, required: Sequence[str]) -> Asking[list[Call]]:
     for position in range(len(turn.plan.steps)):
         yield from repair(turn, position)
     calls = yield from _due(turn)
-    sound = not any(map(turn.problem, turn.plan.steps))
-    if not calls and turn.plan.steps and sound and not turn.plan.extended:
+    if not calls and turn.plan.steps and not turn.plan.extended:
         turn.plan.extended = True
-        if offer := choosing.further_offer(turn) or (yield from choosing.trail(turn)):
+        if any(map(turn.problem, turn.plan.steps)):
+            offer = choosing.second_guess(turn)
+            if offer:
+                turn.plan.steps[:] = [evolve(step, goal=False) for step in turn.plan.steps]
+        else:
+            offer = choosing.further_offer(turn) or (yield from choosing.trail(turn))
+        if offer:
             yield from _add_calls(turn, offer)
             calls = yield from _due(turn)
     if not calls and required:
         offer = [turn.catalog.entries[name] for name in required]
-        for call in (yield from turn.model.calls(offer, spans(turn, offer))):
+        for call in (yield from ask_for_calls(turn, offer)):
             turn.plan.add((yield from ground(turn, call)))
         calls = yield from _due(turn)
     return calls
@@ -109,20 +141,30 @@ def _due(turn: Turn) -> Asking[list[Call]]:
         if step.index is not None or step.withheld:
             continue
         sources = [steps[at] for at in (*step.after, *(need.source for need in step.needs))]
+        if turn.tool(step).acts:  # as in "refund it, and tell her so"
+            sources += [
+                s
+                for s in steps[: _position(steps, step)]
+                if turn.tool(s).acts and s.tool != step.tool
+            ]
         if step.condition:
             sources += [each for each in steps if not turn.tool(each).acts]
         if not all(map(ended, sources)):
             if turn.tool(step).acts:
                 break
         elif any(map(turn.problem, sources)):
-            step.withheld = "a lookup that it needs failed"
+            step.withheld = "a step that it rests on failed"
         elif step.condition and not (yield from holds(turn, step.condition)):
-            step.withheld = f'I could not confirm your condition "{step.condition}"'
+            step.withheld = f'the results do not show that "{step.condition}" is met'
         elif made := (yield from bind(turn, step)):
             step.index = known + len(calls)
             steps += [Step(step.tool, index=step.index + n) for n in range(1, len(made))]
             calls += made
     return calls
+
+
+def _position(steps: list[Step], step: Step) -> int:
+    return next(at for at, each in enumerate(steps) if each is step)
 
 
 def _in_order(turn: Turn) -> list[Step]:

@@ -12,6 +12,7 @@ from toolstate.states.values import as_text, dumps, loads
 
 T = TypeVar("T")
 Asking = Generator[Effect, Any, T]
+Slot = tuple[str, str]  # a tool and one of its parameters
 
 MAX_CALLS = 12  # in one answer of the model
 _SPOILT = ("max_tokens", "malformed")
@@ -22,7 +23,8 @@ _GRAMMAR_KEYWORDS = ("type", "enum", "required")
 _QUIZ = [
     Message(
         "system",
-        "Answer from common knowledge in a few words. If the answer needs private records or live data, say unknown.",
+        "Answer from common knowledge in a few words. "
+        "If the answer needs private records or live data, say unknown.",
     ),
     *(
         message
@@ -62,19 +64,23 @@ class Questioner:
         self._conversation = _retold(messages)
 
     def calls(
-        self, tools: Sequence[Entry], spans: dict[tuple[str, str], list[Any]], hint: str = ""
+        self, tools: Sequence[Entry], spans: dict[Slot, list[Any]], expected: set[Slot], hint: str
     ) -> Asking[list[Call]]:
         """One call or more. `spans` holds the only values that some parameters may take."""
-        one = {"anyOf": [_call_grammar(tool, spans) for tool in tools]}
+        one = {"anyOf": [_call_grammar(tool, spans, expected) for tool in tools]}
         grammar = {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_CALLS}
         question = f"{hint}Write the function calls that this needs, as JSON."
         found = yield from self._ask(question, "calls", grammar)
         names = [tool.name for tool in tools]
-        if not isinstance(found, list) or not all(
-            isinstance(each, dict)
-            and each.get("name") in names
-            and isinstance(each.get("arguments", {}), dict)
-            for each in found
+        if (
+            not found
+            or not isinstance(found, list)
+            or not all(
+                isinstance(each, dict)
+                and each.get("name") in names
+                and isinstance(each.get("arguments", {}), dict)
+                for each in found
+            )
         ):
             raise _malformed(f"each call must name one of {', '.join(names)}, with its arguments")
         return [Call(each["name"], each.get("arguments", {})) for each in found[:MAX_CALLS]]
@@ -183,14 +189,14 @@ def _type_name(schema: dict[str, Any]) -> str:
     return "|".join(map(_type_name, schema.get("anyOf", ()))) or as_text(schema.get("type", "any"))
 
 
-def _call_grammar(tool: Entry, spans: dict[tuple[str, str], list[Any]]) -> dict[str, Any]:
+def _call_grammar(tool: Entry, spans: dict[Slot, list[Any]], expected: set[Slot]) -> dict[str, Any]:
     properties = {}
     for name, parameter in tool.parameters.items():
         properties[name] = _grammar(parameter.schema)
         if allowed := spans.get((tool.name, name)):
             one = {"enum": allowed}
             properties[name] = {"type": "array", "items": one} if parameter.many else one
-    required = [name for name, parameter in tool.parameters.items() if parameter.required]
+    required = [name for name in tool.parameters if (tool.name, name) in expected]
     arguments = {"type": "object", "properties": properties, "required": required}
     return {
         "type": "object",

@@ -4,10 +4,10 @@ import re
 
 from attrs import evolve
 
-from toolstate.engine.guided.choosing import relevance
-from toolstate.engine.guided.grounding import ground, look_up, spans
+from toolstate.engine.guided.grounding import ask_for_calls, ground, look_up
 from toolstate.engine.guided.plan import Step
 from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.request import is_identifier
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import FILLER, stems, topics
 from toolstate.states.values import as_text
@@ -29,16 +29,14 @@ def repair(turn: Turn, position: int) -> Asking[None]:
     else:
         again = None
     if again and not again.withheld:
-        turn.plan.steps[position] = evolve(
-            again, goal=step.goal, index=None, repairs=1, first_try=step.index
-        )
+        turn.plan.steps[position] = evolve(again, goal=step.goal, index=None, repairs=1)
 
 
 def _after_a_lookup(turn: Turn, step: Step, reason: str) -> Asking[Step | None]:
     """A guard's refusal often names the call that must come first."""
-    named = [tool for tool in turn.catalog.lookups if relevance(tool, topics(reason)) >= 2]
+    named = [tool for tool in turn.catalog.lookups if tool.relevance(topics(reason)) >= 2]
     before = len(turn.plan.steps)
-    for call in (yield from turn.model.calls(named, spans(turn, named))) if named else ():
+    for call in (yield from ask_for_calls(turn, named)) if named else ():
         lookup = yield from ground(turn, call, (step.tool,))
         if not lookup.withheld:
             turn.plan.add(lookup)
@@ -51,7 +49,7 @@ def _rewritten(turn: Turn, step: Step) -> Asking[Step | None]:
     tool = turn.tool(step)
     if tool.acts:
         return None  # a limit on a write is for the user to hear of, not to be worked around
-    calls = yield from turn.model.calls([tool], spans(turn, [tool]), "Correct that call. ")
+    calls = yield from ask_for_calls(turn, [tool], "Correct that call. ")
     again = yield from ground(turn, calls[0])
     return None if (again.arguments, again.needs) == (step.arguments, step.needs) else again
 
@@ -77,6 +75,11 @@ def _looked_up(turn: Turn, step: Step) -> Asking[Step | None]:
     for name, value in step.arguments.items():
         rest = {other: each for other, each in step.arguments.items() if other != name}
         again, parameter = Step(step.tool, rest), turn.tool(step).parameters[name]
-        if step.goal and (yield from look_up(turn, again, parameter, as_text(value))):
+        # An id that the user gave and that is not found is simply not there.
+        if (
+            step.goal
+            and not is_identifier(as_text(value))
+            and (yield from look_up(turn, again, parameter, as_text(value)))
+        ):
             return again
     return None

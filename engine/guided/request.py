@@ -1,24 +1,27 @@
-"""What a user's message orders, and which values it gives."""
+"""The values that a user's message gives: names, ids, numbers, dates and quoted text."""
 
 import re
 from collections.abc import Iterator
 
 from attrs import frozen
 
-from toolstate.engine.guided.words import ASKING, FILLER, split, stem, stems, topics, word_set
+from toolstate.engine.guided.words import ACTING, ASKING, FILLER, split, stem, stems, topics
 
 MAX_READ = 8_000  # characters of a message that are searched, half from each end
 
 _QUOTED = re.compile(r"\"([^\"]+)\"|“([^”]+)”|(?<!\w)['\u2018](\S.*?)['\u2019](?!\w)")
-_DICTATED = re.compile(r"(?::|\b(?:saying|that says|to say)\b:?(?: that\b)?)\s+(\S.*)", re.S)
-_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n")
-_CLAUSE_END = re.compile(r",\s|\s[-—]\s|\s(?:and|but|then|so)\s|(?=\b(?:if|unless)\b)")
-_LEAD_IN = re.compile(r"^(\W|(ok|okay|yes|hi|hello|now|then|and|also|just|first|actually)\b)+")
-_POLITE = re.compile(
-    r"^(please|kindly|go ahead|let's|help me|(can|could|would|will) (you|u)\b"
-    r"|(i|we)('d| would)? (need|want|like)( you)?( to)?\b)(\s+(please|also|just|now)\b)*\W*"
+_DICTATED = re.compile(
+    r"\b(?:(?:text|message|e?mail|note|send|tell|write|comment|post|reply|notify|remind|report)\b"
+    r"[^.?!:]{0,80}:|(?:saying|that says|to say)\b:?(?: that\b)?)\s+(\S.*)",
+    re.I | re.S,
 )
-_NEGATED = re.compile(r"^(do not|don't|dont|never|no need|not|without)\b")
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_MONTH = rf"(?:{'|'.join(_MONTHS.title().split())})(?:r?uary|ch|il|e|y|ust|t?ember|ober)?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    rf"\b(?:\d{{4}}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{{2,4}}|\d\d?:\d\d|\d\d? ?[ap]m"
+    rf"|(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY})(?:,? \d{{4}})?|\w+day|tomorrow|tonight)\b"
+)
 _IDENTIFIER = re.compile(r"\d|@|\w[_/.-]\w|^[A-Z]{2,}$")
 _TOKEN = re.compile(r"[\w@/](?:[\w@/+.-]*\w)?(?:(?<=\b[OD])'\w\w+)?|\S")
 _NUMBER = re.compile(r"(?<![\w.])(?<![A-Za-z]-)(\d{1,3}(?:,\d{3})+|\d{1,18})(\.\d+)?(?!\d)")
@@ -37,21 +40,6 @@ _IMPLIED = {
     r"\bhow much (is|are|does|do)\b": "price",
     r"\d ?([+*/^]| - |plus|minus|times|divided)": "arithmetic calculator expression math",
 }
-_ACTING = word_set("""
-    add apply approve assign book buy call cancel change charge close create delete disable edit
-    email enable give invite issue let log make mark message move note notify open order pay place
-    post put raise record register remind remove renew reply report reserve reset save schedule
-    send set start stop submit switch tell text transfer turn update write
-""")
-
-
-@frozen
-class Order:
-    """A clause that tells the assistant to do something."""
-
-    verb: str
-    topics: frozenset[str]
-    condition: str
 
 
 @frozen
@@ -64,11 +52,12 @@ class UserRequest:
     def read(cls, text: str) -> "UserRequest":
         if len(text) > MAX_READ:
             text = f"{text[: MAX_READ // 2]}\n{text[-MAX_READ // 2 :]}"
+        text = re.sub(r'^"([^"]+)"$', r"\1", text.strip())
         quotes = ["".join(groups) for groups in _QUOTED.findall(text)]
         frame = _QUOTED.sub('""', text).replace("\u2019", "'")
         dictated = None if quotes else _DICTATED.search(frame)
-        if dictated and len(frame[: dictated.start()].split()) > 1:
-            return cls(text, frame[: dictated.start()], [_without_full_stop(dictated[1])])
+        if dictated:
+            return cls(text, frame[: dictated.start(1)], [dictated[1].strip().removesuffix(".")])
         return cls(text, frame, quotes)
 
     @property
@@ -80,44 +69,34 @@ class UserRequest:
     @property
     def is_english(self) -> bool:
         words = split(self.frame)
-        return any(len(word) > 2 and word in FILLER | ASKING | _ACTING for word in words)
+        return any(len(word) > 2 and word in FILLER | ASKING | ACTING for word in words)
 
     def says(self, pattern: str) -> bool:
         return bool(re.search(rf"(?<!\w)(?:{pattern})(?!\w)", self.text, re.I))
 
-    def orders(self, verbs: frozenset[str]) -> list[Order]:
-        """The imperative clauses. `verbs` are stems that count besides the everyday ones."""
-        orders = []
-        for clause, condition in self._clauses():
-            bare = _POLITE.sub("", clause)
-            first, second, *_ = (*split(bare), "", "")
-            if _NEGATED.match(bare) or first in ASKING or first == "know":
-                continue
-            if first in ("tell", "give", "let") and second in ("me", "us"):
-                continue
-            known = first in _ACTING or (stem(first) in verbs and not _is_inflected(first))
-            if known or (first and bare != clause):
-                verb = stem("send" if first in ("tell", "let", "message") else first)
-                orders.append(Order(verb, topics(bare) | {verb}, condition))
-        return orders
+    @property
+    def asks(self) -> bool:
+        """Whether any part of it wants information."""
+        return "?" in self.frame or self.says("|".join([*ASKING, "if|unless|(tell|give) me|know"]))
 
-    def forbidden(self) -> frozenset[str]:
-        """The verbs of the clauses that say what not to do."""
-        found = re.findall(r"(?:n't|\bnot|\bnever|\bwithout)(?: \w+ to)? (\w+)", self.frame.lower())
-        return frozenset(map(stem, found))
+    @property
+    def is_elliptic(self) -> bool:
+        return bool(re.match(r"(and|what about|how about|same for)\b", self.frame, re.I))
 
-    def _clauses(self) -> Iterator[tuple[str, str]]:
-        """Each clause that could be an order, with the condition that its sentence sets."""
-        for sentence in _SENTENCE_END.split(self.frame.lower()):
-            clauses = [_LEAD_IN.sub("", each) for each in _CLAUSE_END.split(sentence)]
-            condition = next((c for c in clauses if re.match(r"(if|unless)\b", c)), "")
-            opening = next(filter(None, clauses), "")
-            if re.match(r"(what|how|why|should|suppose|imagine|can i|could i)\b", opening):
-                clauses = [clause for clause in clauses if _POLITE.match(clause)]
-            if sentence.endswith("?") and not any(map(_POLITE.match, clauses)):
-                continue
-            for clause in clauses:
-                yield clause, condition
+    @property
+    def has_date(self) -> bool:
+        return bool(_DATE.search(self.frame))
+
+    @property
+    def without_dates(self) -> str:
+        return _DATE.sub(",", self.frame)
+
+    def date_parts(self) -> set[int]:
+        """The numbers that a date or a time taken from this text can hold."""
+        parts = {int(each) for each in re.findall(r"\d{1,4}", self.text)}
+        months = re.findall(rf"\b{_MONTH}\b", self.text, re.I)
+        parts |= {_MONTHS.split().index(each[:3].lower()) + 1 for each in months}
+        return parts | {int(hour) + 12 for hour in re.findall(r"(\d\d?)(?::\d\d)? ?pm", self.text)}
 
     def numbers(self) -> set[float]:
         """Each number given, in digits or words, and as its unit may scale it."""
@@ -136,7 +115,7 @@ class UserRequest:
 
     def subjects(self, vocabulary: frozenset[str]) -> list[str]:
         """The spans that may name a thing: identifiers and names, or failing those, nouns."""
-        tokens, names, nouns = _TOKEN.findall(self.frame), [], []
+        tokens, names, nouns = _TOKEN.findall(self.without_dates), [], []
         for run in _runs(tokens, vocabulary):
             own = [word for word in run if not stems(word) <= vocabulary or is_identifier(word)]
             named = " ".join(w if w[0].isupper() and not is_identifier(w) else "|" for w in run)
@@ -145,7 +124,12 @@ class UserRequest:
             if own and not any(map(is_identifier, run)):
                 nouns += [" ".join(run), " ".join(own)]
         names += [quote for quote in self.quotes if len(quote) < 60 and '""' in self.frame]
+        # Any word has a capital at the start of a sentence. A name is known by what follows it.
+        opening = r"(?:^|[.!?] )([A-Z][a-z]+) (?![A-Z][a-z]|(?:and|is|has|was|\w+(?:ed|s))\b)"
+        doubtful = re.findall(opening, self.frame)
         proper = [name for name in names if name not in self.quotes and not _is_number(name)]
+        if any(name not in doubtful for name in proper):
+            names = [name for name in names if name not in doubtful]
         return list(dict.fromkeys(names if proper else names + nouns))
 
     def label(self, value: str) -> frozenset[str]:
@@ -154,10 +138,13 @@ class UserRequest:
         match = re.search(pattern, self.text, re.I)
         return stems("email") if "@" in value else stems(match[1] if match else "")
 
+    def is_owner(self, value: str) -> bool:
+        return self.says(f"{re.escape(value)}['\u2019]s")
+
     def owned_by(self, value: str) -> frozenset[str]:
         """The things said to belong to `value`: `order` in "the order of X" and "X's order"."""
         name = re.escape(value)
-        pattern = rf"(\w+) (?:of|for|from|by) (?:\w+ )?{name}(?!\w)|{name}'s((?: \w+){{1,3}})"
+        pattern = rf"(\w+) (?:of|for|from|by|at) (?:\w+ )?{name}(?!\w)|{name}'s((?: \w+){{1,3}})"
         return stems(" ".join(map(" ".join, re.findall(pattern, self.frame, re.I))))
 
 
@@ -172,7 +159,7 @@ def _runs(tokens: list[str], vocabulary: frozenset[str]) -> Iterator[list[str]]:
     for before, token in zip([".", *tokens], [*tokens, "."], strict=True):
         low = token.lower()
         opening = before in ".!?" or before.lower() in ("please", "you", "and", "then", "now")
-        verb = opening and (low in ASKING | _ACTING or stem(low) in vocabulary)
+        verb = opening and (low in ASKING | ACTING or stem(low) in vocabulary)
         filler = low in FILLER and (low == token or before in ".!?" or low == "i")
         if verb or filler or not re.search(r"\w", token):
             if run:
@@ -182,13 +169,5 @@ def _runs(tokens: list[str], vocabulary: frozenset[str]) -> Iterator[list[str]]:
             run.append(token)
 
 
-def _is_inflected(word: str) -> bool:
-    return bool(re.search(r"[^e]ed$|...ing$|[^s]s$", word))
-
-
 def _is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
-
-
-def _without_full_stop(text: str) -> str:
-    return text.strip().removesuffix(".")

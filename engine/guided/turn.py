@@ -17,6 +17,7 @@ class Turn:
     earlier: list[UserRequest]  # what the user said before, newest first
     system: str
     history: list[Result]
+    last_results: list[Result]  # of the last turn before this one that made calls
     plan: Plan
 
     @property

@@ -19,14 +19,29 @@ FILLER = word_set("""
     under up us using ve very via want was we well were what when where whether which while who whom
     whose why will with would yes yet you your
 """)
-# Verbs that ask for information, and so say nothing about which tool is meant.
-ASKING = word_set("""
-    analyse analyze calculate check compare compute convert count define describe determine display
-    estimate evaluate explain fetch find get identify list look lookup predict provide query read
-    retrieve say search see show solve summarise summarize translate verify view
+# Verbs that ask for information. The first kind says nothing about which tool is meant.
+FETCHING = word_set("""
+    calculate check compute determine display fetch find get look lookup provide query retrieve
+    search see show view
+""")
+ASKING = FETCHING | word_set("""
+    analyse analyze compare convert count define describe estimate evaluate explain identify list
+    predict read say solve summarise summarize translate verify
+""")
+# Verbs that ask for a change. A light one leaves it to the other words to say which.
+_LIGHT = """
+    add apply change enter file fit give issue let log make mark move note pass place post push put
+    raise record register save schedule send set stick submit tell update write
+"""
+_UNDOING = "cancel close delete disable discard drop reject remove revoke stop undo unlock void"
+ACTING = word_set(f"""
+    {_LIGHT} {_UNDOING} approve assign bill book buy call charge create edit email enable extend
+    invite message notify open order pay remind renew reply report reserve reset start switch text
+    transfer turn
 """)
 _ALIKE = """
     id identifier uuid
+    plate registration
     ref reference
     email mail
     phone telephone mobile cell
@@ -45,14 +60,19 @@ _ALIKE = """
     update change set edit
     pay paid
     quantity qty
+    record log save
+    weight weigh heavy kg kilo kilogram
+    charge bill
+    owner belong
+    balance owe
 """
 
 
 def _stem(word: str) -> str:
     word = re.sub(r"ies$|ied$", "y", word)
     word = re.sub(r"(?<=...)(?<![su])s$", "", word)
-    word = re.sub(r"(?<=...)(ing|ed)$", "", word)
-    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))
+    word = re.sub(r"(?<=...)(ing|ed|er)$", "", word)
+    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))[:6]
 
 
 _USUAL = {_stem(w): _stem(line.split()[0]) for line in _ALIKE.splitlines() for w in line.split()}
@@ -61,7 +81,7 @@ _NOT_A_KEY = re.compile(r"(^|\b(the|a|total|max|maximum|min|minimum) )number of\
 
 def split(text: str) -> list[str]:
     """The words of a sentence or of a name in code, in lower case."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower()
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", re.sub(r"_(no|num)\b", "_number", text)).lower()
     return re.findall(r"[^\W\d]+", _NOT_A_KEY.sub(" ", spaced))
 
 
@@ -78,7 +98,9 @@ def stems(text: str) -> frozenset[str]:
 
 def topics(text: str) -> frozenset[str]:
     """What a text is about."""
-    return stems(text) - _ASKING_STEMS
+    return stems(text) - _FETCHING_STEMS
 
 
-_ASKING_STEMS = frozenset(map(stem, ASKING - {"list", "count"}))
+_FETCHING_STEMS = frozenset(map(stem, FETCHING))
+LIGHT = frozenset(map(stem, _LIGHT.split()))
+UNDOING = frozenset(map(stem, _UNDOING.split()))

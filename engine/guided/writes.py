@@ -1,0 +1,86 @@
+"""Whether the user asked for a write."""
+
+import re
+
+from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.orders import Order, forbidden_in, orders_in
+from toolstate.engine.guided.questions import Asking, written
+from toolstate.engine.guided.turn import Turn
+from toolstate.engine.guided.words import LIGHT, UNDOING, stems
+from toolstate.states.messages import Call
+
+
+def orders(turn: Turn) -> list[Order]:
+    verbs = frozenset[str]().union(*(tool.verbs for tool in turn.catalog.writes))
+    return orders_in(turn.request.frame, verbs)
+
+
+def order_for(turn: Turn, tool: Entry) -> Order | None:
+    """The clause that orders this write: no other write fits it better."""
+    for order in orders(turn) if tool.acts else ():
+        fit = _fit(turn, tool, order)
+        if fit > 0 and fit == max(_fit(turn, each, order) for each in turn.catalog.writes):
+            return order
+    return None
+
+
+def is_ruled_out(turn: Turn, tool: Entry) -> bool:
+    forbidden = forbidden_in(turn.request.frame) - {order.verb for order in orders(turn)}
+    return any(_names(verb, tool) for verb in forbidden)
+
+
+def confirmed(turn: Turn, call: Call) -> Asking[bool]:
+    """Whether the model stands by a write that no clause plainly orders."""
+    shown = written(call.name, call.arguments)
+    return turn.model.agrees(
+        f"Did I ask you to do {shown} now?", f"Would it be a mistake to do {shown} now?"
+    )
+
+
+def _fit(turn: Turn, tool: Entry, order: Order) -> int:
+    if (order.verb in UNDOING) != bool(tool.verbs & UNDOING) or is_ruled_out(turn, tool):
+        return 0
+    light = order.verb in LIGHT
+    about = order.topics | order.background if light else order.topics
+    # A word that a lookup shares, such as `order` in cancel_order, does not point at a write.
+    shared = {word for lookup in turn.catalog.lookups for word in lookup.vocabulary}
+    own = any(tool.vocabulary.get(word, 0) > 1 for word in about - shared - LIGHT)
+    required = [each for each in tool.parameters.values() if each.required]
+    given = [_is_given(turn, each, about) for each in required]
+    filled = any(given) and False not in given
+    if _names(order.verb, tool) and not (
+        light and not own and not filled and _is_unmet(tool, about)
+    ):
+        verb = 2 if light else 6
+    elif own or (light and filled):
+        verb = 0
+    else:
+        return 0
+    return max(
+        1, verb + tool.relevance(about - LIGHT) + 2 * (given.count(True) - 2 * given.count(False))
+    )
+
+
+def _is_unmet(tool: Entry, about: frozenset[str]) -> bool:
+    """ "Make a joke" shares only its verb with make_payment."""
+    return not tool.relevance(about - LIGHT)
+
+
+def _names(verb: str, tool: Entry) -> bool:
+    """`email` names send_email, whose own verb says little. `order` does not name cancel_order."""
+    by_noun = bool(tool.verbs & LIGHT) and verb not in LIGHT and tool.vocabulary.get(verb, 0) > 1
+    return verb in tool.verbs or by_noun
+
+
+def _is_given(turn: Turn, parameter: Parameter, about: frozenset[str]) -> bool | None:
+    """Whether the request holds a value of the kind that the parameter takes. None: no telling."""
+    request = turn.request
+    if parameter.options:
+        return bool(about & stems(" ".join(map(str, parameter.options)))) or None
+    if parameter.is_date:
+        return request.has_date
+    if parameter.is_prose:
+        return bool(request.quotes) or None
+    if parameter.kind in ("integer", "number") and not parameter.declared_key:
+        return bool(re.search(r"(?<![\w-])\d+(?![\w-])", request.without_dates))
+    return None

@@ -1,0 +1,341 @@
+"""Guided mode, with a model that is as careless as a small one."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+import jsonschema
+import pytest
+
+import toolstate as ts
+
+
+class Careless(ts.Model):
+    """Writes the calls that it was given, grammar or no grammar, and says yes to everything."""
+
+    name = "careless"
+
+    def __init__(self, *calls, knows=False, native_tools=True):
+        self.calls, self.knows, self.native_tools, self.requests = calls, knows, native_tools, []
+
+    def describe(self):
+        return ts.Profile(native_tools=self.native_tools)
+
+    def send(self, request):
+        self.requests.append(request)
+        wanted = (request.format or {}).get("properties", {})
+        if "calls" in wanted:
+            offered = offer(request)
+            calls = [{"name": name, "arguments": a} for name, a in self.calls if name in offered]
+            fallback = [{"name": next(iter(offered)), "arguments": {}}]
+            return ts.Reply(json.dumps({"calls": calls or fallback}))
+        if "answer" in wanted:
+            return ts.Reply(json.dumps({"answer": wanted["answer"]["enum"][0]}))
+        if request.max_tokens:
+            return ts.Reply("Paris" if self.knows else "unknown")
+        return ts.Reply('{"count": 1}' if request.format else "All done!")
+
+
+def offer(request):
+    """The grammar of each offered tool's arguments."""
+    branches = [
+        each["properties"] for each in request.format["properties"]["calls"]["items"]["anyOf"]
+    ]
+    return {each["name"]["enum"][0]: each["arguments"] for each in branches}
+
+
+@dataclass
+class Member:
+    id: str
+    email: str
+
+
+MEMBERS = {
+    "Ada Byrne": Member("M-1", "ada@example.com"),
+    "Leo Marsh": Member("M-2", "leo@example.com"),
+}
+LOANS = {
+    "M-1": [{"loan_id": 71, "title": "Emma"}],
+    "M-2": [{"loan_id": 81, "title": "Dune"}, {"loan_id": 82, "title": "Ulysses"}],
+}
+
+
+@ts.tool(read_only=True)
+def find_member(name: str) -> Member:
+    """Find a library member by name."""
+    return MEMBERS[name]
+
+
+@ts.tool(read_only=True)
+def list_loans(member_id: str):
+    """List the loans of a member."""
+    return LOANS[member_id]
+
+
+@ts.tool(read_only=True)
+def due_date(loan_id: int) -> str:
+    """When a loan is due."""
+    return f"May {loan_id - 70}"
+
+
+@ts.tool(read_only=True)
+def copies(title: str) -> int:
+    """Count the copies of a book on the shelf."""
+    return {"emma": 2, "atlas": 9}[title.lower()]
+
+
+def renew(loan: int, weeks: int, urgent: bool = False):
+    """Renew a loan.
+
+    Args:
+        loan: The loan's id.
+    """
+
+
+def send_notice(to: str, text: str):
+    """Send an email to an address."""
+
+
+def buy_books(titles: list[str], binding: Literal["paper", "cloth"]):
+    """Buy books for the shelves."""
+
+
+TOOLS = [find_member, list_loans, due_date, copies, renew, send_notice, buy_books]
+WRITES = {"renew", "send_notice", "buy_books"}
+
+
+def guided(*calls, tools=TOOLS, knows=False, **options):
+    return ts.Engine(Careless(*calls, knows=knows), tools, guided=True, **options)
+
+
+def writes(run):
+    return [(e.tool, e.arguments) for e in run.execution_history if e.tool in WRITES and e.attempts]
+
+
+def test_a_name_in_place_of_an_id_is_looked_up_through_typed_and_untyped_tools():
+    run = guided(("renew", {"loan": "Ada Byrne", "weeks": 2})).run(
+        "Renew Ada Byrne's loan for two weeks."
+    )
+    asked = [call.arguments for message in run.messages for call in message.calls]
+    assert asked == [
+        {"name": "Ada Byrne"},
+        {"member_id": "$[0].id"},
+        {"loan": "$[1][0].loan_id", "weeks": 2},
+    ]
+    assert writes(run) == [("renew", {"loan": 71, "weeks": 2})]
+    assert run.final_result == "All done!"
+
+
+def test_the_grammar_allows_only_the_users_words_for_a_key_and_a_quoted_text():
+    engine = guided(("send_notice", {"to": "Ada Byrne", "text": "We close at five"}))
+    run = engine.run('Email Ada Byrne "We close at five".')
+    request = engine.model.requests[0]
+    assert not request.tools
+    grammar = offer(request)["send_notice"]
+    assert jsonschema.Draft202012Validator(grammar).is_valid(
+        {"to": "Ada Byrne", "text": "We close at five"}
+    )
+    assert not jsonschema.Draft202012Validator(grammar).is_valid(
+        {"to": "a@b.org", "text": "We close at five"}
+    )
+    assert writes(run) == [("send_notice", {"to": "ada@example.com", "text": "We close at five"})]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "arguments", "missing"),
+    [
+        ("Renew the loan for 2 weeks.", {"loan": 12345, "weeks": 2}, "loan"),
+        ("Renew loan 71.", {"loan": 71, "weeks": 3}, "weeks"),
+        ("Renew loan 71.", {"loan": 71, "weeks": 71}, "weeks"),
+        ("Renew the loan for 2 weeks.", {"loan": 2, "weeks": 2}, "weeks"),
+    ],
+)
+def test_a_write_does_not_run_on_a_value_that_the_model_made_up(prompt, arguments, missing):
+    run = guided(("renew", arguments)).run(prompt)
+    assert writes(run) == []
+    assert "I did not run renew" in run.final_result
+    assert missing in run.final_result
+
+
+def test_the_id_of_one_thing_is_not_passed_as_the_id_of_another():
+    run = guided(("renew", {"loan": "M-1", "weeks": 1})).run(
+        "Renew the loan of member M-1 by 1 week."
+    )
+    assert writes(run) == [("renew", {"loan": 71, "weeks": 1})]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Should I renew loan 71 for 2 weeks?",
+        "Do not renew loan 71 for 2 weeks.",
+        "Tell me when loan 71 is due, but don't renew it for 2 weeks yet.",
+        "I may renew loan 71 for 2 weeks.",
+        "I renewed loan 71 for 2 weeks yesterday.",
+        "What would happen if you were to renew loan 71 for 2 weeks?",
+        "How do I find loan 71 and renew it for 2 weeks?",
+        "Delete loan 71 in 2 weeks.",
+        'What does "Renew loan 71 for 2 weeks" mean?',
+    ],
+)
+def test_a_write_that_was_not_ordered_does_not_run(prompt):
+    run = guided(("renew", {"loan": 71, "weeks": 2})).run(prompt)
+    assert (run.state, writes(run)) == ("done", [])
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Could you please renew loan 71 for 2 weeks?",
+        "I'd like to renew loan 71 for two weeks.",
+        "Loan 71 is nearly due. Renew it for 2 weeks, and don't email anyone.",
+        "renew loan 71, 2 weeks",
+    ],
+)
+def test_an_order_is_known_in_its_usual_forms(prompt):
+    run = guided(("renew", {"loan": 71, "weeks": 2, "urgent": True})).run(prompt)
+    assert writes(run) == [("renew", {"loan": 71, "weeks": 2})]
+
+
+def test_a_question_that_the_model_can_answer_gets_no_call():
+    engine = guided(("find_member", {"name": "France"}), knows=True)
+    assert engine.run("What is the capital of France?").execution_history == []
+
+
+def test_after_a_failed_lookup_the_answer_says_so_and_the_model_has_no_say():
+    run = guided(("renew", {"loan": "Max Ode", "weeks": 2})).run(
+        "Renew Max Ode's loan for 2 weeks."
+    )
+    assert writes(run) == []
+    assert "could not find" in run.final_result
+    assert "Max Ode" in run.final_result
+    assert "All done" not in run.final_result
+
+
+def test_a_write_waits_for_the_user_when_a_lookup_finds_several():
+    engine = guided(("renew", {"loan": "Leo Marsh", "weeks": 2}))
+    run = engine.run("Renew Leo Marsh's loan for 2 weeks.")
+    assert writes(run) == []
+    assert "81, 82" in run.final_result
+    run = engine.run("Renew Leo Marsh's loan of Ulysses for 2 weeks.")
+    assert writes(run) == [("renew", {"loan": 82, "weeks": 2})]
+
+
+def test_a_read_is_made_for_each_item_that_a_lookup_finds():
+    run = guided(("due_date", {"loan_id": "Leo Marsh"})).run("When are Leo Marsh's loans due?")
+    assert [e.result for e in run.execution_history if e.tool == "due_date"] == ["May 11", "May 12"]
+
+
+@pytest.mark.parametrize(("title", "bought"), [("Emma", 1), ("Atlas", 0)])
+def test_a_condition_on_a_number_is_checked_before_the_write(title, bought):
+    engine = guided(
+        ("copies", {"title": title}), ("buy_books", {"titles": [title], "binding": "cloth"})
+    )
+    run = engine.run(f"If there are fewer than 3 copies of {title}, buy it in cloth.")
+    assert run.execution_history[0].tool == "copies"
+    assert len(writes(run)) == bought
+
+
+def test_calls_of_one_item_each_become_the_list_that_the_tool_takes():
+    calls = [("buy_books", {"titles": [title], "binding": "paper"}) for title in ("Emma", "Dune")]
+    run = guided(*calls).run("Buy Emma and Dune in paper.")
+    assert writes(run) == [("buy_books", {"titles": ["Emma", "Dune"], "binding": "paper"})]
+
+
+def test_a_follow_up_is_about_the_last_result_unless_it_names_someone_else():
+    first = guided(("list_loans", {"member_id": "M-1"})).run("List the loans of member M-1.")
+    run = guided(("renew", {"loan": "M-1", "weeks": 3})).resume(first, "Renew it for 3 weeks.")
+    assert writes(run) == [("renew", {"loan": 71, "weeks": 3})]
+    run = guided(("renew", {"loan": 71, "weeks": 3})).resume(first, "Renew Max Ode's for 3 weeks.")
+    assert writes(run) == []
+
+
+def test_a_guards_refusal_brings_the_lookup_that_it_asks_for():
+    def checked(arguments, history):
+        return None if any(e.tool == "due_date" for e in history) else "call due_date first"
+
+    tools = [due_date, ts.tool(renew, guard=checked)]
+    engine = guided(("renew", {"loan": 71, "weeks": 1}), ("due_date", {"loan_id": 71}), tools=tools)
+    run = engine.run("Renew loan 71 for 1 week.")
+    assert run.get_successful_tools() == ["due_date", "renew"]
+
+
+def test_what_looks_like_a_reference_in_the_users_text_stays_text():
+    run = guided(("send_notice", {"to": "Ada Byrne", "text": "$[0].id"})).run(
+        'Email Ada Byrne "$[0].id"'
+    )
+    assert writes(run) == [("send_notice", {"to": "ada@example.com", "text": "$[0].id"})]
+
+
+def test_a_plan_outlives_a_pause_in_its_journal_and_replays(tmp_path):
+    tools = [find_member, list_loans, ts.tool(renew, approval=True), send_notice]
+    calls = (
+        ("renew", {"loan": "Ada Byrne", "weeks": 2}),
+        ("send_notice", {"to": "Ada Byrne", "text": "Renewed"}),
+    )
+    journal = tmp_path / "run.jsonl"
+    prompt = 'Renew Ada Byrne\'s loan for 2 weeks, then email her "Renewed".'
+    (pending,) = guided(*calls, tools=tools).run(prompt, journal=journal).pending
+    assert pending.arguments == {"loan": 71, "weeks": 2}
+    engine = guided(tools=tools)
+    run = engine.resume(journal, decisions={pending.id: ts.Approve()})
+    assert [name for name, _ in writes(run)] == ["renew", "send_notice"]
+    assert ts.replay(journal, engine) == run
+    assert "loan_id" in ts.diagram(run, view="dataflow")
+
+
+def test_a_write_after_one_that_failed_is_not_made():
+    def renew(loan_id: int):
+        """Renew a loan."""
+        raise ValueError("the book is reserved")
+
+    calls = ("renew", {"loan_id": 71}), ("send_notice", {"to": "a@b.org", "text": "Renewed"})
+    run = guided(*calls, tools=[renew, send_notice]).run(
+        'Renew loan 71 and email a@b.org "Renewed".'
+    )
+    assert [name for name, _ in writes(run)] == ["renew"]
+    assert "the book is reserved" in run.final_result
+
+
+@pytest.mark.parametrize("native_tools", [True, False])
+def test_it_is_on_by_default_for_a_model_with_no_tool_support(native_tools):
+    model = Careless(("copies", {"title": "Emma"}), native_tools=native_tools)
+    run = asyncio.run(ts.Engine(model, TOOLS).arun("How many copies of Emma are there?"))
+    assert bool(model.requests[0].tools) == native_tools
+    assert run.get_successful_tools() == ([] if native_tools else ["copies"])
+    assert run.usage.requests == len(model.requests)
+
+
+@pytest.mark.parametrize(
+    "bad", ["Sure!", "[]", '{"calls": []}', '{"calls": [{"name": "rm"}]}', ConnectionError]
+)
+def test_a_reply_that_ignores_the_grammar_is_retried(bad):
+    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
+    engine = ts.Engine(
+        ts.Scripted([bad, plan, "Two."]), TOOLS, guided=True, retry=ts.Retry(base_delay=0)
+    )
+    run = engine.run("How many copies of Emma are there?")
+    assert "retrying" in run.path
+    assert run.final_result == "Two."
+
+
+def test_a_typed_answer_follows_the_calls():
+    @dataclass
+    class Stock:
+        count: int
+
+    run = guided(("copies", {"title": "Emma"}), output=Stock).run(
+        "How many copies of Emma are there?"
+    )
+    assert (run.get_successful_tools(), run.output) == (["copies"], Stock(1))
+
+
+def test_a_real_server_enforces_the_grammar(ollama_host, ollama_model):
+    options = {"temperature": 0, "num_predict": 400}
+    with ts.Ollama(ollama_model, host=ollama_host, options=options) as model:
+        engine = ts.Engine(
+            model, [find_member, list_loans], guided=True, limits=ts.Limits(max_iterations=1)
+        )
+        run = engine.run("List the loans of Ada Byrne.")
+    assert run.execution_history[0].tool == "find_member"
