@@ -4,7 +4,7 @@ What came from outside (prompts, replies, results, decisions) and toolstate's ow
 recorded. The user's limits and rules are asked again before each event, and must lead to it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from attrs import asdict, define, field
@@ -74,8 +74,13 @@ class Replayer:
         real_tools = replay_tools.chosen(run_tools, config.tools)
         return cls(run, config, source, real_tools, deps, recorded.events[0]["redacted"])
 
-    def play(self, events: Iterable[ev.Event]) -> OrchestrationState:
-        """Go on with `run` through events that follow its own."""
+    def play(self, events: Sequence[ev.Event]) -> OrchestrationState:
+        """Go on with `run` through events that follow its own.
+
+        The engine answers for the last setup. What another setup did stands as recorded.
+        """
+        setups = [event for event in events if isinstance(event, ev.Configured)]
+        superseded = False
         closing = False  # a new message closes what is open, whatever the core would do
         for event in events:
             match event:
@@ -83,11 +88,13 @@ class Replayer:
                     closing = event.with_message
                 case ev.Prompted():
                     closing = False
-                case ev.Started() | ev.Configured() | ev.Decided() | ev.ResultAdded():
+                case ev.Configured():
+                    superseded = _setup(event) != _setup(setups[-1])
+                case ev.Started() | ev.Decided() | ev.ResultAdded():
                     pass
                 case ev.Moved(Trigger.RESUME_MODEL | Trigger.RESUME_TOOLS):
                     pass
-                case _ if not closing:
+                case _ if not closing and not superseded:
                     self._compare_setup()
                     self._compare_step(event)
             apply(self.run, event)
@@ -110,7 +117,6 @@ class Replayer:
         raise error
 
     def _compare_setup(self) -> None:
-        """This waits until a setup is used, since a fork may replace it before that."""
         recorded, present = self.run._configured, self.config.as_event()
         if recorded is None or recorded is self._compared:
             return
@@ -209,6 +215,10 @@ class Replayer:
 
     def _hidden(self, data: Any) -> bool:
         return self.redacted and bool(PLACEHOLDER.search(dumps(data)))
+
+
+def _setup(event: ev.Configured) -> tuple[object, ...]:
+    return event.system, event.tools, event.output
 
 
 def _call(event: _CallEvent) -> ev.CallStarted | ev.CallRefused | ev.Pending:

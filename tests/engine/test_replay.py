@@ -88,6 +88,24 @@ def test_a_changed_system_prompt_shows_the_line_that_changed(path, record):
     assert "- Rule 300.\n+ Be rude." in message and len(message.splitlines()) < 12
 
 
+def test_a_run_whose_setup_changed_replays_with_the_engine_that_it_ended_with(path, record):
+    first = record(system="Sell.")
+    model = ts.Scripted([call("price", {"item": "jam"}), "Three."])
+    last = first.replace(model=model, system="Advise.", tools=[price])
+    run = last.resume(path, "And jam?")
+    assert ts.replay(path, last, run_tools=True) == run
+    assert "transition 5 (from awaiting_model): the system prompt" in mismatch(path, first)
+    assert "max_iterations" in mismatch(path, last.replace(limits=ts.Limits(max_iterations=1)))
+
+
+def test_a_change_of_model_alone_leaves_the_whole_run_checked(path, record):
+    model = ts.Scripted(["Welcome."])
+    model.name = "another"
+    engine = record().replace(model=model)
+    engine.resume(path, "Thanks.")
+    assert "transition 3" in mismatch(path, engine.replace(limits=ts.Limits(max_iterations=1)))
+
+
 def test_a_long_line_is_shown_where_it_changed(path, record):
     engine = record(system="word " * 2000 + "kind" + " word" * 2000)
     message = mismatch(path, engine.replace(system=engine.system.replace("kind", "rude\x1b")))
