@@ -14,11 +14,15 @@ from toolstate.states.values import brief, to_data
 from toolstate.tools.resolver import resolve
 from toolstate.tools.tool import Tool
 
+# While a call runs, no more blocked reads than this are passed over in search of one that is
+# ready. Otherwise every link of a long chain would examine all the links after it.
+_LOOK_AHEAD = 50
+
 
 def admit(run: OrchestrationState, config: Config, *, may_start: bool) -> Event | None:
     """The event for the first open call that can move on now."""
     limits = config.limits
-    running = sum(open.status == "running" for open in run._open)
+    running = [open.status for open in run._open].count("running")
     if running and limits.max_parallel is not None and running >= limits.max_parallel:
         return None
     calls_left = (
@@ -50,7 +54,7 @@ def admit(run: OrchestrationState, config: Config, *, may_start: bool) -> Event 
                     return event
         first, behind_write = False, behind_write or not reads
         unstarted += not open.attempts
-        if behind_write and running:
+        if running and (behind_write or unstarted > _LOOK_AHEAD):
             break
     return None
 

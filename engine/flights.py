@@ -35,7 +35,7 @@ class Straggler:
 
     @property
     def patience(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
+        return _until(self.deadline)
 
 
 # By run id, since a straggler may outlive the `run` or `resume` that started it.
@@ -73,7 +73,7 @@ class Flights(Generic[F]):
     def patience(self) -> float | None:
         """Seconds until the first deadline."""
         deadlines = [each.deadline for each in self._flights.values() if each.deadline is not None]
-        return max(0.0, min(deadlines) - time.monotonic()) if deadlines else None
+        return _until(min(deadlines)) if deadlines else None
 
     def add(self, index: int, job: Job, future: F, work: Future[Any]) -> None:
         deadline = None if job.tool.timeout is None else time.monotonic() + job.tool.timeout
@@ -110,6 +110,10 @@ class Flights(Generic[F]):
             deadline = time.monotonic() + max(_GRACE, tool.timeout or 0)
             _stragglers[run_id] = Straggler(tool.name, flight.work, deadline)
             flight.work.add_done_callback(lambda _: _stragglers.pop(run_id, None))
+
+
+def _until(deadline: float) -> float:
+    return min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX)
 
 
 async def watched(function: Callable[[], Awaitable[T]], work: Future[None]) -> T:

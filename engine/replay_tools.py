@@ -38,7 +38,7 @@ def chosen(run_tools: bool | Iterable[str], tools: ToolRegistry) -> set[str]:
 
 def is_repeatable(event: CallEnded) -> bool:
     """Whether this is a call's last try, and what it came to was the tool's own doing."""
-    return not event.will_retry and (event.outcome.error is None or _was_raised(event.outcome))
+    return not event.will_retry and (event.outcome.error is None or event.outcome.raised)
 
 
 def run_again(run_id: str, open: OpenCall, config: Config, deps: Any) -> Outcome:
@@ -68,7 +68,7 @@ def under_present_rules(outcome: Outcome, retry: Retry) -> Outcome:
 
     A journal holds only the name of the error's class. If no class has it, the record stands.
     """
-    if not _was_raised(outcome):
+    if not outcome.raised:
         return outcome
     if outcome.error_type in _names(*retry.on):
         return evolve(outcome, recoverable=True)
@@ -78,10 +78,6 @@ def under_present_rules(outcome: Outcome, retry: Retry) -> Outcome:
         if outcome.error_type in _names(Exception) - _names(httpx.TransportError):
             return evolve(outcome, recoverable=False)
     return outcome
-
-
-def _was_raised(outcome: Outcome) -> bool:
-    return outcome.detail is not None  # a failure of our own making has no traceback
 
 
 def _names(*classes: type) -> set[str]:

@@ -21,6 +21,11 @@ class Outcome(Record):
     detail: str | None = field(default=None, repr=False)
     note: str | None = None
 
+    @property
+    def raised(self) -> bool:
+        """Whether the tool raised the error. A failure of our own making has no traceback."""
+        return self.detail is not None
+
 
 @frozen
 class Pending(Record):

@@ -163,6 +163,10 @@ def _call_started(run: OrchestrationState, event: ev.CallStarted) -> None:
 
 def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
     open = _expect(run, event.index, "running")
+    if event.outcome.error_type == "NotStarted" and not event.outcome.raised:
+        open.attempts -= 1  # only the driver could see that an earlier write was in its way
+        if not open.attempts:
+            run._budget.calls -= 1
     if event.will_retry:
         open.status = "failed"
         open.failures += 1

@@ -181,3 +181,16 @@ def test_a_write_that_never_stops_fails_its_retry_and_later_calls_without_starti
     assert [entry.error_type for entry in run.execution_history] == ["NotStarted"] * 3
     assert "may take effect" in run.execution_history[0].error
     assert started == [1]
+    assert [entry.attempts for entry in run.execution_history] == [1, 0, 0]
+
+
+def test_a_read_far_behind_a_long_chain_still_runs():
+    chain = [ts.call("add", {"a": f"$[{n - 1}]" if n else 0, "b": 1}) for n in range(120)]
+    run = scripted([chain + adding(1), "."], [add]).run("Go.")
+    assert [entry.result for entry in run.execution_history] == [*range(1, 121), 1]
+
+
+@both_drivers
+def test_a_timeout_may_be_longer_than_a_thread_can_wait(drive):
+    nap = ts.tool(lambda: threading.Event().wait(0.05), name="nap", timeout=1e12)
+    assert drive(scripted([ts.call("nap"), "."], [nap])).execution_history[0].success
