@@ -6,7 +6,7 @@ import sys
 import typing
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 from attrs import field, frozen
 
@@ -17,6 +17,7 @@ from toolstate.tools.schema import (
     Field,
     Schema,
     documentation,
+    is_alias,
     is_union,
     schema_of,
     schema_of_fields,
@@ -101,10 +102,9 @@ class Signature:
 
     def _is_context(self, parameter: inspect.Parameter) -> bool:
         try:
-            annotation = self._resolve(parameter.name, parameter.annotation)
+            return _names_context(self._resolve(parameter.name, parameter.annotation))
         except UsageError:
             return False
-        return CallContext in (get_args(annotation) if is_union(annotation) else [annotation])
 
     def _resolve(self, name: str, annotation: Any) -> Any:
         """One at a time, so that a name known only to type checkers spoils no other annotation."""
@@ -118,3 +118,11 @@ class Signature:
             return typing.get_type_hints(holder, scope, include_extras=True)[name]
         except (NameError, SyntaxError, TypeError, AttributeError) as error:
             raise UsageError(f"{name}: cannot resolve {annotation!r}: {error}") from None
+
+
+def _names_context(annotation: Any) -> bool:
+    if is_alias(annotation):
+        return _names_context(annotation.__value__)
+    if is_union(annotation) or get_origin(annotation) is Annotated:
+        return any(map(_names_context, get_args(annotation)))
+    return annotation is CallContext

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import pytest
 from scripting import add, adding, both_drivers, echo, entry_of, scripted, text_of, triggers
 
@@ -106,8 +108,11 @@ def test_the_key_lasts_through_a_crash_and_deps_stay_out_of_the_journal(tmp_path
     assert "secret" not in path.read_text() + repr(seen)
 
 
-def test_a_model_cannot_pass_the_context():
-    def whoami(context: ts.CallContext | None = None, **more: str):
-        return context.deps
+@pytest.mark.parametrize("kind", [ts.CallContext | None, Annotated[ts.CallContext, "Who asks."]])
+def test_a_model_cannot_see_or_pass_the_context(kind):
+    def whoami(context: kind = None, **more: str):
+        return context.attempt
 
+    assert ts.tool(whoami).parameters["properties"] == {}
+    assert entry_of(whoami).result == 1
     assert entry_of(whoami, {"context": "admin"}).error_type == "BadArguments"
