@@ -1,6 +1,7 @@
 """An answer of the type that the user asked for."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from toolstate.states.errors import BadArguments, UsageError
@@ -23,13 +24,22 @@ class OutputType:
 
     def read(self, text: str) -> Any:
         """The answer in `text` as JSON data that fits the type. Raises BadArguments."""
+        text, is_text = text.strip(), self.schema.get("type") == "string"
         blocks = _FENCED.findall(text)
-        is_text = self.schema.get("type") == "string"
+        sources = [text]
+        if len(blocks) == 1 and (text.startswith("`") or not is_text):
+            sources += blocks
+        value: Any = text  # what is not JSON may still fit as text
+        for source in sources:
+            with suppress(ValueError):
+                value = to_data(loads(source))
+                break
         try:
-            value = to_data(loads(blocks[0] if len(blocks) == 1 and "`" in text[:1] else text))
-        except ValueError:
-            value = text.strip() if is_text else _from_block(blocks)
-        data = self._checker.check(text.strip() if is_text and type(value) is not str else value)
+            data = self._checker.check(text if is_text and type(value) is not str else value)
+        except BadArguments:
+            if value is text and not is_text:
+                raise BadArguments("it is not JSON") from None
+            raise
         self.build(data)
         return data
 
@@ -37,11 +47,3 @@ class OutputType:
         """JSON data as the type. Raises BadArguments."""
         checked = self._checker.check(to_data(data), mend=False)
         return structure(checked, self._annotation, "the answer")
-
-
-def _from_block(blocks: list[str]) -> Any:
-    try:
-        (block,) = blocks
-        return to_data(loads(block))
-    except ValueError:
-        raise BadArguments("it is not JSON") from None

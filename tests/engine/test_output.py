@@ -40,6 +40,10 @@ class Row(TypedDict):
         (str, "42", "42"),
         (int, "0", 0),
         (bool, "false", False),
+        (bool, "True", True),
+        (str | None, "In stock.", "In stock."),
+        (str, 'Write:\n```\n"a"\n```', 'Write:\n```\n"a"\n```'),
+        (dt.date | None, "2024-01-31", dt.date(2024, 1, 31)),
         (Total | None, "null", None),
     ],
 )
