@@ -80,13 +80,20 @@ class Engine:
         return Engine(**{name: getattr(self, name) for name in names} | changes)
 
     def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> OrchestrationState:
-        """Hold a conversation until it is done, exhausted or waits for a person."""
+        """Hold a conversation until it is done, exhausted or waits for a person.
+
+        `journal` is a path or a Journal. If it holds a run, `if_exists="resume"` goes on with it.
+        Tools get `deps` through their CallContext, and `metadata` is recorded with the run.
+        """
         return _finish(self._starting(prompt, **options))
 
     def resume(
         self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
     ) -> OrchestrationState:
-        """Go on with a state or a journal. The given state is left as it is."""
+        """Go on with a state or a journal. The given state is left as it is.
+
+        `decisions` maps ids in `run.pending` to Approve(), Deny(reason) or Resolve(result).
+        """
         return _finish(self._resuming(run, message, **options))
 
     def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Generator[Item, None, None]:
@@ -173,7 +180,7 @@ class Engine:
 
 
 def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
-    if not isinstance(value, kind):
+    if isinstance(value, type) or not isinstance(value, kind):  # a class fits its own protocol
         raise UsageError(f"{name} takes {wanted}, not {brief(repr(value))}")
 
 

@@ -7,7 +7,7 @@ from attrs import evolve
 from toolstate.engine.text_calls import recover
 from toolstate.states.errors import BadValue, ModelError
 from toolstate.states.fold import free_call_id
-from toolstate.states.messages import Call, Part, Reply, Text, Thinking, ToolSpec
+from toolstate.states.messages import Call, Image, Part, Reply, Text, Thinking, ToolSpec, Usage
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import MAX_SIZE, as_text, brief, loads, to_data
 
@@ -26,6 +26,8 @@ def interpret(reply: Reply, run: OrchestrationState, tools: Sequence[ToolSpec]) 
     """
     if not isinstance(reply, Reply):
         raise ModelError(f"a model must return a Reply, not {brief(repr(reply))}")
+    if field := _mistyped(reply):
+        raise ModelError(f"the model's Reply cannot have {field}={brief(repr(reply[field]))}")
     if reply.stop_reason in _PROBLEMS:
         said = [part for part in reply.parts if isinstance(part, Text | Thinking)]
         return evolve(reply, parts=said, problem=reply.problem or _PROBLEMS[reply.stop_reason])
@@ -60,6 +62,31 @@ def read_arguments(call: Call) -> Call:
     except ValueError:
         problem = f"they are not valid JSON: {brief(call.arguments)}"
     return Call(call.name, {} if problem else arguments, call.id, call.recovered, problem)
+
+
+def is_sayable(part: object) -> bool:
+    """Whether an assistant's message can hold this."""
+    if isinstance(part, Text | Thinking):
+        return isinstance(part.text, str)
+    return isinstance(part, Call | Image)
+
+
+def _mistyped(reply: Reply) -> str | None:
+    """A field that a user's own model filled with something that no journal could read back."""
+    usage = reply.usage
+    if not all(map(is_sayable, reply.parts)):
+        return "parts"
+    if reply.stop_reason not in ("end_turn", "tool_use", *_PROBLEMS):
+        return "stop_reason"
+    if not isinstance(usage, Usage) or not (
+        type(usage.input_tokens) is type(usage.output_tokens) is type(usage.requests) is int
+    ):
+        return "usage"
+    if reply.problem is not None and not isinstance(reply.problem, str):
+        return "problem"
+    if reply.retry_after is not None and type(reply.retry_after) not in (int, float):
+        return "retry_after"
+    return None if type(reply.overflow) is bool else "overflow"
 
 
 def _with_sound_calls(reply: Reply, run: OrchestrationState) -> Reply:

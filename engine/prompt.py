@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from toolstate.engine.interpret import read_arguments
+from toolstate.engine.interpret import is_sayable, read_arguments
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.fold import free_call_id
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking
@@ -22,6 +22,8 @@ _TOO_LARGE = f"larger than the limit of {MAX_SIZE // 1_000_000} MB"
 
 def image(source: str | os.PathLike[str] | bytes) -> Image:
     """A PNG, JPEG, GIF or WebP file for a prompt: `["What is this?", image("cat.png")]`."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        raise UsageError(f"an image is a path or bytes, not {brief(repr(source))}")
     name = "the image" if isinstance(source, bytes) else brief(os.fspath(source), 200)
     if not isinstance(source, bytes):
         try:
@@ -90,6 +92,8 @@ class _History:
         parts = item.parts if isinstance(item, Message) else _parts(item)
         if role != "assistant" and not all(isinstance(part, Text | Image) for part in parts):
             raise ValueError(f"a {role} message holds only text and images")
+        if not all(map(is_sayable, parts)):
+            raise ValueError("a message holds only text, thinking, images and calls")
         parts = tuple([self._add_call(p) if isinstance(p, Call) else p for p in parts])
         return self.messages.append(Message(role, parts))
 

@@ -7,6 +7,7 @@ class Record:
     """Fields also read as items: `entry["result"]`."""
 
     __slots__ = ()
+    __iter__ = None  # or a loop would ask for the items 0, 1, ...
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:

@@ -83,7 +83,7 @@ class OrchestrationState:
         """Record, under the next index, a result that was obtained elsewhere."""
         if self._open:
             raise UsageError("cannot add a result while calls are open: resume the run first")
-        if not isinstance(name, str) or not isinstance(arguments, Mapping):
+        if not isinstance(name, str) or not name or not isinstance(arguments, Mapping):
             raise UsageError(
                 "add_tool_result takes a tool's name, a dict of arguments and a result"
             )

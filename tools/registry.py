@@ -53,7 +53,7 @@ class ToolRegistry:
     def __getitem__(self, name: str) -> Tool:
         if name not in self._tools:
             known = brief(", ".join(self._tools), 500) or "none"
-            raise UnknownTool(f"there is no tool named {brief(name)!r}; the tools are: {known}")
+            raise UnknownTool(f"there is no tool named {brief(repr(name))}; the tools are: {known}")
         return self._tools[name]
 
     def __contains__(self, name: object) -> bool:

@@ -1,10 +1,11 @@
 """Putting earlier results in place of `$[n].field`."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from toolstate.states.errors import BadReference, BadValue
+from toolstate.states.errors import BadReference, BadValue, UsageError
 from toolstate.states.record import Record
 from toolstate.states.references import REFERENCE, steps
 from toolstate.states.values import Copier, as_text, brief, to_data
@@ -14,8 +15,24 @@ def resolve_argument_dependencies(
     arguments: Mapping[str, Any], execution_history: Sequence[Any]
 ) -> dict[str, Any]:
     """A copy of `arguments` with each reference replaced. Raises BadReference."""
+    if not isinstance(execution_history, Sequence):
+        raise UsageError(f"the history must be a list, not {brief(repr(execution_history))}")
+
+    @functools.cache
+    def entry(index: int) -> Any:
+        given = execution_history[index]
+        if not isinstance(given, Mapping):
+            return given
+        try:  # unlike an entry of ours, it may hold any object
+            result = {"result": to_data(given["result"])} if "result" in given else {}
+        except BadValue as error:
+            raise BadReference(f"a value in entry {index} is {error}") from None
+        return {
+            name: given[name] for name in ("tool", "success", "error") if name in given
+        } | result
+
     try:
-        return resolve(to_data(arguments), execution_history.__getitem__, len(execution_history))
+        return resolve(to_data(arguments), entry, len(execution_history))
     except BadValue as error:
         raise BadReference(f"the arguments are {error}") from None
 
@@ -63,14 +80,12 @@ def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> A
         raise BadReference(f"{reference}: {tool} left no result that can be used")
 
     value, path, walked = entry["result"], list(steps(match["path"])), ""
-    if not isinstance(value, dict | list):
-        value = to_data(value)
     if path[:1] == ["result"] and not (isinstance(value, dict) and "result" in value):
         del path[0]
     for step in path:
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list | tuple) and _is_position(step, len(value)):
+        elif isinstance(value, list) and _is_position(step, len(value)):
             value = value[int(step)]
         else:
             holder = f"{walked[1:]} in the result of {tool} holds" if walked else f"{tool} returned"
@@ -86,7 +101,7 @@ def _is_position(step: str, length: int) -> bool:
 def _contents(value: Any) -> str:
     if isinstance(value, dict):
         return brief(", ".join(map(str, value)), 300) or "no fields"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         first = value[0] if value else None
         fields = f"; item [0] has {_contents(first)}" if isinstance(first, dict) else ""
         return f"a list of {len(value)} items{fields}"

@@ -68,9 +68,9 @@ class Tool:
             raise UsageError(f"tool {name}: the description must be text, not {description!r}")
         _check_options(name, options)
         self.name, self.description, self.parameters, self.fn = name, description, parameters, fn
-        self.read_only = bool(options.get("read_only"))
-        self.idempotent = bool(options.get("idempotent"))
-        self.references = bool(options.get("references", True))
+        self.read_only = options.get("read_only", False)
+        self.idempotent = options.get("idempotent", False)
+        self.references = options.get("references", True)
         self.timeout = options.get("timeout")
         self.retry = options.get("retry")
         self.approval = options.get("approval", False)
@@ -156,6 +156,9 @@ def _check_options(name: str, options: Options) -> None:
     if unknown := options.keys() - Options.__annotations__.keys():
         known = ", ".join(Options.__annotations__)
         raise UsageError(f"tool {name}: no option {min(unknown)}; there are {known}")
+    for option in ("read_only", "idempotent", "references"):
+        if not isinstance(value := options.get(option, False), bool):
+            raise UsageError(f"tool {name}: {option} takes True or False, not {value!r}")
     if (timeout := options.get("timeout")) is not None:
         check_number(f"the timeout of {name}", timeout, least=0)
         if not timeout:

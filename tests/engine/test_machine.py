@@ -112,6 +112,25 @@ def test_a_model_that_returns_no_reply_is_a_model_error():
         ts.Engine(Wrong()).run("Go.")
 
 
+@pytest.mark.parametrize(
+    ("reply", "field"),
+    [
+        (ts.Reply(["Hi.", 3]), "parts"),
+        (ts.Reply("Hi.", "stop"), "stop_reason"),
+        (ts.Reply("Hi.", usage={"input_tokens": 1}), "usage"),
+        (ts.Reply("Hi.", usage=ts.Usage(None, None)), "usage"),
+        (ts.Reply("Hi.", usage=ts.Usage(1.0, 2)), "usage"),
+        (ts.Reply((), "error", problem=OSError("down")), "problem"),
+        (ts.Reply((), "error", retry_after="3"), "retry_after"),
+        (ts.Reply((), "error", overflow=1), "overflow"),
+    ],
+)
+def test_a_mistyped_reply_is_a_model_error_and_leaves_a_journal_that_loads(reply, field, tmp_path):
+    with pytest.raises(ts.ModelError, match=f"{field}=") as caught:
+        scripted([reply]).run("Go.", journal=tmp_path / "run.jsonl")
+    assert ts.load(tmp_path / "run.jsonl") == caught.value.run
+
+
 def test_usage_adds_up_over_all_requests_the_retried_ones_too():
     usage = ts.Usage(10, 5, 1)
     run = scripted([ts.Reply(text, usage=usage) for text in ("", "Hi.")]).run("Go.")
@@ -148,6 +167,7 @@ def test_replace_gives_a_changed_copy():
     ("build", "cause"),
     [
         (lambda: ts.Engine("qwen3:4b"), "Ollama"),
+        (lambda: ts.Engine(ts.Scripted), "takes a model"),
         (lambda: scripted([], [add, add]), "two tools"),
         (lambda: scripted([], limits=10), "Limits"),
         (lambda: scripted([], system=["Be brief."]), "system"),

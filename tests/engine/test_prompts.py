@@ -99,6 +99,7 @@ def test_a_prompt_can_hold_an_image(tmp_path):
         (None, "a string or a list"),
         (b"Go.", "a string or a list"),
         ([7], "message 0"),
+        ([OLLAMA[1], ts.Message("assistant", [7])], "message 1"),
         ([{"content": "Go."}], "no 'role'"),
         ([{"role": "robot", "content": "Go."}], "no role 'robot'"),
         ([{"role": "user", "content": 7}], "neither text nor an image"),

@@ -84,10 +84,16 @@ def test_a_reference_to_nothing_is_an_error_that_says_what_exists(value, said):
     assert isinstance(caught.value, ts.ToolstateError)
 
 
-@pytest.mark.parametrize("entry", [7, {}, {"result": object()}])
-def test_an_entry_that_holds_no_data_is_an_error(entry):
+@pytest.mark.parametrize("entry", [7, {}, {"result": object()}, {"result": {"a": object()}}])
+@pytest.mark.parametrize("value", ["$[0]", "$[0].a.b"])
+def test_an_entry_that_holds_no_data_is_an_error(entry, value):
     with pytest.raises(ts.BadReference):
-        resolved("$[0]", [entry])
+        resolved(value, [entry])
+
+
+def test_a_plain_entry_is_read_by_its_json_form_whatever_else_it_holds():
+    entry = {"result": {1: ts.Usage(input_tokens=5)}, "note": "mine", "client": object()}
+    assert resolved("$[0][1].input_tokens", [entry]) == 5
 
 
 def test_resolving_copies_and_changes_nothing_that_it_was_given():
