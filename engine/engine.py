@@ -167,10 +167,8 @@ class Engine:
         decisions: Mapping[str, Decision] | None = None,
         deps: Any = None,
     ) -> Session:
-        said, decided = (
-            None if message is None else to_message(message),
-            checked_decisions(decisions),
-        )
+        said = None if message is None else to_message(message)
+        decided = checked_decisions(decisions)
         if isinstance(run, OrchestrationState):
             intent = Resume(run, run._journal, said, decided)
         else:

@@ -16,7 +16,8 @@ from toolstate.engine.effects import Collect, Wait
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.journal.reading import load
-from toolstate.engine.journal.redaction import PLACEHOLDER, fits
+from toolstate.engine.journal.redaction import PLACEHOLDER
+from toolstate.engine.replay_match import fits
 from toolstate.engine.replay_words import diff, doing
 from toolstate.engine.session import fill_output
 from toolstate.engine.step import Ask, ended, step

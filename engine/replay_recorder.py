@@ -76,10 +76,8 @@ class Recorder:
         if not isinstance(run, OrchestrationState) or run.id not in self._recordings:
             raise UsageError("recorded.resume takes a state that recorded.run gave this test")
         recording = self._recordings[run.id]
-        said, decided = (
-            None if message is None else to_message(message),
-            checked_decisions(decisions),
-        )
+        said = None if message is None else to_message(message)
+        decided = checked_decisions(decisions)
         if resuming(run, engine._config(), said, decided) is None:
             return run
         if self._live:

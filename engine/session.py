@@ -75,7 +75,7 @@ class Session:
         """An event is saved before it is applied, so a write whose start is lost never starts."""
         ev.stamp(event, self.run.id, round(time.time(), 6))
         if self._writer:
-            self._writer.write(event, durable=self._must_last(event))
+            self._writer.write([event], durable=self._must_last(event))
 
     def apply(self, event: ev.Event) -> None:
         apply(self.run, event)

@@ -38,7 +38,8 @@ def step(run: OrchestrationState, config: Config) -> Event | Ask | Collect | Wai
 
 def ended(run: OrchestrationState, config: Config, index: int, outcome: Outcome) -> CallEnded:
     """The event for a running call that has come to `outcome`."""
-    open = run._open[index - len(run.execution_history)]
+    open = run._open_call(index)
+    assert open is not None
     name = open.call.name
     again = outcome.recoverable and open.failures + 1 < config.retry_of(name).attempts
     return CallEnded(index, name, outcome, again)

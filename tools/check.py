@@ -1,14 +1,12 @@
 """Checking JSON data against a schema, and mending the slips that have one meaning."""
 
 import re
-from collections.abc import Iterator
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
-from urllib.parse import unquote
 
-from toolstate.states.errors import BadArguments, UsageError
+from toolstate.states.errors import BadArguments
 from toolstate.states.values import brief, dumps, loads, to_data
+from toolstate.tools.json_schema import look_up, subschemas, validator
 from toolstate.tools.schema import Schema
 
 # What `_fit` enforces by itself, or what constrains nothing. Any other keyword takes jsonschema.
@@ -30,15 +28,8 @@ _EXACT_FLOATS = 2**53
 class Checker:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
-        self._validator: Any = None
-        if any(part.keys() - _UNDERSTOOD for part in subschemas(schema)):
-            from jsonschema.validators import extend
-            from referencing import Registry
-
-            _check_patterns(schema)
-            dialect = extend(_dialect(schema), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
-            # An empty registry, so that no reference is ever fetched.
-            self._validator = dialect(schema, registry=Registry())
+        plain = all(part.keys() <= _UNDERSTOOD for part in subschemas(schema))
+        self._validator = None if plain else validator(schema)
 
     def check(self, value: Any, *, mend: bool = True) -> Any:
         """A mended copy of `value`, or BadArguments."""
@@ -163,68 +154,3 @@ def _shown(value: Any) -> str:
 
 def _wrong(where: str, problem: str) -> BadArguments:
     return BadArguments(brief(f"{brief(where) or 'the value'}: {problem}", 400))
-
-
-def _multiple_of(validator: Any, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
-    """In binary floats, 19.99 is no multiple of 0.01."""
-    from jsonschema import ValidationError
-
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-
-def _check_patterns(schema: Schema) -> None:
-    for part in subschemas(schema):
-        if isinstance(pattern := part.get("pattern"), str):
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise UsageError(f"Python cannot read the pattern {pattern}: {error}") from None
-
-
-def _dialect(schema: Schema) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
-    return validators.validator_for(schema, Draft202012Validator)
-
-
-def subschemas(schema: Any) -> Iterator[Schema]:
-    """A schema and every schema inside it."""
-    if isinstance(schema, list):
-        for item in schema:
-            yield from subschemas(item)
-    elif isinstance(schema, dict):
-        yield schema
-        for keyword, inner in schema.items():
-            if keyword in ("properties", "patternProperties", "$defs", "definitions"):
-                yield from subschemas(list(inner.values()) if isinstance(inner, dict) else ())
-            elif keyword not in ("enum", "const", "default", "examples"):
-                yield from subschemas(inner)
-
-
-def look_up(reference: str, root: Schema) -> Any:
-    """The schema that a local `$ref` points at."""
-    start, *path = reference.split("/")
-    target: Any = root
-    try:
-        for step in path:
-            key = unquote(step).replace("~1", "/").replace("~0", "~")
-            target = target[int(key) if isinstance(target, list) else key]
-    except (LookupError, ValueError, TypeError):
-        start = ""
-    if start != "#":
-        raise UsageError(f"the $ref {reference} does not point into its own schema")
-    return target
-
-
-def check_schema(schema: Schema) -> None:
-    """Raise UsageError unless a schema that someone else wrote is valid and self-contained."""
-    from jsonschema import SchemaError
-
-    try:
-        _dialect(schema).check_schema(schema)
-    except SchemaError as error:
-        raise UsageError(f"{error.json_path}: {brief(error.message, 200)}") from None
-    for part in subschemas(schema):
-        if isinstance(reference := part.get("$ref"), str):
-            look_up(reference, schema)

@@ -1,26 +1,30 @@
 """JSON Schema from annotations."""
 
-import dataclasses
-import inspect
 import re
 import types
 import typing
 from collections import abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 from uuid import UUID
-
-import attrs
 
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.values import to_data
+from toolstate.tools.declarations import (
+    NO_DEFAULT,
+    Field,
+    fields_of,
+    is_alias,
+    is_pydantic,
+    is_union,
+    unsupported,
+)
 
 Schema = dict[str, Any]
-NO_DEFAULT: Any = inspect.Parameter.empty
 
 _SIMPLE: dict[Any, Schema] = {
     Any: {},
@@ -53,14 +57,6 @@ _BOUNDS = {
 }
 
 
-class Field(NamedTuple):
-    name: str
-    annotation: Any
-    required: bool
-    default: Any = NO_DEFAULT
-    description: str | None = None
-
-
 def schema_of(annotation: Any) -> Schema:
     builder = _Builder()
     return builder.finish(builder.build(annotation))
@@ -69,35 +65,6 @@ def schema_of(annotation: Any) -> Schema:
 def schema_of_fields(fields: Iterable[Field]) -> Schema:
     builder = _Builder()
     return builder.finish(builder.record(fields))
-
-
-def documentation(thing: Any) -> tuple[str, dict[str, str]]:
-    """A docstring's description, and that of each parameter."""
-    text = inspect.getdoc(thing) or ""
-    if "\n" not in text and not text.startswith(":"):
-        return text, {}
-    import docstring_parser
-
-    parsed = docstring_parser.parse(thing.__doc__ or text)
-    described = {
-        name.strip(): " ".join(parameter.description.split())
-        for parameter in parsed.params
-        if parameter.description
-        for name in parameter.arg_name.split(",")  # NumPy's "x, y : int"
-    }
-    return (parsed.description or "").strip(), described
-
-
-def is_pydantic(annotation: Any) -> bool:
-    return isinstance(annotation, type) and hasattr(annotation, "model_json_schema")
-
-
-def is_alias(annotation: Any) -> bool:
-    return type(annotation).__name__ == "TypeAliasType"
-
-
-def is_union(annotation: Any) -> bool:
-    return get_origin(annotation) in (typing.Union, types.UnionType)
 
 
 class _Builder:
@@ -137,7 +104,7 @@ class _Builder:
     def build(self, annotation: Any) -> Schema:
         origin, args = get_origin(annotation) or annotation, get_args(annotation)
         if not isinstance(origin, abc.Hashable):
-            raise _unsupported(annotation)
+            raise unsupported(annotation)
         if origin in _SIMPLE:
             return dict(_SIMPLE[origin])
         if origin is Annotated:
@@ -153,7 +120,7 @@ class _Builder:
             return {"type": "array", "items": self.build(args[0] if args else Any)}
         if origin in _DICTS:
             if args and self.build(args[0]).get("type", "string") not in ("string", "integer"):
-                raise _unsupported(annotation)
+                raise unsupported(annotation)
             return {"type": "object", "additionalProperties": self.build(args[1]) if args else True}
         if isinstance(annotation, typing.NewType):
             return self.build(annotation.__supertype__)
@@ -190,49 +157,6 @@ class _Builder:
         return schema
 
 
-def is_record(annotation: Any) -> bool:
-    """An attrs class, a dataclass, a NamedTuple or a TypedDict."""
-    return isinstance(annotation, type) and (
-        attrs.has(annotation)
-        or dataclasses.is_dataclass(annotation)
-        or hasattr(annotation, "_field_defaults")
-        or hasattr(annotation, "__required_keys__")
-    )
-
-
-def fields_of(cls: Any) -> Iterator[Field]:
-    if not is_record(cls):
-        raise _unsupported(cls)
-    try:
-        hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
-    except NameError as error:
-        raise UsageError(f"cannot resolve the annotations of {cls.__name__}: {error}") from None
-    described = documentation(cls)[1] if cls.__doc__ else {}
-    if hasattr(cls, "__required_keys__"):
-        for name, hint in hints.items():
-            # With postponed annotations, __required_keys__ misses the markers.
-            hint, marked = _unmarked(hint)
-            required = name in cls.__required_keys__ if marked is None else marked
-            yield Field(name, hint, required, description=described.get(name))
-        return
-    names = {f.alias: f.name for f in attrs.fields(cls)} if attrs.has(cls) else {}
-    for alias, parameter in inspect.signature(cls).parameters.items():
-        name = names.get(alias, alias)
-        default = NO_DEFAULT if parameter.default is attrs.NOTHING else parameter.default
-        required = parameter.default is NO_DEFAULT
-        yield Field(name, hints.get(name, Any), required, default, described.get(name))
-
-
-def _unmarked(hint: Any) -> tuple[Any, bool | None]:
-    """The type of a TypedDict's key, and whether it is marked as required or as not."""
-    marker, args = getattr(get_origin(hint), "__name__", ""), get_args(hint)
-    if marker not in ("Annotated", "Required", "NotRequired", "ReadOnly"):
-        return hint, None
-    inner, required = _unmarked(args[0])
-    inner = Annotated[inner, *args[1:]] if args[1:] else inner
-    return inner, {"Required": True, "NotRequired": False}.get(marker, required)
-
-
 def _choice(options: Iterable[Any]) -> Schema:
     values = to_data(list(options))
     kinds = {type(value) for value in values}
@@ -260,10 +184,3 @@ def _annotate(schema: Schema, notes: Iterable[Any]) -> Schema:
             if branch.get("type") == _SIMPLE[Decimal]["type"]:
                 branch["type"] = "number"
     return schema
-
-
-def _unsupported(annotation: Any) -> UsageError:
-    return UsageError(
-        f"{getattr(annotation, '__name__', annotation)} has no JSON form: use plain types, "
-        "enums, dates, dataclasses, attrs classes, TypedDicts or pydantic models"
-    )

@@ -14,7 +14,8 @@ import attrs
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import as_text, brief, dumps, to_data
 from toolstate.tools.check import Checker
-from toolstate.tools.schema import fields_of, is_alias, is_pydantic, is_record, is_union, schema_of
+from toolstate.tools.declarations import fields_of, is_alias, is_pydantic, is_record, is_union
+from toolstate.tools.schema import schema_of
 
 if TYPE_CHECKING:
     import cattrs
@@ -80,6 +81,7 @@ def _converter() -> "cattrs.Converter":
         lambda t: t in (object, NoneType), lambda value, _: value
     )
     converter.register_structure_hook(Decimal, _decimal)
+    converter.register_structure_hook(int, _int)
     converter.register_structure_hook(float, _float)
     return converter
 
@@ -118,6 +120,13 @@ def _decimal(value: Any, _: Any) -> Decimal:
     except InvalidOperation:
         pass
     raise ValueError(f"{brief(str(value), 40)!r} is not a number")
+
+
+def _int(value: int | str, kind: type[int]) -> int:
+    """As the key of an object it is text, and two spellings of one number would lose an item."""
+    if isinstance(value, str) and str(int(value)) != value:
+        raise ValueError(f"write the key {brief(value, 40)!r} as {int(value)}")
+    return kind(value)
 
 
 def _float(value: float, _: Any) -> float:

@@ -9,7 +9,8 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.values import to_data
-from toolstate.tools.check import Checker, check_schema
+from toolstate.tools.check import Checker
+from toolstate.tools.json_schema import check_schema
 from toolstate.tools.retry import Retry, check_number
 from toolstate.tools.schema import Schema
 from toolstate.tools.signature import CallContext, Signature

@@ -52,5 +52,5 @@ def _write(events: Sequence[Event], to: JournalLike) -> OrchestrationState:
     with Writer(to, create=True) as writer:
         if writer.load():
             raise JournalError(f"{writer.name} already holds a run: choose a new journal")
-        writer.write_all(events, durable=True)
+        writer.write(events, durable=True)
     return load(to)

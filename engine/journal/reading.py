@@ -42,12 +42,12 @@ def read_run(journal: Journal) -> OrchestrationState | None:
         raise failure(journal, "read", error) from error.__cause__
     if not records:
         return None
-    run = fold_records(records, journal)
+    run = _fold(records, journal)
     run._journal = address(journal)
     return run
 
 
-def fold_records(records: Sequence[Any], source: object) -> OrchestrationState:
+def _fold(records: Sequence[Any], source: object) -> OrchestrationState:
     """The run that one or more records hold. Errors name `source`."""
     _check_header(records[0], source)
     run = OrchestrationState()

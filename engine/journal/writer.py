@@ -50,12 +50,9 @@ class Writer:
                 "resume from the journal, or fork it to go on from an earlier point"
             )
         if unsaved := run.events[self._count :]:
-            self.write_all(unsaved, durable=True)
+            self.write(unsaved, durable=True)
 
-    def write(self, event: Event, *, durable: bool) -> None:
-        self.write_all((event,), durable=durable)
-
-    def write_all(self, events: Sequence[Event], *, durable: bool) -> None:
+    def write(self, events: Sequence[Event], *, durable: bool) -> None:
         try:
             records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
             self._store.append(records, self._count, durable=durable)

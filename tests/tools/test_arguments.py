@@ -299,3 +299,11 @@ def test_a_raw_schema_that_lists_nothing_passes_what_the_function_takes():
     assert entry_of(ts.Tool("f", "", anything, lambda **given: given), {"a": 1}).result == {"a": 1}
     entry = entry_of(ts.Tool("f", "", anything, lambda: 1), {"a": 1})
     assert (entry.error_type, entry.attempts) == ("BadArguments", 0)
+
+
+def test_two_spellings_of_one_key_lose_no_item():
+    def total(counts: dict[int, int]):
+        return sum(counts.values())
+
+    assert entry_of(total, {"counts": {"1": 1, "-2": 2}}).result == 3
+    assert entry_of(total, {"counts": {"1": 1, "01": 2}}).error_type == "BadArguments"
