@@ -1,5 +1,6 @@
 """The only statement of what may follow what."""
 
+import functools
 from enum import StrEnum
 
 from attrs import define, frozen
@@ -78,6 +79,7 @@ class _Cursor:
     state: str
 
 
+@functools.cache  # the machine has no conditions or callbacks, so a pair has one answer
 def move(source: State, trigger: Trigger) -> Transition:
     """The transition that `trigger` causes in `source`."""
     cursor = _Cursor(source.value)
