@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
+from toolstate.engine import text_calls_cues as cues
 from toolstate.engine.text_calls_syntax import Block, find_blocks
 from toolstate.states.messages import Part, Reply, Text, Thinking, ToolSpec
 
@@ -22,63 +23,11 @@ _UNCLEAR = (
 
 Intent = Literal["meant", "shown", "unclear"]
 
-
-def _any_of(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])(?:{words})(?![a-z])", re.VERBOSE | re.IGNORECASE)
-
-
-_EXAMPLE = _any_of(
-    r"""(?<![@.])(examples?|samples?)(?!\.\w) | e\.g | for\ instance | like\ (this|so) | syntax
-    | (illustrat|demonstrat|hypothetical)\w* | suppose | imagine | let.s\ say
-    | (for|as\ a)\ reference
-    | (do\ not|don.t|never|won.t|will\ not|not\ going\ to)\ (actually\ )?(run|execute|call|send)
-    | ejemplo | exemple | exemplo | esempio | beispiel | пример
-    | 例如 | 示例 | 比如 | 例えば"""
-)
-_CONDITION = _any_of(
-    r"""^(if|when|whenever|once) | (if|once|when|after|unless|until)\ you(?!\ need) | before\ I
-    | next\ time | later
-    | (shall|should|may|can)\ I | (want|like)\ me\ to | (please|you)\ (confirm|approve)
-    | your\ (approval|confirmation|permission|go-ahead)"""
-)
-_DESCRIPTION = _any_of(
-    r"""would(?!\ like) | could | might | (you|one)(\ (can|may|should|need|must|will|just)|.d|.ll)
-    | I.d(?!\ like) | how | looks?\ like | such\ as | (?<!JSON\ )format(ted)? | writ(e|es|ten)
-    | show[ns]? | explain\w* | means | usage | typical(ly)? | usually | tags? | schema | signature
-    | structure
-    | says? | said | reads | contain(s|ed) | quot(e|es|ed) | called | used | ran | made | sent
-    | returned | earlier | previous(ly)? | available | (client|server|parser|model)s?
-    | emits? | sends | wraps? | ^to\ \w+ | you\ asked"""
-)
-_I_WILL = r"""(let\ me | let.s | (I|we)(.ll|\ will|\ shall|\ should|\ must|\ (need|have|want)\ to
-    |(.m|.re|\ am|\ are)\ (now\ )?(going|about)\ to))
-    (\ (now|just|first|then|also|\w+ly|go\ ahead\ and|need\ to|have\ to|try\ to))*+"""
-_ANNOUNCEMENT = _any_of(
-    rf"""{_I_WILL}\ (add|book|calculate|call|cancel|check|compute|convert|create|delete|do|execute
-        |fetch|find|get|grab|help|invoke|issue|list|look(?!\ at\ an?\b)|make|open|perform|place
-        |proceed|process|pull|query|read|refund|remove|request|retrieve|run|save|search|send|set
-        |start|try|update|use|verify)
-    | (^|(I.m|I\ am|now|ok|okay|sure),?\ )
-      (calling|checking|fetching|looking|getting|searching|running|invoking|querying|using)
-      (?!.*\b(is|are|takes|needs|requires|works|gives|returns|involves)\b)
-    | one\ (moment|second) | just\ a\ (moment|second) | please\ (wait|hold) | hold\ on"""
-)
-# Any other verb will do before a call in the model's own tags, unless it is one of talking.
-_RESOLVE = _any_of(
-    rf"""{_I_WILL}\ (?!(not|never|know|explain|describe|walk|quote|repeat|decline|refuse|say|break
-        |mention|look\ at
-        |(show|write|give)(\ you|\ out)?\ (how|what|(a|the)\ (\w+\ )?call))\b)\w+"""
-)
-_HANDOVER = _any_of(
-    r"""^(sure|ok|okay|certainly|of\ course|alright|got\ it|assistant|action|json)\W*$
-    | ^((tool|function)[\ _])?calls?\W*$ | here(.s|\ is|\ are)\ the\ .{0,30}(calls?|request)
-    | here\ you\ go | ^(thought:\ )?I\ (need|can)(?!\Wt\b|\ not)"""
-)
-_OBJECT = _any_of(r"(call|calling|use|using|run|invoke|with|via)\W*$")
-_OUTLOOK = _any_of(r"^(this|that|it)(\ call)?(\ will|.ll|\ should) | let\ me\ know")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。]")
-_QUOTED = re.compile(r"^>[> ]*+\s*+\Z", re.MULTILINE)
+_QUOTED = re.compile(r"(?:^>[> ]*+\s*+|(?:<!--|//|#) *+)\Z", re.MULTILINE)
 _LETTER = re.compile(r"[^\W\d_]")
+_WORD = re.compile(r"[a-z]+")
+_LABEL = re.compile(r"\n\W*+\w++(?: \w++){0,2}\W*(?::|\*\*)\W*+\Z")  # "Paris:" on a line of its own
 _NEARBY = 2_000  # characters of prose that count on each side of a call
 
 
@@ -135,36 +84,71 @@ def _intent(text: str, blocks: list[Block], *, thinking: bool) -> Intent:
     """Each test below outranks the ones after it."""
     first, last = blocks[0], blocks[-1]
     before, after = _around(text, first)[0], _around(text, last)[1]
+    if last.answered and not cues.EXAMPLE.search(after):
+        after = ""
     between = "\n".join(text[a.end : b.start][:_NEARBY] for a, b in pairwise(blocks))
-    lead, rest, ending = _last_sentence(before), f"{between}\n{after}", _last_sentence(after)
+    before, rest = _without_subject(before, blocks), f"{between}\n{after}"
+    lead, ending = _lead(before), _last_sentence(after)
     if not lead and not _LETTER.search(rest):
         return "shown" if _QUOTED.search(before) else "meant"
 
     inline, introduced = _in_a_sentence(text, first), lead.endswith(":")
     trained = first.tagged and not (first.fenced or first.in_code or inline)
-    announced = _announces(lead or ending) or (trained and bool(_RESOLVE.search(lead)))
-    if _EXAMPLE.search(f"{lead if thinking else before}\n{rest}"):
+    announced = _announces(lead or ending) or (trained and bool(cues.RESOLVE.search(lead)))
+    refused = cues.REFUSAL.search(lead.rpartition(", so ")[2]) or cues.REFUSAL.search(rest)
+    if cues.EXAMPLE.search(f"{lead if thinking else before}\n{rest}"):
         return "unclear" if trained and not ending and (announced or not introduced) else "shown"
-    if _CONDITION.search(lead) or _CONDITION.search(rest) or lead.endswith("?"):
-        return "unclear" if trained else "shown"
-    if _DESCRIPTION.search(rest) and not _announces(_last_sentence(rest)):
+    if last.broken and not after.strip() and text.rstrip()[-1] not in ")]}>`.":
+        return "unclear"  # the reply itself is cut off
+    described = bool(cues.DESCRIPTION.search(lead))
+    if refused or cues.CONDITION.search(lead) or cues.CONDITION.search(rest) or lead.endswith("?"):
+        return "unclear" if trained and (announced or not described) else "shown"
+    if cues.TEACHING.search(lead) or cues.TEACHING.search(rest):
+        return "unclear" if trained and announced and not ending else "shown"
+    if cues.DESCRIPTION.search(rest) and not _awaits(_last_sentence(rest)):
         return "unclear" if announced or (trained and not lead) else "shown"
-    if announced and (not inline or introduced or _OBJECT.search(lead)):
-        awaits = trained or inline or not ending or _announces(ending) or _OUTLOOK.search(ending)
+    if cues.RETRACTION.search(after):
+        return "unclear" if announced or trained or not lead else "shown"
+    if announced and (not inline or introduced or cues.OBJECT.search(lead)):
+        awaits = trained or inline or not ending or _awaits(ending)
         return "meant" if awaits and not first.in_code else "unclear"
     if inline:
         return "unclear" if (last.broken or announced) and not ending else "shown"
-    if _DESCRIPTION.search(lead) and (ending or lead[-1] not in ".!" or not (trained or thinking)):
-        return "shown"
+    if thinking and trained and not ending:
+        return "meant"
+    if described:
+        return "unclear" if trained and not ending and lead[-1] in ".!" else "shown"
     if lead and ending:
         return "unclear" if trained and not introduced else "shown"
-    if _HANDOVER.search(lead) or (trained and not introduced) or (thinking and not ending):
+    if cues.HANDOVER.search(lead) or (thinking and not ending):
         return "meant"
-    return "unclear"
+    in_passing = not introduced and not cues.TALK_OF_CALLS.search(lead or ending)
+    return "meant" if trained and in_passing else "unclear"
 
 
 def _announces(sentence: str) -> bool:
-    return bool(_ANNOUNCEMENT.search(sentence))
+    return bool(cues.ANNOUNCEMENT.search(sentence))
+
+
+def _awaits(sentence: str) -> bool:
+    return _announces(sentence) or bool(cues.OUTLOOK.search(sentence))
+
+
+def _without_subject(prose: str, blocks: list[Block]) -> str:
+    """In "I'll fill in the template", before a call of `fill_template`, the last word is no cue."""
+    prose = cues.SUBJECT.sub("check it", prose)
+    names = {call.name.lower() for block in blocks for call in block.calls}
+    own = names | {word for name in names for word in _WORD.findall(name)}
+    return cues.NAMING.sub(lambda it: f"{it[1]}do" if it[2].lower() in own else it[0], prose)
+
+
+def _lead(before: str) -> str:
+    """The sentence that brings in a call. A mere label counts with the announcement above it."""
+    lead = _last_sentence(before)
+    label = _LABEL.search(before[-80:])
+    if label and _announces(above := _last_sentence(before[: -len(label[0])])):
+        return f"{above} {lead}"
+    return lead
 
 
 def _around(text: str, block: Block) -> tuple[str, str]:
@@ -173,7 +157,7 @@ def _around(text: str, block: Block) -> tuple[str, str]:
 
 def _last_sentence(prose: str) -> str:
     sentences = reversed(_SENTENCE_END.split(prose[-_NEARBY:]))
-    return next((each.strip(" \t\r*#`") for each in sentences if _LETTER.search(each)), "")
+    return next((each.strip(" \t\r*#`[") for each in sentences if _LETTER.search(each)), "")
 
 
 def _in_a_sentence(text: str, block: Block) -> bool:

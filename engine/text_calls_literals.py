@@ -10,7 +10,7 @@ from typing import Any
 
 from toolstate.states.values import MAX_DEPTH, loads
 
-_SPACE = re.compile(r"\s*+")
+_SPACE = re.compile(r"(?:\s++|(?<=\s)(?://|#) [^\n]*+\n)*+")  # and comments
 _QUOTE = re.compile(r"""<\|"\|>|<escape>|r?("{3}|'{3}|"|')""")
 _STRING_BODIES = {
     quote: re.compile(rf"((?:[^\\{quote[0]}]++|\\.|(?!{quote}){quote[0]})*+){quote}", re.DOTALL)

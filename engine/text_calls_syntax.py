@@ -13,29 +13,55 @@ from toolstate.states.values import dumps
 
 _TAG = r"(?:tool|function)[_-]?(?:calls?|code|use|request)"
 _NAME = r"[^\W\d][\w.-]{0,200}+"
+_BAR = "\N{FULLWIDTH VERTICAL LINE}"
+_OPENER = rf"""<{_TAG}> | <\|{_TAG}\|?> | \[{_TAG}\] | <\|tool_call_start\|> | \bfunctools(?=\[)
+    | ✿FUNCTION✿:                                                      # Qwen
+    | <\|python_(?:tag|start)\|>                                       # Llama
+    | <start_function_call>                                            # Gemma
+    | (?:<\|channel\|>\w++\ )?\bto=(?=functions\.)                     # gpt-oss
+    | <{_BAR}tool▁calls?▁begin{_BAR}> | (?:function)?<{_BAR}tool▁sep{_BAR}>  # DeepSeek
+    | (?:<\|?|\[)(?:tool|func|python_)[\w|]*+\Z                        # one that is cut off
+"""
+_CLOSER = rf"""</{_TAG}> | \[(?:/|END_){_TAG}\] | <tool_call\|> | <end_function_call>
+    | <\|(?:python|tool_call)_end\|> | <{_BAR}tool▁calls?▁end{_BAR}> | </(?:tool|func)\w*+\Z"""
+_FILLER = r"""</?(?:tools?|function|response|json|xml|s|name|arguments)> | <channel\|>
+    | <start_of_turn>model | <end_of_turn> | <\|\w{1,30}\|>(?:assistant)?"""
+# What may stand before a tool's name, and between it and its arguments.
+_PREFIX = r"print\(\s*+ | await\  | call: | (?:Action|Tool):\ *+ | <"
+_LINK = r"""\(
+    | \ ?(?:\[CALL_ID\]\w*+)?\[ARGS\]                                  # Mistral
+    | \s*+(?:✿ARGS✿|Action\ Input):                                    # Qwen, ReAct
+    | \s*+(?=<arg_key>)                                                # GLM
+    | \ ?(?:<\|constrain\|>)?(?:json)?<\|message\|>                    # gpt-oss
+    | \s++(?:with(?:\ arguments:?)?|Arguments:|Parameters:)\s*+(?=\{)
+    | (?:>|</\w++>\s*+(?:<arguments>)?)\s*+(?=\{)
+    | :?\s{0,9}+(?=\{)"""
 _START = re.compile(
-    rf"""(?P<opener><{_TAG}> | <\|{_TAG}\|?> | \[{_TAG}\] | <\|python_(?:tag|start)\|>
-        | <start_function_call> | <\|tool_call_start\|> | ✿FUNCTION✿: | \bfunctools(?=\[))
-    | (?P<closer></{_TAG}> | <tool_call\|> | \[(?:/|END_){_TAG}\] | <end_function_call>
-        | <\|(?:python|tool_call)_end\|>)
-    | (?P<filler></?(?:tools?|function|response|json|xml|s)> | <end_of_turn> | <channel\|>
-        | <\|\w{{1,30}}\|>(?:assistant)?)
+    rf"""(?P<opener>{_OPENER}) | (?P<closer>{_CLOSER}) | (?P<filler>{_FILLER})
     | (?P<fence>(?:`{{3,}}+|~{{3,}}+)(?:\w++(?=\s|[{{\[]))?)
-    | (?P<xml><(?:function|invoke)(?:=|\ name=)["']?(?P<xml_name>[\w.-]*+)["']?>?)
+    | (?P<xml><(?:function|invoke)(?:=|\ name=)["']?(?P<xml_name>[\w.-]*+)["']?[>,]?)
+    | (?P<deepseek>(?<={_BAR}>)(?P<deepseek_name>{_NAME})\s*+(?:```json|<{_BAR}tool▁sep{_BAR}>))
     | (?P<list>\[(?=\s*+{_NAME}\())
     | (?P<json>\{{ | \[(?=\s*+\{{))
-    | (?P<named>(?<![\w.-])(?P<prefix>print\(\s*+|call:|Action:\ *+)?(?P<name>{_NAME})
-        (?P<link>\( | (?:\[CALL_ID\]\w*+)?\[ARGS\] | \s*+(?:✿ARGS✿|Action\ Input):
-            | :?\s{{0,9}}+(?=\{{)))""",
+    | (?P<named>(?<![\w.-])(?P<prefix>{_PREFIX})?(?P<name>{_NAME})(?P<link>{_LINK}))""",
     re.VERBOSE | re.IGNORECASE,
 )
 _GLUE = re.compile(r"[\s,;.`\]}\ufeff]*+")  # what may stand between the pieces of one block
 _CALLEE = re.compile(rf"({_NAME})\(")
 _KEYWORD = re.compile(r"""["']?([^\W\d][\w-]*+)["']?\s*+[=:]""")
 _ARGUMENT = re.compile(r"""\s*+(?:\w++\s*+=|["'\d{\[$]|\w*+\Z)""")  # unlike a signature's
-_PARAMETER = re.compile(r"""\s*+<parameter(?:=|\ name=)["']?([^<>"']++)["']?>""")
-_PARAMETER_END = re.compile(r"</parameter>|(?=<parameter[= ]|</function>\s*+(?:</?tool_call>|\Z))")
-_FUNCTION_END = re.compile(rf"\s*+(?:</(?:function|invoke)>|(?=</{_TAG}>))")
+_PARAMETER = re.compile(
+    r"""\s*+(?:<parameter(?:=| name=)["']?|<arg_key>)([^<>"']++)"""
+    r"""(?:["']?>|</arg_key>\s*+<arg_value>)"""
+)
+_PARAMETER_END = re.compile(
+    r"</parameter>|</arg_value>|(?=<parameter[= ]|</function>\s*+(?:</?tool_call>|\Z))"
+)
+_FUNCTION_END = re.compile(rf">?\s*+(?:</(?:function|invoke)>|(?=</{_TAG}>))")
+_END_TAG = re.compile(r"\s*+</[\w.-]++>")
+_RESULT = re.compile(
+    r"\s*+(?:Observation:|<\|?tool_response>|\[TOOL_RESULTS\]|✿RESULT✿|```tool_outputs?)"
+)
 _PARAGRAPH_END = re.compile(rf"\n\r?\n|```|</{_TAG}>|\Z")
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
@@ -51,6 +77,7 @@ _ARGUMENT_KEYS = (
 _WRAPPER_KEYS = ("tool_calls", "tool_call", "function_calls", "function_call", "functionCall")
 _RESULT_KEYS = {"result", "output", "response", "content", "success", "error"}
 _NAMING = re.compile(rf"""\b(?:{"|".join(_NAME_KEYS)})["']?\s*+:\s*+["']([\w.-]*+)(\s*+\Z)?""")
+_FIRST_KEY = re.compile(r"""[\[\s]*+\{\s*+["'](?:n|na|nam|name)["']?\s*+:?\s*+""")
 _CALL_KEY = re.compile(rf"""["'](?:arguments|{"|".join(_WRAPPER_KEYS)})["']\s*+:""")
 
 
@@ -66,6 +93,7 @@ class Block:
     broken: bool = False  # a call in it is cut off or cannot be read
     fenced: bool = False
     in_code: bool = False  # it shares a fence with something else
+    answered: bool = False  # the model went on to invent its result
 
 
 def find_blocks(text: str, tools: Sequence[ToolSpec]) -> Iterator[Block]:
@@ -91,6 +119,9 @@ class _Scanner(Cursor):
             self.at = found.end()
             if self._read(found, current):
                 block, block.end = current, self.at
+                if block.calls and not self._in_fence and _RESULT.match(self.text, self.at):
+                    block.answered = True
+                    break  # any later call rests on that result
                 if self.at > reach:
                     self.take(_GLUE)
                     reach, self.at = self.at, block.end  # the glue may have taken a fence
@@ -131,17 +162,24 @@ class _Scanner(Cursor):
         if found["xml"]:
             block.tagged = True
             return [self._xml(found["xml_name"])]
+        if found["deepseek"]:
+            return [self._call(found["deepseek_name"], self.value())]
         if found["list"]:
             return [self._listed() for _ in self.items("]")]
         if found["json"]:
-            self.at = found.start()
+            # Some of Qwen's templates teach it to double the first brace.
+            self.at = found.start() + self.text.startswith('{{"', found.start())
             return self._in_data(self.value(), block.expecting)
         name, prefix = found["name"], (found["prefix"] or "").lower()
-        block.tagged |= found["link"].endswith("[ARGS]")
+        block.tagged |= found["link"].endswith(("[ARGS]", "Action Input:"))
         if not (self._tool(name) or block.tagged or (block.calls and name != "print")):
             return []
+        if self.text.startswith("<arg_key>", self.at):
+            return [self._xml(name)]
         if found["link"] != "(":
             data = self.value()
+            if prefix == "<":
+                self.take(_END_TAG)
             return self._in_data(data, False) or [self._call(name, data)]
         call = self._python(name)
         if prefix.startswith("print"):
@@ -154,6 +192,8 @@ class _Scanner(Cursor):
         read = self.text[found.start() : self.at]
         if found["list"]:
             return any(map(self._tool, _CALLEE.findall(read)))
+        if _FIRST_KEY.fullmatch(read) and self.at == len(self.text):
+            return True
         return bool(_CALL_KEY.search(read)) or any(
             self._tool(name[1])
             or (name[2] is not None and any(each.startswith(name[1]) for each in self._tools))
@@ -232,7 +272,7 @@ class _Scanner(Cursor):
             return [call for calls in each for call in calls]
         if not isinstance(data, dict):
             return []
-        for key in (*_WRAPPER_KEYS, "function", "tool"):
+        for key in (*_WRAPPER_KEYS, "function", "tool", "calls"):
             if isinstance(data.get(key), dict | list) and "name" not in data:
                 inner = data[key]
                 if isinstance(inner, dict):  # the arguments may stand beside the wrapper
@@ -262,7 +302,8 @@ class _Scanner(Cursor):
                 return None  # a tool's definition
         if tagged or (self._tool(name) and not extras & _RESULT_KEYS):
             return self._call(name, rest[held_in])
-        invented = re.fullmatch(r"[a-z_][\w.-]*", name) and isinstance(rest[held_in], dict)
+        named = key != "action" and re.fullmatch(r"[a-z_][\w.-]*", name)
+        invented = named and isinstance(rest[held_in], dict)
         return self._call(name, rest[held_in]) if invented and extras == {held_in} else None
 
 

@@ -1,6 +1,7 @@
 """Calls that the server's parser missed. The replies here are model-written."""
 
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 
 import toolstate as ts
 
+AT_ONCE = ts.Retry(base_delay=0)
+ROWS = (Path(__file__).parents[1] / "data/text_calls.jsonl").read_text("utf-8").splitlines()
 PARIS, ROME = {"city": "Paris", "days": 3}, {"city": "Rome", "days": 1}
 A = json.dumps(PARIS)
 J = json.dumps({"name": "get_weather", "arguments": PARIS})
@@ -31,7 +34,7 @@ def play(text, thinking="", name="get_weather"):
         received.append({"city": city, "days": days} | ({"units": units} if units else {}))
 
     model = ts.Scripted([f"<think>{thinking}</think>{text}" if thinking else text, "Done."])
-    return ts.Engine(model, [get_weather]).run("Weather?"), received
+    return ts.Engine(model, [get_weather], retry=AT_ONCE).run("Weather?"), received
 
 
 def first_trigger(run):
@@ -163,6 +166,8 @@ def test_several_calls_run_in_order(text):
         f"I'll get it.\n{FENCED}\nThis will return the forecast.",
         f"<|start_header_id|>assistant<|end_header_id|>\n\n{J}",
         f"I need the forecast.\n{J}",
+        f"I'll check the docs for that:\n{FENCED}",
+        f"Let me check how to dress in Paris.\n{FENCED}",
         f"Checking the forecast now.\n{PY}",
         f"Je vérifie la météo.\n{TAGGED}",
         f"I can help with that.{TAGGED}",
@@ -194,6 +199,7 @@ def test_a_call_beside_a_few_words_runs_once(text):
         f"{FENCED}\nThat is how a call is written.",
         f"The page says:\n{TAGGED}",
         f"> {J}",
+        f"Let's check how it works:\n{FENCED}",
         f"I will not run this:\n{J}",
         f"If you agree, I'll run:\n{FENCED}",
         f"I'll run this:\n{FENCED}\nShall I go ahead?",
@@ -272,6 +278,44 @@ def test_the_model_is_told_of_a_tool_that_it_invented(text):
     assert "get_forecast" in run.execution_history[0].error
 
 
+@pytest.mark.parametrize("row", [*map(json.loads, ROWS)], ids=lambda row: row["kind"])
+def test_only_a_call_that_is_meant_runs(row):
+    """A row marked `doubtful` may cost a retry."""
+    tools = [
+        ts.Tool(name, "", {"type": "object", "properties": fields, "required": [*fields]}, dict)
+        for name, fields in [
+            ("get_weather", {"city": {"type": "string"}, "days": {"type": "integer"}}),
+            ("get_time", {}),
+            ("search", {"query": {"type": "string"}}),
+        ]
+    ]
+    thinking = f"<think>{row['thinking']}</think>" if "thinking" in row else ""
+    model = ts.Scripted([thinking + row["text"], "Done."])
+    run = ts.Engine(model, tools, retry=AT_ONCE).run("Go")
+    allowed = {
+        "call": {"tool_use"},
+        "explanation": {"end_turn"},
+        "withheld": {"end_turn", "malformed"},
+        "cut off": {"malformed"},
+    }[row["kind"]]
+    assert first_trigger(run) in allowed | ({"malformed"} if "doubtful" in row else set())
+    if first_trigger(run) == "tool_use":
+        assert [each.success for each in run.execution_history] == [True] * row["calls"]
+
+
+@pytest.mark.parametrize("name", ["fill_template", "get_example", "format_disk"])
+def test_the_words_of_a_tools_own_name_do_not_make_its_call_an_example(name):
+    call = FENCED.replace("get_weather", name)
+    assert play(f"I'll use the `{name}` tool:\n{call}", name=name)[1] == [PARIS]
+    assert play(f"I'll get the {name.partition('_')[2]}:\n{call}", name=name)[1] == [PARIS]
+    assert play(f"I'll use it. For example:\n{call}", name=name)[1] == []
+
+
+def test_calls_after_an_invented_result_do_not_run():
+    invented = '<tool_response>{"next": "Rome"}</tool_response>'
+    assert play(f"{TAGGED}\n{invented}\n<tool_call>{K}</tool_call>")[1] == [PARIS]
+
+
 def test_thoughts_give_only_their_last_call_and_only_if_there_is_no_answer():
     assert play("", thinking=f"<tool_call>{K}</tool_call> No, Paris.\n{TAGGED}")[1] == [PARIS]
     assert play("Let me check.", thinking=TAGGED)[1] == [PARIS]
@@ -310,7 +354,19 @@ def test_text_inside_an_argument_stays_text(city):
 
 @pytest.mark.parametrize(
     "unit",
-    ["{", "[{", "<tool_call>", "get_weather(", '{"a":"', "``` ", "a", " ", "<function=a>", "}"],
+    [
+        "{",
+        "[{",
+        "<tool_call>",
+        "get_weather(",
+        '{"a":"',
+        "``` ",
+        "a",
+        " ",
+        "<function=a>",
+        "}",
+        " # ",
+    ],
 )
 def test_endless_repetition_runs_nothing(unit):
     run, received = play("<tool_call>" + unit * (50_000 // len(unit)))
