@@ -31,7 +31,8 @@ _UNPARSED = re.compile(
     r"|tool.?call|^(unexpected )?EOF$",
     re.IGNORECASE,
 )
-_BAD_SETTING = re.compile(r"option .* must be|invalid JSON schema")  # Ollama gives these a 500
+# Ollama gives these a 500.
+_BAD_SETTING = re.compile(r"option .* must be|invalid JSON schema|template: ")
 _NO_TOOLS = re.compile(r"not support tools|tools param requires|enable-auto-tool-choice")
 
 
@@ -101,19 +102,21 @@ class Endpoint:
         message, code = _explanation(body)
         said = self.quoted(message) or response.reason_phrase
         problem = f"{self.address} answered {status}: {said}"
-        message = message[:2000]
+        # The server's words count, and not those of the model that it quotes.
+        message = re.split(r"\braw=", message[:2000])[0]
         if status == 413 or _OVERFLOW.search(f"{message}\n{code}"):
             return Reply((), "error", problem=problem, overflow=True)
         if _NO_TOOLS.search(message):
             raise ModelError(f"{problem}. Use Engine(guided=True), which needs no tool support")
-        if status in (200, 500) and _UNPARSED.search(message):
+        bad_setting = _BAD_SETTING.match(message)
+        if status in (200, 500) and _UNPARSED.search(message) and not bad_setting:
             problem = f"its tool call could not be parsed ({said}). Write the call as valid JSON"
             return Reply((), "malformed", problem=problem)
-        if (status in (200, 408, 429) or status >= 500) and not _BAD_SETTING.match(message):
+        if (status in (200, 408, 429) or status >= 500) and not bad_setting:
             return Reply((), "error", problem=problem, retry_after=_retry_after(response.headers))
         if response.is_redirect:
             raise ModelError(f"{problem}. Redirects are not followed: give the final address")
-        advice = self._advice.get(status, "check the model's name and options")
+        advice = self._advice.get(status, "check the model and its options")
         raise ModelError(f"{problem.rstrip('.')}. To mend it, {advice}")
 
 

@@ -131,9 +131,10 @@ class _Draft(Draft):
 
     def add(self, data: dict[str, Any]) -> None:
         self._usage = data.get("usage") or self._usage
-        if not data["choices"] or data["choices"][0].get("index"):
+        choices = data.get("choices") if "usage" in data else data["choices"]
+        if not choices or choices[0].get("index"):
             return
-        choice = data["choices"][0]
+        choice = choices[0]
         whole = choice.get("message")
         message = whole or choice.get("delta") or {}
         self._reason = choice.get("finish_reason") or ("stop" if whole else self._reason)

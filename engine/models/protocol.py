@@ -1,7 +1,7 @@
 """What the engine needs of a model."""
 
 from collections.abc import AsyncGenerator, Generator, Sequence
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from attrs import frozen
 
@@ -66,6 +66,28 @@ class Model(Protocol):
 
     async def adescribe(self) -> Profile:
         return self.describe()
+
+
+class Closable:
+    """What the models that toolstate ships have in common, so that one stands in for another."""
+
+    def close(self) -> None:
+        """Let go of what the model holds open. It must still work afterwards."""
+
+    async def aclose(self) -> None:
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
 
 
 def _in_pieces(reply: Reply) -> Generator[Delta | Reply, None, None]:

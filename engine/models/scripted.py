@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from toolstate.engine.models.protocol import Model, Request
+from toolstate.engine.models.protocol import Closable, Model, Request
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Call, Reply
 
@@ -17,7 +17,7 @@ def call(name: str, arguments: Mapping[str, Any] | None = None) -> Call:
     return Call(name, {} if arguments is None else arguments)
 
 
-class Scripted(Model):
+class Scripted(Closable, Model):
     """Gives `replies` in order, and keeps the `requests` that it got.
 
     An exception is raised in its turn, but ConnectionError and TimeoutError count as an outage.

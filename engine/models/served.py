@@ -4,13 +4,13 @@ import math
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing, closing
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import httpx
 
 from toolstate.engine.interpret import interpret
 from toolstate.engine.models.endpoint import Endpoint
-from toolstate.engine.models.protocol import Delta, Model, Profile, Request
+from toolstate.engine.models.protocol import Closable, Delta, Model, Profile, Request
 from toolstate.engine.models.reading import Draft, Reader
 from toolstate.engine.prompt import Prompt, to_messages
 from toolstate.states.errors import BadValue, UsageError
@@ -27,7 +27,7 @@ NETWORK_ERRORS = (httpx.TransportError, OSError)
 _LONGEST_TIMEOUT = 1e6  # a socket refuses one that is much longer
 
 
-class ServedModel(Model):
+class ServedModel(Closable, Model):
     _provider: ClassVar[str]  # as OpenTelemetry's GenAI conventions name it
 
     def __init__(
@@ -89,18 +89,6 @@ class ServedModel(Model):
 
     async def aclose(self) -> None:
         await self._endpoint.connections.aclose()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        await self.aclose()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name} at {self._endpoint.address}>"

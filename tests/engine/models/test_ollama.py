@@ -84,6 +84,7 @@ def test_the_stop_reason_is_derived_in_order(body, stop_reason):
         "XML syntax error on line 3: element <parameter> closed by </function>",
         "invalid character 'x' looking for beginning of value",
         "EOF",
+        "error parsing tool call: raw='Is it too long for the context?', err=invalid character",
     ],
 )
 def test_a_call_that_the_server_cannot_parse_is_bad_output_and_the_model_is_told(status, error):
@@ -96,6 +97,7 @@ def test_a_call_that_the_server_cannot_parse_is_bad_output_and_the_model_is_told
     ("status", "error", "advice"),
     [
         (500, 'option "temperature" must be of type float32', "options"),
+        (500, "template: :1: error parsing the template", "check the model"),
         (400, "m does not support tools", "guided=True"),
     ],
 )

@@ -178,6 +178,19 @@ def test_streamed_calls_are_put_together_however_a_server_numbers_them(chunks):
     assert [each.result for each in run.execution_history] == [2, 3]
 
 
+def test_the_chunk_that_counts_tokens_needs_no_choices():
+    end = event({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    usage = event({"usage": {"prompt_tokens": 8, "completion_tokens": 1}})
+    run, _ = play("openai", [stream(delta(content="Hi"), end, usage)], streamed=True)
+    assert (run.final_result, run.usage.total_tokens) == ("Hi", 9)
+
+
+def test_a_script_can_stand_in_for_a_model_that_a_program_closes():
+    with ts.Scripted(["Hi"]) as model:
+        model.close()
+        assert ts.Engine(model).run("Hello").final_result == "Hi"
+
+
 def test_openai_arguments_that_are_not_json_are_refused_and_the_model_is_told():
     message = {"function_call": {"name": "divide", "arguments": '{"a": 4, '}}
     first = {"choices": [{"message": message, "finish_reason": "function_call"}]}
