@@ -6,10 +6,11 @@ import asyncio
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from toolstate.states.errors import UsageError, missing_extra
-from toolstate.states.values import brief
+from toolstate.states.errors import BadValue, UsageError, missing_extra
+from toolstate.states.values import brief, loads, to_data
 from toolstate.tools.retry import check_number
 from toolstate.tools.tool import Tool
 
@@ -124,7 +125,7 @@ class McpTools:
             if result.is_error:
                 raise connection.error(text or f"{declared.name} failed and gave no reason")
             if result.structured_content is None:
-                return text
+                return _as_data(text)
             return (
                 result.structured_content if inner is None else result.structured_content["result"]
             )
@@ -148,6 +149,14 @@ def _inner_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
             definitions = {key: rest[key] for key in ("$defs", "definitions") if key in rest}
             return None if others else inner | definitions
     return None
+
+
+def _as_data(text: str) -> Any:
+    """A tool with no output schema sends its object as JSON text."""
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, BadValue):
+            return to_data(loads(text))
+    return text
 
 
 def _text(block: types.ContentBlock) -> str:

@@ -50,6 +50,8 @@ class Connection:
             return await asyncio.wrap_future(sent)
         except Exception as error:
             cause = self._cause(error)
+        if isinstance(self._transport, Stdio) and cause == "Connection closed":
+            self._live = None  # so that later calls are known not to have run
         raise McpError(f"the MCP server {name} failed: {cause}. The call may have taken effect.")
 
     def close(self) -> Future[None]:

@@ -71,6 +71,11 @@ def process() -> dict[str, str]:
     return {"pid": str(os.getpid()), "cwd": os.getcwd(), "key": os.environ.get("SHOP_KEY", "")}
 
 
+@server.tool(structured_output=False)
+def echo(text: str):
+    return text
+
+
 if sys.argv[1:] == ["http"]:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)

@@ -68,7 +68,7 @@ def is_running(pid):
 
 
 def test_every_page_of_tools_is_listed(tools):
-    assert " ".join(t.name for t in tools) == "find_user add staff picture fail pay process"
+    assert " ".join(t.name for t in tools) == "find_user add staff picture fail pay process echo"
     assert tools["find_user"].description == "Look up a user."
 
 
@@ -81,6 +81,13 @@ def test_structured_results_feed_references(tools):
         ("add", {"a": "$[2]", "b": "$[2].result"}),
     )
     assert [entry.result for entry in history[2:]] == [8, 16]
+
+
+def test_an_object_sent_as_json_text_feeds_references_and_other_text_stays_text(tools):
+    history = results(tools, ("echo", {"text": '{"id": 7}'}), ("add", {"a": "$[0].id", "b": 1}))
+    assert history[1].result == 8
+    for text in ("007", "7", "null", "[1] is a note", '{"id": 7'):
+        assert tools.execute("echo", {"text": text}) == text
 
 
 def test_output_schemas_describe_the_results(tools):
@@ -169,6 +176,7 @@ def test_a_server_that_dies_gives_errors_and_no_second_try(transport, tmp_path):
         history = results(tools, ("pay", {"ledger": str(ledger), "then": "die"}), ("staff", {}))
     assert [(entry.error_type, entry.attempts) for entry in history] == [("McpError", 1)] * 2
     assert "may have taken effect" in history[0].error
+    assert transport == "http" or "did not run" in history[1].error
     assert ledger.read_text() == "paid\n"
 
 
