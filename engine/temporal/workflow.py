@@ -105,13 +105,15 @@ class RunWorkflow:
                     self._flights[index] = asyncio.create_task(self._call(index, self._events))
         if not self._flights:
             # Only now, because a resumed run counts every running call as lost.
-            return await self._recover()
+            await self._recover()
+            return
         await workflow.wait(self._flights.values(), return_when=asyncio.FIRST_COMPLETED)
         index = next(index for index, flight in self._flights.items() if flight.done())
         if landing := self._flights.pop(index).result():
             self._blocked, self._crashes = landing.blocked or self._blocked, 0
-            return await self._decide(Cue(ended=(index, landing.outcome)))
-        return self._lost.add(index)
+            await self._decide(Cue(ended=(index, landing.outcome)))
+        else:
+            self._lost.add(index)
 
     async def _call(self, index: int, events: int) -> Landing | None:
         if self._blocked:

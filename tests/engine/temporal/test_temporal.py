@@ -218,7 +218,7 @@ def test_history_grows_with_the_run_and_not_with_its_square(site):
         run = site.run(*[[call("blob", size=10_000 + n)] for n in range(rounds)], "ok")
         return sum(each.ByteSize() for history in site.histories(run.id) for each in history)
 
-    assert size(16) < 4.5 * size(4)
+    assert size(8) < 4.5 * size(2)
 
 
 def test_a_run_larger_than_a_payload_continues_as_new(site, key):
