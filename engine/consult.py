@@ -49,9 +49,10 @@ def consult(
 
         required = still_required(run, config)
         reply = yield from guided_reply(run, config, messages, ask.timeout, required)
+        reply = interpret(reply, run, ())
     else:
         reply = yield Send(Request(messages, tools, format, ask.timeout))
-    reply = interpret(reply, run, () if format else config.specs)
+        reply = interpret(reply, run, () if format else config.specs)
     yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
 
 

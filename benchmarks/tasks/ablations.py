@@ -31,7 +31,8 @@ def _patches():
         "no-second-look": [
             (choosing, "further_offer", lambda _: []),
             (choosing, "second_guess", lambda _: []),
-            (choosing, "trail", lambda _: _at_once([])),
+            (choosing, "trail", lambda _: []),
+            (choosing, "overlooked", lambda _: ("", [])),
             (planner, "repair", lambda *_: _at_once(None)),
         ],
         "no-account": [(outcome, "_account", model_words_it)],

@@ -88,6 +88,10 @@ class Catalog:
         keys = (p for tool in self.entries.values() for p in tool.parameters.values())
         return any(each.declared_key and match(each, path, source) >= 2 for each in keys)
 
+    def takes_a_name(self, tool: Entry) -> bool:
+        texts = [p for p in tool.parameters.values() if p.kind == "string" and not p.options]
+        return any(not self.is_key(tool, each) for each in texts)
+
     def is_key(self, tool: Entry, wanted: Parameter) -> bool:
         """Whether the parameter takes an identifier, and not a name that a person would say."""
         if wanted.declared_key or wanted.options or wanted.is_prose:

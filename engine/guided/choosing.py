@@ -1,7 +1,7 @@
 """Which tools the model is offered. Given a list of them, a small model always calls one."""
 
 from toolstate.engine.guided.catalog import ANY_KEY, Entry
-from toolstate.engine.guided.fields import best_fields
+from toolstate.engine.guided.fields import best_fields, fields_of
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import is_identifier
 from toolstate.engine.guided.turn import Turn
@@ -36,13 +36,9 @@ def further_offer(turn: Turn) -> list[Entry]:
     answered = [None, *(order_for(turn, turn.tool(step)) for step in steps)]
     if ordered := [tool for tool in tools if order_for(turn, tool) not in answered]:
         return ordered
-    left = turn.request.topics - ANY_KEY
-    if all(step.goal is False or turn.tool(step).acts for step in steps) and not turn.request.asks:
+    if not turn.request.asks and any(turn.tool(step).acts for step in steps):
         return []
-    for step in steps:
-        result = turn.result(step)
-        left -= stems(dumps([step.arguments, result and result.result])[:2000])
-        left -= turn.tool(step).vocabulary.keys()
+    left = _unaccounted(turn)
     unused = [tool for tool in tools if not tool.acts and all(tool.name != s.tool for s in steps)]
     return _most_relevant([tool for tool in unused if tool.relevance(left) >= 2], left, share=1)
 
@@ -52,24 +48,59 @@ def second_guess(turn: Turn) -> list[Entry]:
     steps, about = turn.plan.steps, turn.request.topics
     if orders(turn) or any(turn.tool(s).relevance(about) or not turn.problem(s) for s in steps):
         return []
-    return [tool for tool in turn.catalog.lookups if all(tool.name != s.tool for s in steps)]
+    others = [tool for tool in turn.catalog.lookups if all(tool.name != s.tool for s in steps)]
+    return [tool for tool in others if turn.catalog.takes_a_name(tool)] if _names(turn) else []
 
 
-def trail(turn: Turn) -> Asking[list[Entry]]:
-    """The lookups that a key in the last result leads on to, if the answer may still be missing."""
+def trail(turn: Turn) -> list[Entry]:
+    """The lookups that a key in the last result leads on to, if no result holds what was asked."""
     steps = turn.plan.steps
     result = turn.result(steps[-1])
     if result is None or any(turn.tool(step).acts for step in steps):
         return []
-    leads = [
+    names = [stems(field.name) for field in fields_of(result.result)]
+    if not turn.request.says("id|code|number|reference"):
+        names = [words for words in names if not words & ANY_KEY]
+    about = turn.request.topics
+    if any(about & words for words in names) or not (
+        _unaccounted(turn) or turn.request.says("who")
+    ):
+        return []
+    return [
         tool
         for tool in turn.catalog.lookups
         if all(tool.name != step.tool for step in steps)
-        for each in tool.parameters.values()
-        if each.declared_key and best_fields(result.result, each, turn.tool(steps[-1]))[0] >= 2
+        and any(
+            each.declared_key and best_fields(result.result, each, turn.tool(steps[-1]))[0] >= 2
+            for each in tool.parameters.values()
+        )
     ]
-    questions = "Is anything that I asked for still missing?", "Do these results answer me?"
-    return leads if leads and (yield from turn.model.agrees(*questions)) else []
+
+
+def overlooked(turn: Turn) -> tuple[str, list[Entry]]:
+    """A name in a question that no call or result has touched, and the lookups that may take it."""
+    if any(turn.tool(step).acts for step in turn.plan.steps):
+        return "", []
+    name = next((name for name in _names(turn) if not stems(name) <= _touched(turn)), "")
+    tools = [tool for tool in turn.catalog.lookups if name and turn.catalog.takes_a_name(tool)]
+    return name, _most_relevant(tools, turn.request.topics, share=0.5) or tools
+
+
+def _names(turn: Turn) -> list[str]:
+    subjects = turn.request.subjects(turn.catalog.vocabulary)
+    return [each for each in subjects if each[0].isupper() and not is_identifier(each)]
+
+
+def _touched(turn: Turn) -> frozenset[str]:
+    steps = turn.plan.steps
+    results = [result.result for result in map(turn.result, steps) if result]
+    return stems(" ".join(dumps(each)[:2000] for each in [*(s.arguments for s in steps), *results]))
+
+
+def _unaccounted(turn: Turn) -> frozenset[str]:
+    """The topics of the request that no planned tool, argument or result speaks of."""
+    known = (turn.tool(step).vocabulary for step in turn.plan.steps)
+    return (turn.request.topics - ANY_KEY - _touched(turn)).difference(*known)
 
 
 def is_personal(turn: Turn) -> bool:

@@ -22,6 +22,7 @@ from toolstate.states.values import as_text
 MAX_CHAIN = 4  # lookups behind one argument
 _MAX_SPANS = 40
 _DATE = re.compile(r"\d[\d:/ TZ+.-]+")
+_ISO_DAY = re.compile(r"(YYYY-MM-DD|format: date)(?![-T]| H)")
 _ABBREVIATION = re.compile(r"[A-Z]{2,4}")
 
 
@@ -58,6 +59,8 @@ def _spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
         if tool.acts and len(texts) <= len(turn.request.quotes):
             allowed |= {(tool.name, each.name): turn.request.quotes for each in texts}
         for each in tool.parameters.values():
+            if tool.acts and each.is_date and _ISO_DAY.search(as_text(each.schema)):
+                allowed[tool.name, each.name] = turn.request.days()
             if _can_be_looked_up(turn, tool, each):
                 usable = [s for s in subjects if _may_be_key(turn, s, each, bool(texts))]
                 allowed[tool.name, each.name] = list(dict.fromkeys(usable))[:_MAX_SPANS]
@@ -107,7 +110,7 @@ def look_up(
         # Where no word links the parameter to a field, the model chooses the lookup.
         others = [each for score, each in turn.catalog.sources(tool, parameter) if score < 1]
         groups += [
-            [each for each in others if each.name not in chain and _takes_a_name(turn, each)]
+            [each for each in others if each.name not in chain and turn.catalog.takes_a_name(each)]
         ]
     for sources in filter(None, groups):
         if call := (yield from _lookup(turn, sources, subject)):
@@ -116,11 +119,6 @@ def look_up(
                 step.needs.append(Need(parameter.name, turn.plan.add(lookup), subject))
                 return True
     return False
-
-
-def _takes_a_name(turn: Turn, tool: Entry) -> bool:
-    texts = [p for p in tool.parameters.values() if p.kind == "string" and not p.options]
-    return any(not turn.catalog.is_key(tool, each) for each in texts)
 
 
 def _looked_up(
@@ -140,6 +138,8 @@ def _looked_up(
         return False
     subject = text if said or (key and _is_quoted(turn, text)) else ""
     if not key and not said:
+        if parameter.is_date and turn.request.has_date:
+            return False
         if parameter.kind != "string" and not _may_fetch_number(turn, tool, parameter):
             return False
         subject = next((need.subject for need in step.needs), "") or _key_given(turn, step)
@@ -237,6 +237,9 @@ def _is_a_stand_in(turn: Turn, tool: Entry, parameter: Parameter, text: str) -> 
 
 
 def _is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:
+    if isinstance(value, str) and _DATE.fullmatch(value) and not parameter.declared_key:
+        parts = {0}.union(*(each.date_parts() for each in turn.said))
+        return {int(part) for part in re.findall(r"\d{1,4}", value)} <= parts
     if isinstance(value, str):
         return _is_quoted(turn, value)
     if not isinstance(value, int | float):
@@ -276,12 +279,11 @@ def _may_stand(turn: Turn, tool: Entry, step: Step, parameter: Parameter, value:
         return not tool.spec.read_only and not tool.acts  # check_stock(product="stock")
     spoken = words & stems(" ".join(each.text for each in turn.said))
     known = any(text in as_text(result.result) for result in turn.history[-20:])
-    if _DATE.fullmatch(text) and tool.acts:
-        parts = {0}.union(*(each.date_parts() for each in turn.said))
-        return known or {int(part) for part in re.findall(r"\d{1,4}", text)} <= parts
+    if _DATE.fullmatch(text):
+        return said or known or not tool.acts
     if tool.acts and turn.request.says(rf"(whoever|who) (\w+ ){{1,4}}{re.escape(text)}"):
         return False
-    if said or known or _DATE.fullmatch(text) or _ABBREVIATION.fullmatch(text):
+    if said or known or _ABBREVIATION.fullmatch(text):
         return True
     if spoken and not is_identifier(text):
         return True
@@ -335,7 +337,7 @@ def _names_something(turn: Turn) -> bool:
         each[0].isupper() or (is_identifier(each) and not each[0].isdigit()) for each in subjects
     ):
         return True
-    return not turn.history or not turn.request.says("it|its|that|he|his|him|she|her|they|them")
+    return not turn.earlier or not turn.request.says("it|its|that|he|his|him|she|her|they|them")
 
 
 def _may_be_key(turn: Turn, subject: str, parameter: Parameter, has_text: bool) -> bool:

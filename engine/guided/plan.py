@@ -37,7 +37,7 @@ class Step:
 @define
 class Plan:
     steps: list[Step] = field(factory=list)
-    extended: bool = False  # whether it has been looked over again since its results came
+    revisions: int = 0  # how often it has been looked over since its results came
 
     def add(self, step: Step) -> int:
         """The position of `step`, or of an equal one that is there already."""

@@ -16,10 +16,14 @@ from toolstate.engine.guided.questions import Asking, Questioner, Unusable
 from toolstate.engine.guided.repairs import repair
 from toolstate.engine.guided.request import UserRequest
 from toolstate.engine.guided.turn import Turn
+from toolstate.engine.guided.words import stems
+from toolstate.engine.text_calls import recover
 from toolstate.states.messages import Call, Message, Reply, Result
 from toolstate.states.run import OrchestrationState
+from toolstate.states.values import dumps
 
-_MAX_EXTENSIONS = 3
+_MAX_EXTENSIONS = 3  # further questions for calls, before the first is made
+_MAX_REVISIONS = 2  # and after the results
 _EARLIER_MESSAGES = 10  # of the user's, searched for a value
 
 
@@ -48,10 +52,19 @@ def guided_reply(
         if calls:
             reply = Reply([turn.plan.as_thinking(), *calls], "tool_use")
         else:
-            reply = yield from conclude(turn, config.output.schema if config.output else None)
+            format = config.output.schema if config.output else None
+            reply = yield from conclude(turn, format, again=bool(run._budget.discarded))
+            if isinstance(reply, Reply) and not format and _holds_a_call(reply, config):
+                reply = Reply((), "malformed", problem="it held a call. Answer in words")
     except Unusable as unusable:
         reply = unusable.reply
     return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
+
+
+def _holds_a_call(reply: Reply, config: Config) -> bool:
+    """A call that is written into the answer has no origin, so it must not run."""
+    recovered = recover(reply, config.specs) if reply.usage.requests else reply
+    return bool(recovered.calls) or recovered.stop_reason == "malformed"
 
 
 def _last_results(run: OrchestrationState) -> list[Result]:
@@ -68,28 +81,37 @@ def _last_results(run: OrchestrationState) -> list[Result]:
 
 def _plan(turn: Turn) -> Asking[None]:
     offer = yield from choosing.first_offer(turn)
-    for extension in range(_MAX_EXTENSIONS + 1):
-        if not offer or not (yield from _add_calls(turn, offer, first=not extension)):
+    for _ in range(_MAX_EXTENSIONS + 1):
+        if not offer or not (yield from _add_calls(turn, offer)):
             return
         offer = choosing.further_offer(turn)
 
 
-def _add_calls(turn: Turn, offer: list[Entry], *, first: bool = False) -> Asking[bool]:
+def _add_calls(turn: Turn, offer: list[Entry], hint: str = "") -> Asking[bool]:
     """Ask for calls of these tools, and say whether the plan has grown."""
     before = len(turn.plan.steps)
-    for call in _gathered((yield from ask_for_calls(turn, offer))):
+    for call in _gathered((yield from ask_for_calls(turn, offer, hint))):
         tool, kept = turn.catalog.entries[call.name], len(turn.plan.steps)
+        if kept and _is_padding(turn, tool, call):
+            continue
         step, order = (yield from ground(turn, call)), writes.order_for(turn, tool)
         if tool.acts and not order and not step.withheld:
             if not (yield from writes.confirmed(turn, call)):
                 del turn.plan.steps[kept:]
                 step = Step(call.name, withheld="I cannot be sure that you asked for it")
-        elif step.withheld and not order and not (first and choosing.is_personal(turn)):
+        elif step.withheld and not order and (before or not choosing.is_personal(turn)):
             continue  # the model only guessed that the tool was meant
         step.condition = order.condition if order else ""
         if not step.withheld or all(each.tool != step.tool for each in turn.plan.steps):
             turn.plan.add(step)
     return len(turn.plan.steps) > before
+
+
+def _is_padding(turn: Turn, tool: Entry, call: Call) -> bool:
+    """A small model that has made its call goes on through the options that nobody asked for."""
+    options = [name for name, each in tool.parameters.items() if each.options]
+    spoken = stems(turn.request.text) & stems(dumps(list(call.arguments.values())))
+    return bool(options) and len(options) == len(tool.parameters) and not spoken
 
 
 def _gathered(calls: list[Call]) -> list[Call]:
@@ -110,23 +132,32 @@ def _next_calls(turn: Turn, required: Sequence[str]) -> Asking[list[Call]]:
     for position in range(len(turn.plan.steps)):
         yield from repair(turn, position)
     calls = yield from _due(turn)
-    if not calls and turn.plan.steps and not turn.plan.extended:
-        turn.plan.extended = True
-        if any(map(turn.problem, turn.plan.steps)):
-            offer = choosing.second_guess(turn)
-            if offer:
-                turn.plan.steps[:] = [evolve(step, goal=False) for step in turn.plan.steps]
-        else:
-            offer = choosing.further_offer(turn) or (yield from choosing.trail(turn))
-        if offer:
-            yield from _add_calls(turn, offer)
-            calls = yield from _due(turn)
+    if not calls and turn.plan.steps and turn.plan.revisions < _MAX_REVISIONS:
+        turn.plan.revisions += 1
+        yield from _revise(turn)
+        calls = yield from _due(turn)
     if not calls and required:
         offer = [turn.catalog.entries[name] for name in required]
         for call in (yield from ask_for_calls(turn, offer)):
             turn.plan.add((yield from ground(turn, call)))
         calls = yield from _due(turn)
     return calls
+
+
+def _revise(turn: Turn) -> Asking[None]:
+    """Plan again, if the results leave part of the request open."""
+    steps, hint = turn.plan.steps, ""
+    if any(map(turn.problem, steps)):
+        if turn.plan.revisions == 1 and (offer := choosing.second_guess(turn)):
+            steps[:] = [evolve(step, goal=False) for step in steps]
+            yield from _add_calls(turn, offer)
+        return
+    offer = choosing.further_offer(turn)
+    if not offer:
+        name, offer = choosing.overlooked(turn)
+        hint = f"Now look up {name}. " if offer else ""
+    if offer := offer or choosing.trail(turn):
+        yield from _add_calls(turn, offer, hint)
 
 
 def _due(turn: Turn) -> Asking[list[Call]]:

@@ -40,6 +40,7 @@ _QUIZ = [
             "How full is Maple?": "unknown",
             "Name a river in Egypt.": "The Nile",
             "Who is Ana Ruiz?": "unknown",
+            "What is Rosa Klein reading?": "unknown",
         }.items()
         for message in (Message("user", question), Message("assistant", answer))
     ),
@@ -100,30 +101,31 @@ class Questioner:
     def knows(self, question: str) -> Asking[bool]:
         """Whether the model has an answer of its own. Its first words tell."""
         request = Request([*_QUIZ, Message("user", question)], timeout=self._timeout, max_tokens=4)
-        said = (yield from self._exchange(request, shown=False, cut=True)).text.strip().lower()
+        said = (yield from self._exchange(request, cut=True)).text.strip().lower()
         return bool(said) and not re.match(r"\W*(unknown|i don|i do not|i can|sorry|<)", said)
 
-    def answer(self, instruction: str, format: dict[str, Any] | None) -> Asking[Reply]:
-        return self._send(instruction, format, shown=True)
-
-    def chat(self, format: dict[str, Any] | None) -> Asking[Reply]:
-        """An answer with no tool in sight, since a list of them makes a small model refuse."""
-        request = Request([*self._own, *self._conversation], (), format, self._timeout)
-        return self._exchange(request, shown=True)
+    def answer(
+        self, instruction: str, format: dict[str, Any] | None, *, with_tools: bool = True
+    ) -> Asking[Reply]:
+        """The list of tools keeps the cache warm, but makes a small model refuse small talk."""
+        head = [self._system] if with_tools else self._own
+        return self._exchange(self._request(head, instruction, format), shown=True)
 
     def _ask(self, question: str, key: str, grammar: dict[str, Any]) -> Asking[Any]:
         format = {"type": "object", "properties": {key: grammar}, "required": [key]}
-        reply = yield from self._send(question, format, shown=False)
+        reply = yield from self._exchange(self._request([self._system], question, format))
         try:
             return loads(reply.text)[key]
         except (ValueError, LookupError, TypeError):
             raise _malformed(f'it must be a JSON object with "{key}"') from None
 
-    def _send(self, text: str, format: dict[str, Any] | None, *, shown: bool) -> Asking[Reply]:
-        messages = [self._system, *_joined(self._conversation, Message("user", text))]
-        return self._exchange(Request(messages, (), format, self._timeout), shown=shown)
+    def _request(self, head: list[Message], text: str, format: dict[str, Any] | None) -> Request:
+        told = _joined(self._conversation, Message("user", text)) if text else self._conversation
+        return Request([*head, *told], (), format, self._timeout)
 
-    def _exchange(self, request: Request, *, shown: bool, cut: bool = False) -> Asking[Reply]:
+    def _exchange(
+        self, request: Request, *, shown: bool = False, cut: bool = False
+    ) -> Asking[Reply]:
         reply: Reply = yield Send(request, shown)
         if not isinstance(reply, Reply):
             raise Unusable(reply)

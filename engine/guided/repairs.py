@@ -57,7 +57,8 @@ def _rewritten(turn: Turn, step: Step) -> Asking[Step | None]:
 def _respelt(turn: Turn, step: Step) -> Step | None:
     """ "The Atlas room" may be known as "Atlas", or the reverse, and "kettles" as "kettle"."""
     for name, value in step.arguments.items():
-        if isinstance(value, str) and not turn.tool(step).parameters[name].options:
+        free = not turn.tool(step).parameters[name].options
+        if isinstance(value, str) and free and not is_identifier(value):
             kinds = turn.catalog.vocabulary
             words = [w for w in value.split() if w.lower() not in FILLER and not stems(w) <= kinds]
             following = re.search(rf"{re.escape(value)} (\w+)", turn.request.frame, re.I)

@@ -91,11 +91,22 @@ class UserRequest:
     def without_dates(self) -> str:
         return _DATE.sub(",", self.frame)
 
+    def days(self) -> list[str]:
+        """Each whole date that is given, as YYYY-MM-DD."""
+        days = []
+        for date in _DATE.findall(self.frame):
+            month, digits = re.search(_MONTH, date), re.findall(r"\d+", date)
+            if month and len(digits) == 2:
+                days.append(f"{digits[1]}-{_month_number(month[0]):02}-{int(digits[0]):02}")
+            elif re.match(r"\d{4}-", date):
+                days.append(date)
+        return days
+
     def date_parts(self) -> set[int]:
         """The numbers that a date or a time taken from this text can hold."""
         parts = {int(each) for each in re.findall(r"\d{1,4}", self.text)}
         months = re.findall(rf"\b{_MONTH}\b", self.text, re.I)
-        parts |= {_MONTHS.split().index(each[:3].lower()) + 1 for each in months}
+        parts |= set(map(_month_number, months))
         return parts | {int(hour) + 12 for hour in re.findall(r"(\d\d?)(?::\d\d)? ?pm", self.text)}
 
     def numbers(self) -> set[float]:
@@ -167,6 +178,10 @@ def _runs(tokens: list[str], vocabulary: frozenset[str]) -> Iterator[list[str]]:
             run = []
         else:
             run.append(token)
+
+
+def _month_number(name: str) -> int:
+    return _MONTHS.split().index(name[:3].lower()) + 1
 
 
 def _is_number(text: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 import jsonschema
@@ -318,6 +319,28 @@ def test_a_reply_that_ignores_the_grammar_is_retried(bad):
     run = engine.run("How many copies of Emma are there?")
     assert "retrying" in run.path
     assert run.final_result == "Two."
+
+
+def test_a_call_written_into_the_answer_does_not_run():
+    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
+    stray = json.dumps({"name": "renew", "arguments": {"loan": 1, "weeks": 1}})
+    engine = ts.Engine(
+        ts.Scripted([plan, stray, "Two."]), TOOLS, guided=True, retry=ts.Retry(base_delay=0)
+    )
+    run = engine.run("How many copies of Emma are there?")
+    assert (writes(run), run.final_result) == ([], "Two.")
+
+
+@pytest.mark.parametrize(("day", "runs"), [("2026-05-14", True), ("2026-05-15", False)])
+def test_a_write_takes_only_a_date_that_the_user_gave(day, runs):
+    def renew(loan_id: int, until: date):
+        """Renew a loan."""
+
+    engine = guided(("renew", {"loan_id": 71, "until": day}), tools=[renew])
+    assert bool(writes(engine.run("Renew loan 71 until 14 May 2026."))) == runs
+    assert offer(engine.model.requests[0])["renew"]["properties"]["until"] == {
+        "enum": ["2026-05-14"]
+    }
 
 
 def test_a_typed_answer_follows_the_calls():
