@@ -71,10 +71,12 @@ def fit(run: OrchestrationState, frame: Frame, window: int | None) -> Shortened 
     # The estimate is high, so the server has the last word on a request that is close.
     hopeless = window is not None and after * 7 // 8 > window
     if hopeless or (overflowed and after >= before):
-        limit = f"window of {window} tokens" if window else "window"
+        verdict = (
+            f"the window holds {window}" if hopeless else "the server refused them as too long"
+        )
         cause = (
-            f"the system prompt, the tools and the last turn need about {after} tokens, which do "
-            f"not fit the model's context {limit}: raise it (num_ctx for Ollama), or send less"
+            f"the system prompt, the tools and the last turn need about {after} tokens, and "
+            f"{verdict}: raise the model's context window (num_ctx for Ollama), or send less"
         )
         return Moved(Trigger.LIMIT_REACHED, "context", cause)
     return cut if after < before else None

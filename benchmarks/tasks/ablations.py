@@ -13,7 +13,7 @@ def _at_once(value):
 
 
 def _patches():
-    from toolstate.engine.guided import choosing, grounding, outcome, planner, writes
+    from toolstate.engine.guided import choosing, grounding, outcome, planner, spans, writes
 
     def every_tool(turn):
         return _at_once(list(turn.catalog.entries.values()))
@@ -26,7 +26,7 @@ def _patches():
             (choosing, "first_offer", every_tool),
             (writes, "confirmed", lambda *_: _at_once(True)),
         ],
-        "no-spans": [(grounding, "_spans", lambda *_: {})],
+        "no-spans": [(spans, "_spans", lambda *_: {})],
         "no-lookups": [(grounding, "_looked_up", lambda *_: _at_once(False))],
         "no-second-look": [
             (choosing, "further_offer", lambda _: []),

@@ -87,7 +87,7 @@ def overlooked(turn: Turn) -> tuple[str, list[Entry]]:
 
 
 def _names(turn: Turn) -> list[str]:
-    subjects = turn.request.subjects(turn.catalog.vocabulary)
+    subjects = turn.subjects(turn.request)
     return [each for each in subjects if each[0].isupper() and not is_identifier(each)]
 
 
@@ -117,7 +117,7 @@ def _needs_data(turn: Turn, tools: list[Entry]) -> Asking[bool]:
     """The words settle a plain case. For the rest, the model is asked whether it knows."""
     request = turn.request
     best = max(tool.relevance(request.topics) for tool in tools)
-    subjects = request.subjects(turn.catalog.vocabulary)
+    subjects = turn.subjects(request)
     named = any(each[0].isupper() or is_identifier(each) for each in subjects)
     coded = any(
         is_identifier(each) and not each.isalpha() and not each[0].isdigit() for each in subjects

@@ -9,12 +9,13 @@ from toolstate.engine.guided import choosing, writes
 from toolstate.engine.guided.binding import bind
 from toolstate.engine.guided.catalog import Catalog, Entry
 from toolstate.engine.guided.conditions import holds
-from toolstate.engine.guided.grounding import ask_for_calls, ground
+from toolstate.engine.guided.grounding import ground
 from toolstate.engine.guided.outcome import conclude
 from toolstate.engine.guided.plan import Plan, Step
 from toolstate.engine.guided.questions import Asking, Questioner, Unusable
 from toolstate.engine.guided.repairs import repair
 from toolstate.engine.guided.request import UserRequest
+from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems
 from toolstate.engine.text_calls import recover

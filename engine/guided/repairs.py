@@ -4,10 +4,11 @@ import re
 
 from attrs import evolve
 
-from toolstate.engine.guided.grounding import ask_for_calls, ground, look_up
+from toolstate.engine.guided.grounding import ground, look_up
 from toolstate.engine.guided.plan import Step
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import is_identifier
+from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import FILLER, stems, topics
 from toolstate.states.values import as_text

@@ -16,8 +16,8 @@ FILLER = word_set("""
     just kindly know let like ll m many may me might mine much must my need needs no not now of off
     ok okay on one only onto or our ours out over please re s shall she should so some someone
     something t tell than thank thanks that the their them then there these they this those to too
-    under up us using ve very via want wants got was we well were what when where whether which while who whom
-    whose why will with would yes yet you your
+    under up us using ve very via want wants got was we well were what when where whether which
+    while who whom whose why will with would yes yet you your
 """)
 # Verbs that ask for information. The first kind says nothing about which tool is meant.
 FETCHING = word_set("""
