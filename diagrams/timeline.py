@@ -200,7 +200,11 @@ class Timeline:
         reply = event.reply
         if not event.discarded:
             asks = self._ask(reply.calls, len(self._run.execution_history))
-            return _said(Message("assistant", reply.parts), asks)
+            # In guided mode the engine adds lookups, and words the answer after a failure.
+            ours = event.guided and (asks or not reply.usage.requests)
+            return _said(
+                Message("assistant", reply.parts), asks, "Guided mode" if ours else "Model"
+            )
         what = "Answer rejected" if event.rejection else _DISCARDS[event.trigger]
         step = _trouble("model", what, event.problem)
         return evolve(step, message=reply.text, thinking=reply.thinking)
@@ -258,7 +262,7 @@ _MOVES = {
 }
 
 
-def _said(message: Message, asks: tuple[CallView, ...] = ()) -> Step:
+def _said(message: Message, asks: tuple[CallView, ...] = (), who: str = "Model") -> Step:
     images = sum(isinstance(part, Image) for part in message.parts)
     text = line(message.text, 120) + (f" [{count(images, 'image')}]" if images else "")
     step = Step(actor="user", title=f"User: {text}", message=message.text)
@@ -266,10 +270,10 @@ def _said(message: Message, asks: tuple[CallView, ...] = ()) -> Step:
         return evolve(step, actor="engine", title=f"System: {text}")
     if message.role == "user":
         return step
-    title = f"Model answers: {text}"
+    title = f"{who} answers: {text}"
     if asks:
         names = line(", ".join(dict.fromkeys(view.tool for view in asks)))
-        title = f"Model asks for {f'{len(asks):,} calls: ' * (len(asks) > 1)}{names}"
+        title = f"{who} asks for {f'{len(asks):,} calls: ' * (len(asks) > 1)}{names}"
         title += " (recovered from text)" * any(view.recovered for view in asks)
     return evolve(step, actor="model", title=title, thinking=message.thinking, asks=asks)
 

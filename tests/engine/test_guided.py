@@ -212,6 +212,8 @@ def test_after_a_failed_lookup_the_answer_says_so_and_the_model_has_no_say():
     assert "could not find" in run.final_result
     assert "Max Ode" in run.final_result
     assert "All done" not in run.final_result
+    assert "Guided mode answers" in ts.report(run)
+    assert "Model a" not in ts.report(run)
 
 
 def test_a_write_waits_for_the_user_when_a_lookup_finds_several():
