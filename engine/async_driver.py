@@ -44,6 +44,9 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                             answer = await session.model.asend(effect.request)
                     except ModelError as error:
                         answer = error
+                case Delta():
+                    if streaming:
+                        yield effect
                 case Collect():
                     answer = await _collect(session, flights)
                 case Wait():

@@ -43,14 +43,16 @@ def consult(
             return
     messages = window.view(run, frame)
 
-    format = config.output.schema if config.output and not tools else None
-    if guided and tools:
+    if guided:
         from toolstate.engine.guided.planner import guided_reply
 
         required = still_required(run, config)
-        reply = yield from guided_reply(run, config, messages, ask.timeout, required)
+        reply = yield from guided_reply(
+            run, config, messages, ask.timeout, required, may_call=bool(tools)
+        )
         reply = interpret(reply, run, ())
     else:
+        format = config.output.schema if config.output and not tools else None
         reply = yield Send(Request(messages, tools, format, ask.timeout))
         reply = interpret(reply, run, () if format else config.specs)
     yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)

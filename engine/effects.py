@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from toolstate.engine.models.protocol import Request
+from toolstate.engine.models.protocol import Delta, Request
 from toolstate.states.events import Event, Moved
 
 
@@ -31,4 +31,5 @@ class Wait:
     then: Moved
 
 
-Effect = Event | Describe | Send | Collect | Wait
+# A Delta is text for the reader of a stream that no request gave.
+Effect = Event | Describe | Send | Collect | Wait | Delta

@@ -39,6 +39,9 @@ def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None
                                 answer = session.model.send(effect.request)
                         except ModelError as error:
                             answer = error
+                    case Delta():
+                        if streaming:
+                            yield effect
                     case Collect():
                         answer = collect(session, flights)
                     case Wait():

@@ -3,12 +3,14 @@
 import re
 from typing import Any
 
+from toolstate.engine.guided.catalog import ANY_KEY
 from toolstate.engine.guided.fields import Field, best_fields
 from toolstate.engine.guided.grounding import as_meant
-from toolstate.engine.guided.plan import Need, Step
+from toolstate.engine.guided.plan import AMBIGUOUS, NOT_FOUND, Need, Step
 from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import stems
+from toolstate.engine.guided.words import stems, topics
 from toolstate.states.messages import Call
 from toolstate.states.values import as_text, brief
 
@@ -21,20 +23,23 @@ def bind(turn: Turn, step: Step) -> Asking[list[Call]]:
     tool = turn.tool(step)
     literals = _escaped(step.arguments) if tool.spec.references else step.arguments
     variants = [{name: _typed(turn, step, name, value) for name, value in literals.items()}]
+    if tool.acts and step.needs and (unknown := left_over(turn, tool)):
+        step.withheld = f"{NOT_FOUND} {unknown[0]} in what I looked up"
+        return []
     for need in step.needs:
         name, source = need.parameter, turn.plan.steps[need.source]
         fields = yield from _fields_for(turn, step, need)
         values = [f"$[{source.index}]{f.path}" if tool.spec.references else f.value for f in fields]
         may_fan_out = not tool.acts and step.goal and len(variants) == 1
         if not fields:
-            step.withheld = f"I could not find a value for {name} in the result of {source.tool}"
+            step.withheld = f"{NOT_FOUND} a value for {name} in the result of {source.tool}"
         elif tool.parameters[name].many and (len(fields) == 1 or not tool.acts):
             variants = [each | {name: each.get(name, []) + values} for each in variants]
         elif len(fields) == 1 or (may_fan_out and len(fields) <= MAX_FAN_OUT):
             variants = [each | {name: value} for each in variants for value in values]
         else:
             options = brief(", ".join(str(field.value) for field in fields), 200)
-            step.withheld = f"I cannot tell which {name} you mean: {options}"
+            step.withheld = f"{AMBIGUOUS} {name} you mean: {options}"
         if step.withheld:
             return []
     return [
@@ -52,11 +57,16 @@ def _fields_for(turn: Turn, step: Step, need: Need) -> Asking[list[Field]]:
     if not score:  # another thing's id looks just like the one that is wanted
         claimed = turn.catalog.is_claimed
         fields = [each for each in fields if not claimed(each.name, turn.tool(source))]
+        # "The server that it runs on" names the field `runs_on`.
+        spoken = turn.request.topics - ANY_KEY
         if tool.acts:
-            fields = [field for field in fields if not field.name]
+            fields = [each for each in fields if not each.name or stems(each.name) & spoken]
     if need.subject and not source.arguments and not source.needs:  # a list of everything
         named = stems(need.subject) - turn.catalog.vocabulary
         fields = [field for field in fields if named <= stems(as_text(field.record))]
+    if aside := topics(turn.request.excluded) - turn.catalog.vocabulary if tool.acts else None:
+        fields = [field for field in fields if not aside & stems(_values(field.record))]
+    fields = [each for each in fields if not (tool.acts and turn.request.excludes(str(each.value)))]
     if len(fields) > 1:
         spoken = stems(turn.request.text)
         shared = [len(spoken & stems(f"{each.name} {_values(each.record)}")) for each in fields]

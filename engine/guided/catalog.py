@@ -6,7 +6,16 @@ from typing import Any
 
 from attrs import frozen
 
-from toolstate.engine.guided.words import ACTING, ASKING, split, stem, stems, topics, word_set
+from toolstate.engine.guided.words import (
+    ACTING,
+    ASKING,
+    MONEY,
+    split,
+    stem,
+    stems,
+    topics,
+    word_set,
+)
 from toolstate.engine.models.schemas import simplified
 from toolstate.states.messages import ToolSpec
 
@@ -20,13 +29,15 @@ _DATES = stems("date yyyy datetime")
 # How a docstring of one line says what its first parameter is: "Close a ticket by its id".
 _KEY_PHRASE = re.compile(
     r"\b(?:by|from|given|under|using|with|for|of) (?:[\w']+ ){0,2}?"
-    r"((?:\w+ )?(?:id|number|code|reference|key)\b[\w ]{0,6})(?:\.|$)"
+    r"((?:\w+ )?(?:id|number|code|reference|key|username)\b[\w ]{0,6})(?:\.|$)"
 )
-MONEY = stems("amount total price fee")
 _INFORMING = ASKING | word_set("""
     analyses analyzes assess classify forecast gives how locate obtain recommend returns simulate
     suggest tells track what whether
 """)
+_PREAMBLE = word_set("a an and can function is that the this to tool use used will")
+_ARITHMETIC = word_set("add average divide multiply power product sqrt square subtract sum")
+_HOLDINGS = MONEY | stems("account balance funds credit points stock")
 
 
 @frozen
@@ -169,15 +180,21 @@ def _entry(spec: ToolSpec, reads_declared: bool) -> Entry:
     ]
     vocabulary = {word: weight for weight, text in weighted for word in topics(text)}
     opening = [*split(spec.description)[:1], *split(spec.name)]
-    telling = [*split(spec.description)[:4], *split(spec.name)]
-    informs = any(word in _INFORMING or word[:-1] in _INFORMING for word in telling)
-    informs = informs and not any(word in ACTING for word in split(spec.name)[:1] + opening[:1])
-    kinds = {kind for _, kind in fields} | {each.kind for each in parameters.values()}
-    informs = informs or (bool(fields) and kinds <= {"integer", "number"})  # a calculation
     # Where nothing is declared read-only, a tool's verb is the only sign of what it does.
-    acts = not spec.read_only and (reads_declared or not informs)
+    acts = not spec.read_only and (reads_declared or not _informs(spec, parameters))
     verbs = frozenset(map(stem, opening[:1] + split(spec.name.rpartition(".")[2])[:1]))
     return Entry(spec, parameters, fields if typed else None, acts, verbs, vocabulary)
+
+
+def _informs(spec: ToolSpec, parameters: dict[str, Parameter]) -> bool:
+    described = [word for word in split(spec.description) if word not in _PREAMBLE][:1]
+    named = split(spec.name.rpartition(".")[2])
+    leading = described + named[:1]
+    numeric = all(p.kind in ("integer", "number") for p in parameters.values())
+    if numeric and _ARITHMETIC & {*described, *named}:
+        return not any(p.declared_key or p.words & _HOLDINGS for p in parameters.values())
+    informing = any(word in _INFORMING or word[:-1] in _INFORMING for word in leading)
+    return informing and not ACTING.intersection(leading)
 
 
 def _parameter(
@@ -188,7 +205,7 @@ def _parameter(
     # An example or a default in brackets is no part of what the parameter is.
     described = str(schema.get("description", "")).partition("(")[0]
     words, about = stems(name) | stems(described), topics(f"{spec.name} {spec.description}")
-    vague = stems(name) <= _VAGUE and not (words & KEYS) - _VAGUE
+    vague = len(name) > 1 and stems(name) <= _VAGUE and not (words & KEYS) - _VAGUE
     context = about if vague and "name" not in split(spec.description) else frozenset()
     if first and not described and not stems(name) & _PROSE and "name" not in split(name):
         words |= stems(" ".join(_KEY_PHRASE.findall(spec.description.lower())[-1:]))

@@ -9,7 +9,7 @@ from toolstate.engine.guided.words import FETCHING, stems
 from toolstate.engine.guided.writes import is_ruled_out, order_for, orders
 from toolstate.states.values import dumps
 
-_OF_THE_MOMENT = "my|our|we|he|she|his|her|their|it|its|today|tomorrow|tonight|now|currently"
+_OF_THE_MOMENT = "my|our|we|today|tomorrow|tonight|now|currently"
 
 
 def first_offer(turn: Turn) -> Asking[list[Entry]]:
@@ -36,6 +36,9 @@ def further_offer(turn: Turn) -> list[Entry]:
     answered = [None, *(order_for(turn, turn.tool(step)) for step in steps)]
     if ordered := [tool for tool in tools if order_for(turn, tool) not in answered]:
         return ordered
+    if any(step.condition for step in steps) and all(turn.tool(step).acts for step in steps):
+        lookups = turn.catalog.lookups  # something must show whether the condition holds
+        return _most_relevant(lookups, turn.request.topics, share=0.5) or lookups
     if not turn.request.asks and any(turn.tool(step).acts for step in steps):
         return []
     left = _unaccounted(turn)
@@ -105,7 +108,7 @@ def _unaccounted(turn: Turn) -> frozenset[str]:
 
 def is_personal(turn: Turn) -> bool:
     """Whether the message asks about something that no model can know by itself."""
-    return turn.request.says(_OF_THE_MOMENT) and "?" in turn.request.text
+    return (turn.points_back or turn.request.says(_OF_THE_MOMENT)) and "?" in turn.request.text
 
 
 def _most_relevant(tools: list[Entry], topics: frozenset[str], *, share: float) -> list[Entry]:

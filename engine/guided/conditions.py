@@ -9,6 +9,8 @@ from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems
 
+_OPENING = r"^(if you (find|see)|provided|(as|so) long as)( that)? "
+_LIMIT = r"\W?(-?\d+(?:\.\d+)?)(?![\d,.]| ?(k|hundred|thousand|million|dozen)\b)"
 _COMPARISONS = {
     "at least|no less than|no fewer than": operator.ge,
     "at most|no more than": operator.le,
@@ -18,7 +20,9 @@ _COMPARISONS = {
 
 
 def holds(turn: Turn, condition: str) -> Asking[bool]:
-    opening, _, claim = condition.partition(" ")
+    opening, _, claim = re.sub(_OPENING, "if ", condition).partition(" ")
+    if not turn.last_results and not any(map(turn.result, turn.plan.steps)):
+        return False  # the model could only guess
     verdict = _compared(turn, claim)
     if verdict is not None:
         return verdict != (opening == "unless")
@@ -35,9 +39,10 @@ def _compared(turn: Turn, claim: str) -> bool | None:
         for field in fields_of(result.result)
         if not isinstance(field.value, str) and not stems(field.name) & KEYS
     ]
-    numbers = [field for field in numbers if stems(field.name) & stems(claim)] or numbers
-    if len(numbers) == 1 and not re.search(r"\bnot\b|n't", claim):
+    unnamed = [each for each in numbers if not each.name or not re.search(r"\d [a-z]", claim)]
+    numbers = [field for field in numbers if stems(field.name) & stems(claim)] or unnamed
+    if len(numbers) == 1 and not re.search(r"\b(not|and|or)\b|n't", claim):
         for phrase, compare in _COMPARISONS.items():
-            if found := re.search(rf"\b(?:{phrase}) \W?(-?\d+(?:\.\d+)?)(?![\d,])", claim):
-                return bool(compare(float(numbers[0].value), float(found[1])))
+            if found := re.search(rf"\b(?:{phrase}) {_LIMIT}", claim):
+                return bool(compare(numbers[0].value, float(found[1])))
     return None

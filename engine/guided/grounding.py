@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from toolstate.engine.guided.catalog import ANY_KEY, MONEY, Entry, Parameter, supply
+from toolstate.engine.guided.catalog import ANY_KEY, Entry, Parameter, supply
 from toolstate.engine.guided.fields import best_fields
 from toolstate.engine.guided.origins import (
     is_a_stand_in,
@@ -19,12 +19,12 @@ from toolstate.engine.guided.origins import (
     key_given,
     may_stand,
 )
-from toolstate.engine.guided.plan import Need, Step, failure
+from toolstate.engine.guided.plan import NOT_FOUND, Need, Step, failure
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import is_identifier
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import stems
+from toolstate.engine.guided.words import MONEY, stems
 from toolstate.states.messages import Call
 from toolstate.states.values import as_text
 
@@ -38,6 +38,8 @@ def ground(turn: Turn, call: Call, chain: tuple[str, ...] = ()) -> Asking[Step]:
     keys_first = sorted(tool.parameters.values(), key=lambda p: not turn.catalog.is_key(tool, p))
     for parameter in keys_first:
         value = call.arguments.get(parameter.name)
+        if _is_borrowed(turn, call, parameter):
+            value = ""
         if not parameter.required and not is_asked_for(turn, parameter, value):
             continue
         items = value if parameter.many and isinstance(value, list) else [value]
@@ -46,13 +48,20 @@ def ground(turn: Turn, call: Call, chain: tuple[str, ...] = ()) -> Asking[Step]:
             if not (yield from _looked_up(turn, step, parameter, item, chain)):
                 if not may_stand(turn, tool, step, parameter, item):
                     del turn.plan.steps[kept:]
-                    return Step(
-                        call.name, withheld=f"I could not find a value for {parameter.name}"
-                    )
+                    return Step(call.name, withheld=f"{NOT_FOUND} a value for {parameter.name}")
                 given.append(item)
         if given or not items:
             step.arguments[parameter.name] = given if parameter.many else given[0]
     return step
+
+
+def _is_borrowed(turn: Turn, call: Call, parameter: Parameter) -> bool:
+    """In "hold B-6 for her", a small model writes B-6 for the person as well as for the book."""
+    value = call.arguments.get(parameter.name)
+    others = [each for name, each in call.arguments.items() if name != parameter.name]
+    if not isinstance(value, str) or not parameter.declared_key or not is_identifier(value):
+        return False
+    return (value in others or [value] in others) and not turn.label(value) & parameter.words
 
 
 def look_up(
@@ -85,10 +94,14 @@ def _looked_up(
     if parameter.options or parameter.is_prose or parameter.kind in ("boolean", "object", "array"):
         return False
     key, said = turn.catalog.is_key(tool, parameter), is_said(turn, step, parameter, value)
-    old = isinstance(value, str) and not turn.request.says(re.escape(text))
-    if (key or old) and (position := _last_mentioned(turn, parameter)) is not None:
+    old = isinstance(value, str) and not (text and turn.request.says(re.escape(text)))
+    if (old or (key and not turn.names_something)) and (
+        position := _last_mentioned(turn, parameter)
+    ) is not None:
         step.needs.append(Need(parameter.name, position))
         return True
+    if said and not key and not isinstance(value, str):
+        return False
     if said and not key and tool.acts:
         parameter = as_meant(turn, parameter, text)
     if said and not is_a_stand_in(turn, tool, parameter, text):
@@ -136,7 +149,7 @@ def _made_earlier(turn: Turn, step: Step, parameter: Parameter, subject: str) ->
 
 def _last_mentioned(turn: Turn, parameter: Parameter) -> int | None:
     """For a follow-up that says "it": the newest result of the last turn that has such a field."""
-    for result in () if turn.names_something else reversed(turn.last_results):
+    for result in reversed(turn.last_results) if turn.points_back else ():
         known = turn.catalog.entries.get(result.tool)
         if not known or failure(result):
             break

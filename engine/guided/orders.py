@@ -2,53 +2,82 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from toolstate.engine.guided.words import ACTING, ASKING, FILLER, split, stem, topics
 
+_VERBS = "|".join(sorted(ACTING | ASKING))
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n")
-_CLAUSE_END = re.compile(r",\s|\s[-—]\s|\s(?:and|but|then|so)\s|(?=\b(?:if|unless)\b)")
-_LEAD_IN = re.compile(r"^(\W|(ok|okay|yes|hi|hello|now|then|and|but|so|also|just|first)\b)+")
-_POLITE = re.compile(
-    r"^(please|kindly|go ahead|let's|help me|(can|could|would|will) (you|u)\b"
-    r"|(i|we)('d| would)? (need|want|like)( you)?( to)?\b)(\s+(please|also|just|now)\b)*\W*"
+_CLAUSE_END = re.compile(r",\s|\s[-—]\s|\s(?:and|but|then|so)\s")
+_CONDITION = re.compile(
+    r"\b(?:if(?! possible| you (?:can|could|would|don't mind))|unless|provided|(?:as|so) long as"
+    r"|(?<!me )(?<!us )(?<!know )(?<!out )(?<!check )(?<!see )when(?! you| is| are| do| will| was))"
+    rf"\b(?:(?!,\s| then | and (?:{_VERBS})\b|[.!?;]$).)*"
 )
+# What these open is no order, however many verbs follow.
+_DISCUSSED = re.compile(
+    r"\b(how to|whether to|(asked|told) (me|us) to|(do not|don't|never) \w+(, \w+)*,? (or|and))\b"
+    r".*?(?= but |[.!?;]?$)"
+)
+_LEAD_IN = re.compile(
+    r"^(\W|(ok|okay|yes|hi|hello|now|then|and|but|so|also|just|first|only|actually|wait)\b)+"
+)
+_POLITE = re.compile(
+    r"^(please|kindly|go ahead|let's|help me|(can|could|would|will) (you|u)\b|don't forget to"
+    r"|(i|we)('d| would)? (need|want|like)( you)?( to\b|(?= an? )))"
+    r"(\s+(please|also|just|now)\b)*\W*"
+)
+_ADVERB = re.compile(r"^\w{3,}(?<!p)ly ")
 _NEGATED = re.compile(r"^(do not|don't|dont|never|no need|not|without)\b")
+_RETRACTED = re.compile(
+    r"(?:do not|don't)(?: (\w+))?(?: it| that| them)?\W*$|never mind|(?:forget|scratch) (?:it|that)"
+)
 _SUPPOSING = re.compile(r"(what|how|why|should|suppose|imagine|can i|could i|i (may|might))\b")
 _FOR_THE_USER = re.compile(r"(tell|give|let|remind) (me|us)\b|know\b")
-_DELEGATING = re.compile(r"get (that|this|it|them|him|her)\b|(get|have|ask) the \w+ to\b")
+_DELEGATING = re.compile(r"get (that|this|it|them|him|her)\b|(get|have|ask) the \w+ to\b|do an? ")
 _OBJECT = re.compile(r"\w+ (the|an?|it|him|her|them|this|that|\d)")
 
 
 @frozen
 class Order:
     verb: str
-    topics: frozenset[str]
+    text: str  # in lower case, up to the next clause with a verb of its own
     background: frozenset[str]  # the topics of the statements that lead up to it
     condition: str
+
+    @property
+    def topics(self) -> frozenset[str]:
+        return topics(self.text) | {self.verb}
 
 
 def orders_in(text: str, verbs: frozenset[str]) -> list[Order]:
     """`verbs` are stems that count as verbs besides the everyday ones."""
-    orders, background = [], frozenset[str]()
-    for clause, condition in _clauses(text):
-        bare = _POLITE.sub("", clause)
-        first, *_ = (*split(bare), "")
-        if _NEGATED.match(bare) or _FOR_THE_USER.match(bare) or clause == condition:
-            continue
-        if _DELEGATING.match(bare):
-            first = "put"
-        if first in ASKING:
-            continue
-        plain = first not in FILLER and not re.search(r"[^e]ed$|...ing$|[^s]s$|ly$", first)
-        known = first in ACTING or (plain and (stem(first) in verbs or _OBJECT.match(bare)))
-        if first and (known or bare != clause):
-            verb = stem("send" if first in ("tell", "let", "message") else first)
-            orders.append(Order(verb, topics(bare) | {verb}, background, condition))
-            background = frozenset()
-        else:
-            background |= topics(clause)
+    orders: list[Order] = []
+    background = frozenset[str]()
+    for clauses, condition in _sentences(text):
+        open = False  # whether a clause with no verb goes on with the last order
+        for clause in clauses:
+            bare = _POLITE.sub("", clause)
+            first, *_ = (*split(bare), "")
+            if retracted := _RETRACTED.match(bare):
+                named = retracted[1] not in (None, "do", "bother")
+                orders = (
+                    [o for o in orders if o.verb != stem(retracted[1])] if named else orders[:-1]
+                )
+            if retracted or _NEGATED.match(bare) or _FOR_THE_USER.match(bare) or first in ASKING:
+                open = False
+                if not _DELEGATING.match(bare):
+                    continue
+            listed = open and first in split(orders[-1].text)[1:]  # "cancel order 1 and order 2"
+            if not listed and (verb := _verb(bare, verbs, polite=bare != clause)):
+                orders.append(Order(verb, bare, background, condition))
+                background, open = frozenset(), True
+            elif open:
+                orders[-1] = evolve(orders[-1], text=f"{orders[-1].text}, {clause}")
+            else:
+                background |= topics(clause)
     return orders
 
 
@@ -58,14 +87,29 @@ def forbidden_in(text: str) -> frozenset[str]:
     return frozenset(map(stem, re.findall(negated, text.lower())))
 
 
-def _clauses(text: str) -> Iterator[tuple[str, str]]:
-    """Each clause that could be an order, with the condition that its sentence sets."""
-    for sentence in _SENTENCE_END.split(text.lower()):
-        clauses = [_LEAD_IN.sub("", each) for each in _CLAUSE_END.split(sentence)]
-        conditions = [each for each in clauses if re.match(r"(if|unless)\b", each)]
-        condition = next((c for c in conditions if not re.match("if (you|possible)", c)), "")
-        if _SUPPOSING.match(next(filter(None, clauses), "")):
+def _verb(clause: str, verbs: frozenset[str], *, polite: bool) -> str:
+    """The stem of the verb with which a clause gives an order, if it does."""
+    if _DELEGATING.match(clause):
+        return stem("put")
+    clause = _ADVERB.sub("", clause)
+    first, *_ = (*split(clause), "")
+    plain = first not in FILLER and not re.search(r"[^e]ed$|...ing$|[^s]s$|ly$", first)
+    known = first in ACTING or (plain and (stem(first) in verbs or _OBJECT.match(clause)))
+    if first in ASKING or not (known or polite):
+        return ""
+    return stem("send" if first in ("tell", "let", "message") else first)
+
+
+def _sentences(text: str) -> Iterator[tuple[list[str], str]]:
+    """The clauses of each sentence that could be orders, and the condition that it sets."""
+    for before, sentence in pairwise(["", *_SENTENCE_END.split(text.lower())]):
+        rest = _DISCUSSED.sub("", sentence)
+        condition = " and ".join(_CONDITION.findall(rest)).strip()
+        if condition in ("if so", "if yes", "if it is"):
+            condition = f"if the answer is yes: {before.rstrip('.?')}"
+        clauses = [_LEAD_IN.sub("", each) for each in _CLAUSE_END.split(_CONDITION.sub(", ", rest))]
+        clauses = list(filter(None, clauses))
+        if clauses and _SUPPOSING.match(clauses[0]):
             clauses = [clause for clause in clauses if _POLITE.match(clause)]
         if not sentence.endswith("?") or any(map(_POLITE.match, clauses)):
-            for clause in clauses:
-                yield clause, condition
+            yield clauses, condition

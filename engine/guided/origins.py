@@ -4,13 +4,18 @@ import re
 from typing import Any
 
 from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.fields import fields_of
 from toolstate.engine.guided.plan import Step
-from toolstate.engine.guided.request import is_identifier
+from toolstate.engine.guided.request import is_identifier, mentions
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems, topics
 from toolstate.states.values import as_text
 
 _DATE = re.compile(r"\d[\d:/ TZ+.-]+")
+_LOWERING = (
+    r"(?<!\w)-\d|\b(minus|negative|below|down|off"
+    r"|decrease|reduce|remove|subtract|take|lower|deduct)"
+)
 _ABBREVIATION = re.compile(r"[A-Z]{2,4}")
 
 
@@ -39,17 +44,24 @@ def is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:
     if not isinstance(value, int | float):
         return False
     # A number that names one thing is not also the amount of another.
+    spelt = str(value).removesuffix(".0")
     spent = [key_given(turn, step), *(need.subject for need in step.needs)]
-    once = len(re.findall(rf"\b{value:g}\b", turn.request.text)) == 1
-    if once and f"{value:g}" in spent and not parameter.declared_key:
+    once = len(re.findall(rf"\b{re.escape(spelt)}\b", turn.request.text)) == 1
+    if once and spelt in spent and not parameter.declared_key:
         return False
-    return any(abs(value) in said.numbers() for said in turn.said)
+    if not turn.tool(step).acts:
+        return any(abs(value) in said.numbers() for said in turn.said)
+    if value < 0 and not re.search(_LOWERING, turn.request.text, re.I):
+        return False
+    request, *earlier, system = turn.said
+    again = turn.points_back or request.is_elliptic or request.says("same|again|too|as well")
+    sources = [request, system, *(earlier if again else ())]
+    return any(abs(value) in said.numbers(parameter.words) for said in sources)
 
 
 def is_quoted(turn: Turn, text: str) -> bool:
-    pattern = re.escape(text.strip()) + ("" if is_identifier(text) else "(e?s)?")
     telling = is_identifier(text) or bool(stems(text))
-    return telling and any(said.says(pattern) for said in turn.said)
+    return telling and any(mentions(said.text, text) for said in turn.said)
 
 
 def may_stand(turn: Turn, tool: Entry, step: Step, parameter: Parameter, value: Any) -> bool:
@@ -59,8 +71,13 @@ def may_stand(turn: Turn, tool: Entry, step: Step, parameter: Parameter, value: 
     if parameter.options or parameter.is_prose or isinstance(value, bool):
         return True
     if isinstance(value, dict | list):
-        inner = re.findall(r'"([^"\s]*(?:@|[A-Za-z]-?\d)[^"\s]*)"(?!:)', as_text(value))
-        return not tool.acts or all(is_quoted(turn, each) for each in inner)
+        leaves = [
+            field.value
+            for field in fields_of(value)
+            if not isinstance(field.value, str) or is_identifier(field.value)
+        ]
+        given = all(is_said(turn, step, parameter, leaf) for leaf in leaves)
+        return not tool.acts or (given and value != {})
     text, said = as_text(value), is_said(turn, step, parameter, value)
     if turn.catalog.is_key(tool, parameter):
         if tool.acts or turn.likely_sources(tool, parameter):
@@ -79,7 +96,7 @@ def may_stand(turn: Turn, tool: Entry, step: Step, parameter: Parameter, value: 
         return False
     if said or known or _ABBREVIATION.fullmatch(text):
         return True
-    if spoken and not is_identifier(text):
+    if spoken and not is_identifier(text) and (spoken == words or not tool.acts):
         return True
     return not tool.acts and not tool.spec.read_only
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from toolstate.engine.guided.plan import Step
 from toolstate.engine.guided.questions import Asking, written
+from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
+from toolstate.engine.models.protocol import Delta
 from toolstate.states.messages import Reply, Usage
 from toolstate.states.values import as_text, brief
 
@@ -13,7 +15,7 @@ def conclude(turn: Turn, format: dict[str, Any] | None, *, again: bool) -> Askin
     """The model words a success. After a failure it would invent one, so the record speaks."""
     steps = turn.plan.steps
     goals = [step for step in steps if step.goal]
-    if not any(map(turn.problem, goals or steps)):
+    if not any(map(turn.problem, goals or steps)) and not _missed(turn):
         if not steps:
             return turn.model.answer("", format, with_tools=False)
         acted = any(turn.tool(step).acts for step in steps)
@@ -28,9 +30,20 @@ def conclude(turn: Turn, format: dict[str, Any] | None, *, again: bool) -> Askin
 
 def _account(turn: Turn, format: dict[str, Any] | None) -> Asking[Reply]:
     lines = dict.fromkeys(filter(None, (_line(turn, step) for step in turn.plan.steps)))
+    if missed := _missed(turn):
+        lines[f"I did nothing about {', '.join(missed)}."] = None
     if format:
         return (yield from turn.model.answer(" ".join([*lines, "Invent nothing."]), format))
-    return Reply("\n".join(lines), usage=Usage())
+    text = "\n".join(lines)
+    yield Delta("text", text)
+    return Reply(text, usage=Usage())
+
+
+def _missed(turn: Turn) -> list[str]:
+    """The ids that an order names beside the ones that were written to."""
+    done = [turn.tool(step) for step in turn.plan.steps if turn.result(step)]
+    names = [name for tool in done if tool.acts for name in left_over(turn, tool)]
+    return [name for name in dict.fromkeys(names) if any(map(str.isdigit, name))]
 
 
 def _line(turn: Turn, step: Step) -> str:

@@ -10,6 +10,9 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.values import dumps, loads
 
 _HEADING = "Plan: "
+# Reasons for withholding a step that the user's next message may answer.
+NOT_FOUND = "I could not find"
+AMBIGUOUS = "I cannot tell which"
 
 
 @define

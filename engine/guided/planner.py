@@ -6,26 +6,27 @@ from attrs import evolve
 
 from toolstate.engine.config import Config
 from toolstate.engine.guided import choosing, writes
-from toolstate.engine.guided.binding import bind
 from toolstate.engine.guided.catalog import Catalog, Entry
-from toolstate.engine.guided.conditions import holds
+from toolstate.engine.guided.conversation import current_turn
+from toolstate.engine.guided.fields import fields_of
 from toolstate.engine.guided.grounding import ground
+from toolstate.engine.guided.origins import is_quoted
 from toolstate.engine.guided.outcome import conclude
 from toolstate.engine.guided.plan import Plan, Step
 from toolstate.engine.guided.questions import Asking, Questioner, Unusable
-from toolstate.engine.guided.repairs import repair
-from toolstate.engine.guided.request import UserRequest
+from toolstate.engine.guided.repairs import relink, repair
+from toolstate.engine.guided.schedule import due
+from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems
 from toolstate.engine.text_calls import recover
-from toolstate.states.messages import Call, Message, Reply, Result
+from toolstate.states.messages import Call, Message, Reply
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import dumps
 
 _MAX_EXTENSIONS = 3  # further questions for calls, before the first is made
 _MAX_REVISIONS = 2  # and after the results
-_EARLIER_MESSAGES = 10  # of the user's, searched for a value
 
 
 def guided_reply(
@@ -34,25 +35,25 @@ def guided_reply(
     messages: list[Message],
     timeout: float | None,
     required: Sequence[str],
+    *,
+    may_call: bool,
 ) -> Asking[Reply]:
     """The calls that are due, or else the answer."""
-    catalog = Catalog(config.specs)
-    said = [each.text for each in reversed(run.messages) if each.role == "user"] or [""]
-    request, *earlier = map(UserRequest.read, said[: _EARLIER_MESSAGES + 1])
-    model, plan = Questioner(catalog, messages, timeout), Plan.of(run)
+    catalog, plan = Catalog(config.specs), Plan.of(run)
     if plan and not all(step.tool in catalog.entries for step in plan.steps):
         plan = None
-    history, system = run.execution_history, config.system or ""
-    turn = Turn(
-        catalog, model, request, earlier, system, history, _last_results(run), plan or Plan()
-    )
+    model = Questioner(catalog, messages, timeout)
+    turn = current_turn(run, config.system or "", catalog, model, plan or Plan())
     try:
         if plan is None:
             yield from _plan(turn)
         calls = yield from _next_calls(turn, required)
-        if calls:
+        if calls and may_call:
             reply = Reply([turn.plan.as_thinking(), *calls], "tool_use")
         else:
+            for step in turn.plan.steps:
+                if not turn.result(step) and not step.withheld:
+                    step.withheld = "no more calls could be made"
             format = config.output.schema if config.output else None
             reply = yield from conclude(turn, format, again=bool(run._budget.discarded))
             if isinstance(reply, Reply) and not format and _holds_a_call(reply, config):
@@ -68,18 +69,6 @@ def _holds_a_call(reply: Reply, config: Config) -> bool:
     return bool(recovered.calls) or recovered.stop_reason == "malformed"
 
 
-def _last_results(run: OrchestrationState) -> list[Result]:
-    results: list[Result] = []
-    began = False
-    for message in reversed(run.messages):
-        if message.role == "user" and results:
-            break
-        began = began or message.role == "user"
-        if began and message.result:
-            results.append(message.result)
-    return results[::-1]
-
-
 def _plan(turn: Turn) -> Asking[None]:
     offer = yield from choosing.first_offer(turn)
     for _ in range(_MAX_EXTENSIONS + 1):
@@ -90,12 +79,16 @@ def _plan(turn: Turn) -> Asking[None]:
 
 def _add_calls(turn: Turn, offer: list[Entry], hint: str = "") -> Asking[bool]:
     """Ask for calls of these tools, and say whether the plan has grown."""
-    before = len(turn.plan.steps)
+    before, declined = len(turn.plan.steps), []
     for call in _gathered((yield from ask_for_calls(turn, offer, hint))):
         tool, kept = turn.catalog.entries[call.name], len(turn.plan.steps)
         if kept and _is_padding(turn, tool, call):
             continue
-        step, order = (yield from ground(turn, call)), writes.order_for(turn, tool)
+        targets = _targets(turn, call)
+        if stray := [each for each in targets if not covers(turn, tool, each)]:
+            declined.append(Step(call.name, withheld=f"you did not ask for it on {stray[0]}"))
+            continue
+        step, order = (yield from ground(turn, call)), writes.order_for(turn, tool, targets)
         if tool.acts and not order and not step.withheld:
             if not (yield from writes.confirmed(turn, call)):
                 del turn.plan.steps[kept:]
@@ -103,9 +96,26 @@ def _add_calls(turn: Turn, offer: list[Entry], hint: str = "") -> Asking[bool]:
         elif step.withheld and not order and (before or not choosing.is_personal(turn)):
             continue  # the model only guessed that the tool was meant
         step.condition = order.condition if order else ""
-        if not step.withheld or all(each.tool != step.tool for each in turn.plan.steps):
+        if step.withheld:
+            declined.append(step)
+        else:
+            turn.plan.add(step)
+    for step in declined:
+        if all(each.tool != step.tool for each in turn.plan.steps):
             turn.plan.add(step)
     return len(turn.plan.steps) > before
+
+
+def _targets(turn: Turn, call: Call) -> list[str]:
+    """The user's words that the model has written for the keys of a call."""
+    tool = turn.catalog.entries[call.name]
+    keys = [
+        call.arguments.get(name)
+        for name, each in tool.parameters.items()
+        if turn.catalog.is_key(tool, each)
+    ]
+    texts = [str(field.value) for field in fields_of(keys)]
+    return [text for text in texts if is_quoted(turn, text)]
 
 
 def _is_padding(turn: Turn, tool: Entry, call: Call) -> bool:
@@ -132,16 +142,18 @@ def _gathered(calls: list[Call]) -> list[Call]:
 def _next_calls(turn: Turn, required: Sequence[str]) -> Asking[list[Call]]:
     for position in range(len(turn.plan.steps)):
         yield from repair(turn, position)
-    calls = yield from _due(turn)
+    calls = yield from due(turn)
     if not calls and turn.plan.steps and turn.plan.revisions < _MAX_REVISIONS:
         turn.plan.revisions += 1
         yield from _revise(turn)
-        calls = yield from _due(turn)
-    if not calls and required:
-        offer = [turn.catalog.entries[name] for name in required]
+        calls = yield from due(turn)
+    declined = {step.tool for step in turn.plan.steps if step.withheld}
+    offer = [turn.catalog.entries[name] for name in required if name not in declined]
+    offer = [tool for tool in offer if not (tool.acts and writes.is_ruled_out(turn, tool))]
+    if not calls and offer:
         for call in (yield from ask_for_calls(turn, offer)):
             turn.plan.add((yield from ground(turn, call)))
-        calls = yield from _due(turn)
+        calls = yield from due(turn)
     return calls
 
 
@@ -149,6 +161,8 @@ def _revise(turn: Turn) -> Asking[None]:
     """Plan again, if the results leave part of the request open."""
     steps, hint = turn.plan.steps, ""
     if any(map(turn.problem, steps)):
+        if relink(turn):
+            return
         if turn.plan.revisions == 1 and (offer := choosing.second_guess(turn)):
             steps[:] = [evolve(step, goal=False) for step in steps]
             yield from _add_calls(turn, offer)
@@ -159,51 +173,3 @@ def _revise(turn: Turn) -> Asking[None]:
         hint = f"Now look up {name}. " if offer else ""
     if offer := offer or choosing.trail(turn):
         yield from _add_calls(turn, offer, hint)
-
-
-def _due(turn: Turn) -> Asking[list[Call]]:
-    """The calls of the steps that wait for nothing. Nothing overtakes a write."""
-    calls: list[Call] = []
-    steps, known = turn.plan.steps, len(turn.history)
-
-    def ended(step: Step) -> bool:
-        return bool(step.withheld) or (step.index is not None and step.index < known)
-
-    for step in _in_order(turn):
-        if step.index is not None or step.withheld:
-            continue
-        sources = [steps[at] for at in (*step.after, *(need.source for need in step.needs))]
-        if turn.tool(step).acts:  # as in "refund it, and tell her so"
-            sources += [
-                s
-                for s in steps[: _position(steps, step)]
-                if turn.tool(s).acts and s.tool != step.tool
-            ]
-        if step.condition:
-            sources += [each for each in steps if not turn.tool(each).acts]
-        if not all(map(ended, sources)):
-            if turn.tool(step).acts:
-                break
-        elif any(map(turn.problem, sources)):
-            step.withheld = "a step that it rests on failed"
-        elif step.condition and not (yield from holds(turn, step.condition)):
-            step.withheld = f'the results do not show that "{step.condition}" is met'
-        elif made := (yield from bind(turn, step)):
-            step.index = known + len(calls)
-            steps += [Step(step.tool, index=step.index + n) for n in range(1, len(made))]
-            calls += made
-    return calls
-
-
-def _position(steps: list[Step], step: Step) -> int:
-    return next(at for at, each in enumerate(steps) if each is step)
-
-
-def _in_order(turn: Turn) -> list[Step]:
-    """Lookups and the reads that a condition rests on come first, then the rest as planned."""
-    steps = turn.plan.steps
-    conditional = any(step.condition for step in steps)
-    reads = [step for step in steps if not turn.tool(step).acts and (conditional or not step.goal)]
-    reads += [steps[need.source] for step in steps for need in step.needs]
-    early = {id(step) for step in reads if not turn.tool(step).acts}
-    return sorted(steps, key=lambda step: id(step) not in early)

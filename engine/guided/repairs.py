@@ -5,12 +5,12 @@ import re
 from attrs import evolve
 
 from toolstate.engine.guided.grounding import ground, look_up
-from toolstate.engine.guided.plan import Step
+from toolstate.engine.guided.plan import Need, Step
 from toolstate.engine.guided.questions import Asking
-from toolstate.engine.guided.request import is_identifier
+from toolstate.engine.guided.request import first_stretch, is_identifier
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import FILLER, stems, topics
+from toolstate.engine.guided.words import stems, topics
 from toolstate.states.values import as_text
 
 
@@ -31,6 +31,23 @@ def repair(turn: Turn, position: int) -> Asking[None]:
         again = None
     if again and not again.withheld:
         turn.plan.steps[position] = evolve(again, goal=step.goal, index=None, repairs=1)
+
+
+def relink(turn: Turn) -> bool:
+    """A read that failed on the name that began a chain wants what that chain has found."""
+    steps = turn.plan.steps
+    found = [step for step in steps if turn.result(step) and not turn.problem(step)]
+    for position, step in enumerate(steps):
+        failed = turn.tool(step).spec.read_only and turn.result(step) and turn.problem(step)
+        for name, value in step.arguments.items() if failed and step.goal else ():
+            began = (each for each in found if value in each.arguments.values())
+            if isinstance(value, str) and any(each.tool != step.tool for each in began):
+                newest = max(found, key=lambda each: each.index or 0)
+                rest = {other: each for other, each in step.arguments.items() if other != name}
+                need = Need(name, steps.index(newest))
+                steps[position] = Step(step.tool, rest, [need], repairs=1)
+                return True
+    return False
 
 
 def _after_a_lookup(turn: Turn, step: Step, reason: str) -> Asking[Step | None]:
@@ -61,9 +78,11 @@ def _respelt(turn: Turn, step: Step) -> Step | None:
         free = not turn.tool(step).parameters[name].options
         if isinstance(value, str) and free and not is_identifier(value):
             kinds = turn.catalog.vocabulary
-            words = [w for w in value.split() if w.lower() not in FILLER and not stems(w) <= kinds]
             following = re.search(rf"{re.escape(value)} (\w+)", turn.request.frame, re.I)
-            spellings = [" ".join(words), re.sub(r"(?<=[a-z][^s])s$", "", value)]
+            spellings = [
+                first_stretch(value.split(), kinds),
+                re.sub(r"(?<=[a-z][^s])s$", "", value),
+            ]
             if following and stems(following[1]) & kinds & turn.tool(step).vocabulary.keys():
                 spellings.append(following[0])
             for spelling in spellings:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 from attrs import frozen
 
-from toolstate.engine.guided.words import ACTING, ASKING, FILLER, split, stem, stems, topics
+from toolstate.engine.guided.words import ACTING, ASKING, FILLER, MONEY, split, stem, stems, topics
 
 MAX_READ = 8_000  # characters of a message that are searched, half from each end
 
@@ -35,6 +36,12 @@ _SPELT |= {word: 10.0 * n for n, word in enumerate(_TENS.split(), 3)}
 _SPELT |= {"half": 0.5, "once": 1, "single": 1, "twice": 2, "dozen": 12, "thousand": 1000}
 _SCALES = {r"%|percent": 0.01, r"k\b|thousand": 1e3, "million": 1e6, "billion": 1e9}
 _SCALES |= {"hundred": 100, "dozen": 12, "hour": 60, "minute": 60, "week": 7}
+_EXCLUDED = re.compile(
+    r"(?:(?:^|[.,;!?] |\b(?:but|and|please) )(?:do not|don't(?! forget)|never|not)|\bexcept"
+    r"|\b(?:(?:other|rather) than|instead of|apart from|looks? like|such as|for example|e\.g))\b"
+    r"[.,]?(?:(?![.,;!?](?:\s|$)| but ).)*",
+    re.I,
+)
 _IMPLIED = {
     r"\bwhere\b": "location",
     r"\bhow much (is|are|does|do)\b": "price",
@@ -75,6 +82,16 @@ class UserRequest:
         return bool(re.search(rf"(?<!\w)(?:{pattern})(?!\w)", self.text, re.I))
 
     @property
+    def excluded(self) -> str:
+        """What the message sets aside: "not A-2", "except Dune", "such as A-0"."""
+        return " ".join(_EXCLUDED.findall(self.frame))
+
+    def excludes(self, value: str) -> bool:
+        return mentions(self.excluded, value) and not mentions(
+            _EXCLUDED.sub(" ", self.frame), value
+        )
+
+    @property
     def asks(self) -> bool:
         """Whether any part of it wants information."""
         return "?" in self.frame or self.says("|".join([*ASKING, "if|unless|(tell|give) me|know"]))
@@ -109,17 +126,23 @@ class UserRequest:
         parts |= set(map(_month_number, months))
         return parts | {int(hour) + 12 for hour in re.findall(r"(\d\d?)(?::\d\d)? ?pm", self.text)}
 
-    def numbers(self) -> set[float]:
-        """Each number given, in digits or words, and as its unit may scale it."""
+    def numbers(self, wanted: frozenset[str] | None = None) -> set[float]:
+        """Each number given, in digits or words, and as its unit may scale it.
+
+        With the words of the parameter that is `wanted`, only the readings that suit it.
+        """
         text = self.text.lower()
         found = [(float(m[0].replace(",", "")), m.end()) for m in _NUMBER.finditer(text)]
         for match in re.finditer(r"\b([a-z]+)(?=[- ]([a-z]+)|)", text):
             if match[1] in ("a", "an"):
-                found.append((1, match.end()))
+                if not (wanted and wanted & MONEY) or match[2] in ("hundred", "thousand"):
+                    found.append((1, match.end()))
             elif (value := _SPELT.get(match[1])) is not None:
                 found += [(value, match.end()), (value + _SPELT.get(match[2], 0), match.end())]
         numbers = {value for value, _ in found}
         for unit, scale in _SCALES.items():
+            if wanted and unit.isalpha() and wanted & stems(unit):
+                continue  # it is in the right unit already
             scaled = re.compile(rf"\s?(an? )?(?:{unit})")
             numbers |= {round(n * scale, 9) for n, end in found if scaled.match(text, end)}
         return numbers
@@ -133,7 +156,7 @@ class UserRequest:
             names += [each.strip() for each in named.split("|") if each.strip()]
             names += [word for word in run if is_identifier(word)]
             if own and not any(map(is_identifier, run)):
-                nouns += [" ".join(run), " ".join(own)]
+                nouns += [" ".join(run), first_stretch(run, vocabulary)]
         names += [quote for quote in self.quotes if len(quote) < 60 and '""' in self.frame]
         # Any word has a capital at the start of a sentence. A name is known by what follows it.
         opening = r"(?:^|[.!?] )([A-Z][a-z]+) (?![A-Z][a-z]|(?:and|is|has|was|\w+(?:ed|s))\b)"
@@ -159,9 +182,23 @@ class UserRequest:
         return stems(" ".join(map(" ".join, re.findall(pattern, self.frame, re.I))))
 
 
+def mentions(text: str, value: str) -> bool:
+    """Whether `value` stands whole in `text`: A-1 does not in A-1-2."""
+    pattern = re.escape(value.strip())
+    if is_identifier(value):
+        return bool(re.search(rf"(?<![\w@])(?<!\w[./+-]){pattern}(?![\w@]|[./-]\w)", text, re.I))
+    return bool(re.search(rf"(?<!\w){pattern}(e?s)?(?!\w)", text, re.I))
+
+
 def is_identifier(text: str) -> bool:
     hyphenated_words = re.fullmatch(r"[A-Za-z][a-z]+(-[A-Za-z][a-z]+)+", text)
     return " " not in text and bool(_IDENTIFIER.search(text)) and not hyphenated_words
+
+
+def first_stretch(words: list[str], vocabulary: frozenset[str]) -> str:
+    """The first words that no tool uses: `wiki` in "wiki service runs"."""
+    stretches = groupby(words, lambda word: stems(word) <= vocabulary)
+    return next((" ".join(stretch) for known, stretch in stretches if not known), "")
 
 
 def _runs(tokens: list[str], vocabulary: frozenset[str]) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import topics
 from toolstate.states.messages import Call
@@ -39,8 +40,9 @@ def _is_spoken_of(turn: Turn, tool: Entry, parameter: Parameter) -> bool:
 def _spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
     """The only values that the model may write for a key that can be looked up, or for a text."""
     subjects = turn.subjects(turn.request)
-    if not turn.names_something:  # a follow-up is about the last thing that was named
-        subjects = next(filter(None, (turn.subjects(said) for said in turn.earlier)), subjects)
+    if turn.points_back:  # a follow-up is about the last thing that was named
+        last = next(filter(None, map(turn.subjects, turn.earlier)), subjects)
+        subjects = [*last, *turn.named(turn.request)]
     allowed: dict[tuple[str, str], list[Any]] = {}
     for tool in tools:
         texts = [each for each in tool.parameters.values() if each.is_prose and each.required]
@@ -51,6 +53,7 @@ def _spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
                 allowed[tool.name, each.name] = turn.request.days()
             if turn.can_be_looked_up(tool, each):
                 usable = [s for s in subjects if _may_be_key(turn, s, each, bool(texts))]
+                usable = [subject for subject in usable if covers(turn, tool, subject)]
                 allowed[tool.name, each.name] = list(dict.fromkeys(usable))[:_MAX_SPANS]
     return allowed
 
@@ -60,7 +63,5 @@ def _may_be_key(turn: Turn, subject: str, parameter: Parameter, has_text: bool) 
         return False
     if not re.fullmatch(r"[\d.,]+", subject):
         return True
-    keys = [p for tool in turn.catalog.entries.values() for p in tool.parameters.values()]
-    label = turn.label(subject)
-    named = any(label & each.words for each in keys if each.declared_key)
-    return subject.isdigit() and (named or bool(label & parameter.words) or len(subject) > 3)
+    labelled = turn.is_number_of_a_thing(subject) or bool(turn.label(subject) & parameter.words)
+    return subject.isdigit() and (labelled or len(subject) > 3)

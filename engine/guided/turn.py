@@ -1,15 +1,23 @@
 """What every part of guided mode knows of the turn in progress."""
 
+import re
+
 from attrs import frozen
 
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.guided.plan import Plan, Step, failure
 from toolstate.engine.guided.questions import Questioner
-from toolstate.engine.guided.request import UserRequest, is_identifier
+from toolstate.engine.guided.request import UserRequest, is_identifier, mentions
 from toolstate.engine.guided.words import stems
 from toolstate.states.messages import Result
+from toolstate.states.values import dumps
 
-_PRONOUNS = "it|its|that|he|his|him|she|her|they|them"
+_PEOPLE = "he|his|him|she|her|they|them"
+_REFUSAL = re.compile(
+    r'false$|"?(cannot|can.t|could not|failed|unable)\b'
+    r'|.*"status": ?"(failed|error|denied|rejected)"',
+    re.I,
+)
 
 
 @frozen
@@ -31,10 +39,32 @@ class Turn:
     @property
     def names_something(self) -> bool:
         """Whether the request has a subject of its own, where a follow-up says "it"."""
-        for each in self.subjects(self.request):
-            if each[0].isupper() or (is_identifier(each) and not each[0].isdigit()):
-                return True
-        return not self.earlier or not self.request.says(_PRONOUNS)
+        if self.named(self.request):
+            return True
+        frame = re.sub(r"\bthe \w+ that\b", "", self.request.frame)
+        return not self.earlier or not re.search(rf"\b(it|its|that|{_PEOPLE})\b", frame, re.I)
+
+    @property
+    def points_back(self) -> bool:
+        """Whether the request means something of the last turn, besides any id that it gives."""
+        ids_only = all(map(is_identifier, self.named(self.request)))
+        someone = bool(self.earlier) and ids_only and self.request.says(_PEOPLE)
+        return someone or not self.names_something
+
+    def named(self, said: UserRequest) -> list[str]:
+        """The subjects that are surely one thing: names, and ids that are not amounts."""
+        return [
+            each
+            for each in self.subjects(said)
+            if mentions(said.frame, each)
+            and (self.is_number_of_a_thing(each) if each[0].isdigit() else _is_proper(each))
+        ]
+
+    def is_number_of_a_thing(self, number: str) -> bool:
+        """As in "loan 71", where some tool takes a loan's id."""
+        keys = (p for tool in self.catalog.entries.values() for p in tool.parameters.values())
+        label = self.label(number)
+        return any(label & each.words for each in keys if each.declared_key)
 
     def subjects(self, said: UserRequest) -> list[str]:
         return said.subjects(self.catalog.vocabulary)
@@ -67,6 +97,14 @@ class Turn:
         result = self.result(step)
         if result is None:
             return step.withheld
+        if self.tool(step).acts and _REFUSAL.match(returned := dumps(result.result)[:300]):
+            return f"it returned {returned}"
         empty = result.success and result.result in (None, [], {}, "")
-        unfound = empty and not self.tool(step).acts and (result.result is None or not step.goal)
+        unfound = (
+            empty and self.tool(step).spec.read_only and (result.result is None or not step.goal)
+        )
         return "nothing was found" if unfound else failure(result)
+
+
+def _is_proper(subject: str) -> bool:
+    return subject[0].isupper() or is_identifier(subject)

@@ -65,6 +65,10 @@ _ALIKE = """
     charge bill
     owner belong
     balance owe
+    renew extend prolong
+    reboot restart
+    silence mute snooze
+    dry simulate pretend preview
 """
 
 
@@ -102,5 +106,6 @@ def topics(text: str) -> frozenset[str]:
 
 
 _FETCHING_STEMS = frozenset(map(stem, FETCHING))
+MONEY = stems("amount total price fee")
 LIGHT = frozenset(map(stem, _LIGHT.split()))
 UNDOING = frozenset(map(stem, _UNDOING.split()))

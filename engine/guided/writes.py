@@ -1,10 +1,12 @@
 """Whether the user asked for a write."""
 
 import re
+from collections.abc import Iterable
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.orders import Order, forbidden_in, orders_in
 from toolstate.engine.guided.questions import Asking, written
+from toolstate.engine.guided.request import mentions
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import LIGHT, UNDOING, stems
 from toolstate.states.messages import Call
@@ -15,13 +17,20 @@ def orders(turn: Turn) -> list[Order]:
     return orders_in(turn.request.frame, verbs)
 
 
-def order_for(turn: Turn, tool: Entry) -> Order | None:
-    """The clause that orders this write: no other write fits it better."""
-    for order in orders(turn) if tool.acts else ():
-        fit = _fit(turn, tool, order)
-        if fit > 0 and fit == max(_fit(turn, each, order) for each in turn.catalog.writes):
-            return order
-    return None
+def orders_for(turn: Turn, tool: Entry) -> list[Order]:
+    """The clauses that order this write: no other write fits them better."""
+    return [
+        order
+        for order in (orders(turn) if tool.acts else ())
+        if 0 < _fit(turn, tool, order) == max(_fit(turn, t, order) for t in turn.catalog.writes)
+    ]
+
+
+def order_for(turn: Turn, tool: Entry, subjects: Iterable[str] = ()) -> Order | None:
+    """The one of them that speaks of these subjects, or else the first."""
+    found = orders_for(turn, tool)
+    about = (order for subject in subjects for order in found if mentions(order.text, subject))
+    return next(about, found[0] if found else None)
 
 
 def is_ruled_out(turn: Turn, tool: Entry) -> bool:

@@ -75,7 +75,7 @@ class _Simplifier:
                     own["anyOf"] = list(map(inner, value))
                 case (("prefixItems" | "items"), list()):
                     own["prefixItems"] = list(map(inner, value))
-                case (("items" | "additionalProperties"), dict()):
+                case ("items", _) | ("additionalProperties", dict()):
                     own[keyword] = inner(value)
                 case "const", _:
                     own["enum"] = [value]

@@ -11,6 +11,7 @@ from toolstate.engine.admit import refusal
 from toolstate.engine.conduct import advance, conduct
 from toolstate.engine.effects import Collect, Describe, Send, Wait
 from toolstate.engine.journal.codec import from_fields, to_fields, to_record
+from toolstate.engine.models.protocol import Delta
 from toolstate.engine.session import Session
 from toolstate.engine.step import ended
 from toolstate.engine.temporal import wire
@@ -70,6 +71,8 @@ class Leg:
                     answer = self._ask(effect)
                 case Send() | Describe():
                     return self._batch("ask")
+                case Delta():
+                    pass
                 case Collect():
                     return self._batch("collect")
                 case Wait() if waited:

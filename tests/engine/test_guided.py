@@ -149,6 +149,10 @@ def test_the_grammar_allows_only_the_users_words_for_a_key_and_a_quoted_text():
         ("Renew the loan for 2 weeks.", {"loan": 12345, "weeks": 2}, "loan"),
         ("Renew loan 71.", {"loan": 71, "weeks": 3}, "weeks"),
         ("Renew loan 71.", {"loan": 71, "weeks": 71}, "weeks"),
+        ("Renew loan 1234567.", {"loan": 1234567, "weeks": 1234567}, "weeks"),
+        ("Renew loan 71 for 2 weeks.", {"loan": 71, "weeks": 14}, "weeks"),
+        ("Renew loan 71 for 2 weeks.", {"loan": 71, "weeks": -2}, "weeks"),
+        ("Renew loan 71 for 2 weeks.", {"loan": 71, "weeks": 10**400}, "weeks"),
         ("Renew the loan for 2 weeks.", {"loan": 2, "weeks": 2}, "weeks"),
     ],
 )
@@ -178,6 +182,13 @@ def test_the_id_of_one_thing_is_not_passed_as_the_id_of_another():
         "How do I find loan 71 and renew it for 2 weeks?",
         "Delete loan 71 in 2 weeks.",
         'What does "Renew loan 71 for 2 weeks" mean?',
+        "Can you tell me how to find and renew loan 71 for 2 weeks?",
+        "Never cancel, renew or change loan 71 for 2 weeks.",
+        "Renew loan 71 for 2 weeks. Wait, don't renew it.",
+        "Renew loan 71 for 2 weeks. Actually, never mind.",
+        "She asked me to call her and renew loan 71 for 2 weeks, but I refused.",
+        "Renew loan 71 for 2 weeks, provided that nobody has reserved it.",
+        "Renew loan 71 for 2 weeks only when it is late.",
     ],
 )
 def test_a_write_that_was_not_ordered_does_not_run(prompt):
@@ -192,11 +203,115 @@ def test_a_write_that_was_not_ordered_does_not_run(prompt):
         "I'd like to renew loan 71 for two weeks.",
         "Loan 71 is nearly due. Renew it for 2 weeks, and don't email anyone.",
         "renew loan 71, 2 weeks",
+        "Quickly extend loan 71 by 2 weeks.",
+        "Don't forget to renew loan 71 for 2 weeks.",
+        "Don't email anyone, renew loan 71 for 2 weeks.",
     ],
 )
 def test_an_order_is_known_in_its_usual_forms(prompt):
     run = guided(("renew", {"loan": 71, "weeks": 2, "urgent": True})).run(prompt)
     assert writes(run) == [("renew", {"loan": 71, "weeks": 2})]
+
+
+def renewals(*loans):
+    return [("renew", {"loan": loan, "weeks": 2}) for loan in loans]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Renew loan 71 for 2 weeks, not loan 81.",
+        "Renew loan 71 for 2 weeks, but do not renew loan 81.",
+        "Renew loan 71 for 2 weeks. When is loan 81 due?",
+    ],
+)
+def test_an_order_allows_a_write_only_on_what_it_names(prompt):
+    assert writes(guided(*renewals(71, 81)).run(prompt)) == renewals(71)
+
+
+def test_an_id_that_the_model_left_out_is_reported():
+    prompt = "Renew loan 71 and loan 81 for 2 weeks."
+    assert writes(guided(*renewals(71, 81)).run(prompt)) == renewals(71, 81)
+    assert "I did nothing about 81" in guided(*renewals(71)).run(prompt).final_result
+
+
+@pytest.mark.parametrize(
+    ("prompt", "who", "renewed"),
+    [
+        ("Renew Leo Marsh's loans except Dune for 2 weeks.", "Leo Marsh", [82]),
+        ("Renew Ada Byrne's loan of Ulysses for 2 weeks.", "Ada Byrne", []),
+        ("Renew Ada Byrne's loan 99 for 2 weeks.", "Ada Byrne", []),
+    ],
+)
+def test_a_write_does_not_take_a_record_that_the_request_contradicts(prompt, who, renewed):
+    assert writes(guided(*renewals(who)).run(prompt)) == renewals(*renewed)
+
+
+def test_a_write_that_the_model_spells_in_two_ways_runs_once():
+    run = guided(*renewals("Ada Byrne", 71)).run("Renew Ada Byrne's loan 71 for 2 weeks.")
+    assert (writes(run), run.final_result) == (renewals(71), "All done!")
+
+
+def test_a_part_of_an_address_is_not_the_address():
+    engine = guided(("send_notice", {"to": "ann@b.org", "text": "Hi"}))
+    assert writes(engine.run('Email jo.ann@b.org "Hi".')) == []
+
+
+def test_a_bare_answer_completes_the_order_that_lacked_it():
+    first = guided(*renewals("Leo Marsh")).run("Renew Leo Marsh's loan for 2 weeks.")
+    assert writes(guided(*renewals("Leo Marsh")).resume(first, "The Ulysses one.")) == renewals(82)
+    assert writes(guided(*renewals("Leo Marsh")).resume(first, "Ulysses is lost.")) == []
+
+
+def test_an_id_in_a_follow_up_is_not_replaced_by_the_last_result():
+    first = guided(("list_loans", {"member_id": "M-1"})).run("List the loans of member M-1.")
+    run = guided(*renewals(82)).resume(first, "Renew loan 82 for 2 weeks, it is overdue.")
+    assert writes(run) == renewals(82)
+
+
+def test_a_write_is_known_by_its_verb_where_no_tool_is_declared_read_only():
+    def withdraw(account: int, amount: float) -> float:
+        """Withdraw money."""
+
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    calls = ("withdraw", {"account": 1234, "amount": 50}), ("add", {"a": 2, "b": 3})
+    engine = guided(*calls, tools=[withdraw, add])
+    asked = engine.run("Should I withdraw 50 from account 1234?")
+    assert "withdraw" not in asked.get_successful_tools()
+    assert engine.run("What is 2 plus 3?").get_successful_tools() == ["add"]
+
+
+def test_a_write_that_the_limit_on_calls_cuts_off_is_not_called_done():
+    engine = guided(*renewals("Ada Byrne"), limits=ts.Limits(max_tool_calls=1))
+    assert "I did not run renew" in engine.run("Renew Ada Byrne's loan for 2 weeks.").final_result
+
+
+@pytest.mark.parametrize("returned", [False, {"status": "failed"}, "Cannot renew: it is reserved"])
+def test_a_write_that_returns_its_failure_is_not_called_done(returned):
+    def renew(loan_id: int):
+        """Renew a loan."""
+        return returned
+
+    *items, run = guided(("renew", {"loan_id": 71}), tools=[renew]).stream("Renew loan 71.")
+    assert run.final_result.startswith("I could not complete renew")
+    assert [each.text for each in items if isinstance(each, ts.Delta)] == [run.final_result]
+
+
+def test_require_does_not_bring_back_a_write_whose_condition_failed():
+    calls = ("copies", {"title": "Atlas"}), ("buy_books", {"titles": ["Atlas"], "binding": "cloth"})
+    engine = guided(*calls, require=["buy_books"])
+    run = engine.run("If there are fewer than 3 copies of Atlas, buy it in cloth.")
+    assert (run.state, writes(run)) == ("exhausted", [])
+
+
+def test_a_schema_may_allow_any_item():
+    schema = {"type": "object", "properties": {"of": {"type": "array", "items": True}}}
+    count = ts.Tool("count", "Count things.", schema, lambda of: len(of), read_only=True)
+    run = guided(("count", {"of": [4, 5]}), tools=[count]).run("Count the things 4 and 5.")
+    assert run.execution_history[0].result == 2
 
 
 def test_a_question_that_the_model_can_answer_gets_no_call():
