@@ -42,6 +42,8 @@ def interpret(reply: Reply, run: OrchestrationState, tools: Sequence[ToolSpec]) 
             return reply
     if reply.calls:
         return _with_sound_calls(reply, run)
+    if tools and reply.text.lstrip().startswith("<tool_response>"):
+        return _malformed(reply, "it imitates a tool's result. Answer in your own words")
     if not reply.text.strip():
         return _malformed(reply, "it was empty. Answer in words, or call a tool")
     return reply if reply.stop_reason == "end_turn" else _malformed(reply, "its call was lost")

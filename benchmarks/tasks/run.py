@@ -32,7 +32,9 @@ def compete(name, domain, options):
     cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
     if name in ABLATIONS:  # they reuse replies, so their time means nothing
         cells = *cells[:-1], ""
-    return f"| {' | '.join(map(str, cells))} |"
+    row = f"| {' | '.join(map(str, cells))} |"
+    print(row, flush=True)
+    return row
 
 
 def main():
