@@ -24,10 +24,8 @@ def compete(name, domain, options):
         passed, wrong = task.mark(answer, made)
         rows.append((passed, wrong, *cost, seconds))
         verdict = "pass" if passed else "FAIL"
-        print(
-            f"{name} {number:2} {verdict} {task.kind}, {seconds:.0f} s: {answer!r} {made}",
-            flush=True,
-        )
+        spent = "{} requests, {} + {} tokens, {:.0f} s".format(*cost, seconds)
+        print(f"{name} {number:2} {verdict} {task.kind}, {spent}: {answer!r} {made}", flush=True)
     passed, wrong, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
     cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
     if name in ABLATIONS:  # they reuse replies, so their time means nothing
