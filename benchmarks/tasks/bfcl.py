@@ -10,6 +10,7 @@ import functools
 import json
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from contestants import OPTIONS
@@ -71,6 +72,12 @@ def mark(row, made):
     return len(made) - len(others), len(others)
 
 
+def score(model, mode, row):
+    right, other = mark(row, attempt(model, row, mode == "guided"))
+    print(f"{mode} {row['id']}: {right}/{len(row['calls'])}, {other} other", flush=True)
+    return right, other, right == len(row["calls"]) and not other
+
+
 def sample(folder, seed, size):
     lines = (folder / "bfcl.jsonl").read_text(encoding="utf-8").splitlines()
     return random.Random(seed).sample([json.loads(line) for line in lines], size)
@@ -84,18 +91,15 @@ def main():
     parser.add_argument("--modes", nargs="+", choices=["guided", "native"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=50)
+    parser.add_argument("--jobs", type=int, default=1, help="match OLLAMA_NUM_PARALLEL")
     options = parser.parse_args()
     rows, table = sample(options.folder, options.seed, options.rows), []
     wanted = sum(len(row["calls"]) for row in rows)
-    with ts.Ollama(
-        options.model, host=options.host, options=OPTIONS | {"num_predict": 400}
-    ) as model:
+    settings = OPTIONS | {"num_predict": 400}
+    model = ts.Ollama(options.model, host=options.host, options=settings, timeout=3600)
+    with model, ThreadPoolExecutor(options.jobs) as pool:
         for mode in options.modes or ["guided", "native"]:
-            marks = []
-            for row in rows:
-                right, other = mark(row, attempt(model, row, mode == "guided"))
-                marks.append((right, other, right == len(row["calls"]) and not other))
-                print(mode, row["id"], f"{right}/{len(row['calls'])}, {other} other", flush=True)
+            marks = pool.map(functools.partial(score, model, mode), rows)
             right, other, whole = map(sum, zip(*marks, strict=True))
             table.append(f"| {mode} | {right}/{wanted} | {other} | {whole}/{len(rows)} |")
     print(
