@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 from loopback import closed_port_url
@@ -10,6 +11,8 @@ NO_MODEL = "NO LIVE MODEL WAS TESTED"
 
 # No test may reach the developer's own Ollama by leaving out a host.
 os.environ["OLLAMA_HOST"] = closed_port_url()
+# A job in the background starts with Ctrl-C ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _setting(variable, what):
