@@ -98,3 +98,15 @@ def test_on_event_sees_every_event_and_one_that_raises_loses_nothing(drive, capl
     run = drive(scripted(["", *adding(1), "One."], [add], on_event=on_event))
     assert (seen, run.final_result) == (run.events, "One.")
     assert "a bug in the callback" in caplog.text
+
+
+def test_a_further_turn_streams_on_an_event_loop():
+    engine = ts.Engine(ts.Scripted(["Hello.", "Goodbye."]))
+    first = engine.run("Hi")
+
+    async def items():
+        return [item async for item in engine.astream_resume(first, "Bye")]
+
+    *streamed, run = asyncio.run(items())
+    assert [each.text for each in streamed if isinstance(each, ts.Delta)] == ["Goodbye."]
+    assert (run.final_result, first.final_result) == ("Goodbye.", "Hello.")
