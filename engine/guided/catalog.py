@@ -87,6 +87,8 @@ class Catalog:
         self.entries = {spec.name: _entry(spec, declared) for spec in specs}
         self.lookups = [entry for entry in self.entries.values() if entry.spec.read_only]
         self.writes = [entry for entry in self.entries.values() if entry.acts]
+        parameters = (p for entry in self.entries.values() for p in entry.parameters.values())
+        self.keys = [each for each in parameters if each.declared_key]
         self.vocabulary = frozenset[str]().union(*(e.vocabulary for e in self.entries.values()))
 
     def sources(self, tool: Entry, wanted: Parameter) -> list[tuple[float, Entry]]:
@@ -96,8 +98,7 @@ class Catalog:
 
     def is_claimed(self, path: str, source: Entry) -> bool:
         """Whether some tool plainly takes this field, which tells what kind of key it is."""
-        keys = (p for tool in self.entries.values() for p in tool.parameters.values())
-        return any(each.declared_key and match(each, path, source) >= 2 for each in keys)
+        return any(match(each, path, source) >= 2 for each in self.keys)
 
     def takes_a_name(self, tool: Entry) -> bool:
         texts = [p for p in tool.parameters.values() if p.kind == "string" and not p.options]

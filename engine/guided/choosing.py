@@ -3,7 +3,7 @@
 from toolstate.engine.guided.catalog import ANY_KEY, Entry
 from toolstate.engine.guided.fields import best_fields, fields_of
 from toolstate.engine.guided.questions import Asking
-from toolstate.engine.guided.request import is_identifier
+from toolstate.engine.guided.request import is_identifier, is_proper
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import FETCHING, stems
 from toolstate.engine.guided.writes import is_ruled_out, order_for, orders
@@ -84,7 +84,8 @@ def overlooked(turn: Turn) -> tuple[str, list[Entry]]:
     """A name in a question that no call or result has touched, and the lookups that may take it."""
     if any(turn.tool(step).acts for step in turn.plan.steps):
         return "", []
-    name = next((name for name in _names(turn) if not stems(name) <= _touched(turn)), "")
+    touched = _touched(turn)
+    name = next((name for name in _names(turn) if not stems(name) <= touched), "")
     tools = [tool for tool in turn.catalog.lookups if name and turn.catalog.takes_a_name(tool)]
     return name, _most_relevant(tools, turn.request.topics, share=0.5) or tools
 
@@ -96,7 +97,7 @@ def _names(turn: Turn) -> list[str]:
 
 def _touched(turn: Turn) -> frozenset[str]:
     steps = turn.plan.steps
-    results = [result.result for result in map(turn.result, steps) if result]
+    results = [each.result for each in turn.results]
     return stems(" ".join(dumps(each)[:2000] for each in [*(s.arguments for s in steps), *results]))
 
 
@@ -121,7 +122,7 @@ def _needs_data(turn: Turn, tools: list[Entry]) -> Asking[bool]:
     request = turn.request
     best = max(tool.relevance(request.topics) for tool in tools)
     subjects = turn.subjects(request)
-    named = any(each[0].isupper() or is_identifier(each) for each in subjects)
+    named = any(map(is_proper, subjects))
     coded = any(
         is_identifier(each) and not each.isalpha() and not each[0].isdigit() for each in subjects
     )

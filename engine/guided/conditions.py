@@ -21,7 +21,7 @@ _COMPARISONS = {
 
 def holds(turn: Turn, condition: str) -> Asking[bool]:
     opening, _, claim = re.sub(_OPENING, "if ", condition).partition(" ")
-    if not turn.last_results and not any(map(turn.result, turn.plan.steps)):
+    if not turn.last_results and not turn.results:
         return False  # the model could only guess
     verdict = _compared(turn, claim)
     if verdict is not None:

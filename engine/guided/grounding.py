@@ -172,8 +172,6 @@ def _lookup(turn: Turn, sources: list[Entry], subject: str) -> Asking[Call | Non
         only = required[0]
         fits = only.kind == "string" or turn.catalog.is_key(source, only)
         return Call(source.name, {only.name: subject}) if fits else None
-    if not subject and not turn.names_something and not turn.earlier and required:
-        return None
     about = f"First look up {subject}. " if subject else ""
     calls = yield from ask_for_calls(turn, [source], about)
     about_it = (call for call in calls if subject.lower() in as_text(call.arguments).lower())

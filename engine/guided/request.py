@@ -195,6 +195,10 @@ def is_identifier(text: str) -> bool:
     return " " not in text and bool(_IDENTIFIER.search(text)) and not hyphenated_words
 
 
+def is_proper(subject: str) -> bool:
+    return subject[0].isupper() or is_identifier(subject)
+
+
 def first_stretch(words: list[str], vocabulary: frozenset[str]) -> str:
     """The first words that no tool uses: `wiki` in "wiki service runs"."""
     stretches = groupby(words, lambda word: stems(word) <= vocabulary)

@@ -17,7 +17,7 @@ def due(turn: Turn) -> Asking[list[Call]]:
     steps, known = turn.plan.steps, len(turn.history)
 
     def ended(step: Step) -> bool:
-        return bool(step.withheld) or (step.index is not None and step.index < known)
+        return bool(step.withheld) or turn.result(step) is not None
 
     for step in _in_order(turn):
         if step.index is not None or step.withheld:
@@ -56,8 +56,7 @@ def _is_a_repeat(turn: Turn, call: Call, beside: list[Call]) -> bool:
             return call.arguments
         return resolve_argument_dependencies(call.arguments, turn.history)
 
-    results = filter(None, map(turn.result, turn.plan.steps))
-    made = [each.arguments for each in results if each.tool == call.name and each.attempts]
+    made = [each.arguments for each in turn.results if each.tool == call.name and each.attempts]
     return resolved(call) in [*made, *(resolved(c) for c in beside if c.name == call.name)]
 
 

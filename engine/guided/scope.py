@@ -33,7 +33,7 @@ def covers(turn: Turn, tool: Entry, subject: str) -> bool:
 def left_over(turn: Turn, tool: Entry) -> list[str]:
     """The names and ids in the orders for `tool` that no call or result has touched."""
     steps = turn.plan.steps
-    results = [result.result for result in map(turn.result, steps) if result]
+    results = [each.result for each in turn.results]
     touched = dumps([[(s.arguments, [need.subject for need in s.needs]) for s in steps], results])
     return [
         name

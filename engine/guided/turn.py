@@ -7,7 +7,7 @@ from attrs import frozen
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.guided.plan import Plan, Step, failure
 from toolstate.engine.guided.questions import Questioner
-from toolstate.engine.guided.request import UserRequest, is_identifier, mentions
+from toolstate.engine.guided.request import UserRequest, is_identifier, is_proper, mentions
 from toolstate.engine.guided.words import stems
 from toolstate.states.messages import Result
 from toolstate.states.values import dumps
@@ -57,14 +57,13 @@ class Turn:
             each
             for each in self.subjects(said)
             if mentions(said.frame, each)
-            and (self.is_number_of_a_thing(each) if each[0].isdigit() else _is_proper(each))
+            and (self.is_number_of_a_thing(each) if each[0].isdigit() else is_proper(each))
         ]
 
     def is_number_of_a_thing(self, number: str) -> bool:
         """As in "loan 71", where some tool takes a loan's id."""
-        keys = (p for tool in self.catalog.entries.values() for p in tool.parameters.values())
         label = self.label(number)
-        return any(label & each.words for each in keys if each.declared_key)
+        return any(label & each.words for each in self.catalog.keys)
 
     def subjects(self, said: UserRequest) -> list[str]:
         return said.subjects(self.catalog.vocabulary)
@@ -92,6 +91,11 @@ class Turn:
         ended = step.index is not None and step.index < len(self.history)
         return self.history[step.index or 0] if ended else None
 
+    @property
+    def results(self) -> list[Result]:
+        """Of the steps that have ended."""
+        return list(filter(None, map(self.result, self.plan.steps)))
+
     def problem(self, step: Step) -> str:
         """Why a step has come to nothing, if it has."""
         result = self.result(step)
@@ -104,7 +108,3 @@ class Turn:
             empty and self.tool(step).spec.read_only and (result.result is None or not step.goal)
         )
         return "nothing was found" if unfound else failure(result)
-
-
-def _is_proper(subject: str) -> bool:
-    return subject[0].isupper() or is_identifier(subject)

@@ -57,22 +57,15 @@ def _fit(turn: Turn, tool: Entry, order: Order) -> int:
     required = [each for each in tool.parameters.values() if each.required]
     given = [_is_given(turn, each, about) for each in required]
     filled = any(given) and False not in given
-    if _names(order.verb, tool) and not (
-        light and not own and not filled and _is_unmet(tool, about)
-    ):
+    relevance = tool.relevance(about - LIGHT)
+    # "Make a joke" shares only its verb with make_payment.
+    if _names(order.verb, tool) and (not light or own or filled or relevance):
         verb = 2 if light else 6
     elif own or (light and filled):
         verb = 0
     else:
         return 0
-    return max(
-        1, verb + tool.relevance(about - LIGHT) + 2 * (given.count(True) - 2 * given.count(False))
-    )
-
-
-def _is_unmet(tool: Entry, about: frozenset[str]) -> bool:
-    """ "Make a joke" shares only its verb with make_payment."""
-    return not tool.relevance(about - LIGHT)
+    return max(1, verb + relevance + 2 * (given.count(True) - 2 * given.count(False)))
 
 
 def _names(verb: str, tool: Entry) -> bool:
