@@ -8,7 +8,9 @@ from toolstate.engine.config import Config
 from toolstate.engine.effects import Effect, Send
 from toolstate.engine.interpret import interpret
 from toolstate.engine.models.protocol import Profile, Request
+from toolstate.engine.retelling import retold
 from toolstate.engine.step import Ask
+from toolstate.engine.text_calls_syntax import imitates_a_result
 from toolstate.states.errors import BadArguments
 from toolstate.states.events import Moved, Replied
 from toolstate.states.messages import Message, Reply
@@ -32,9 +34,10 @@ def consult(
     discarded = run._budget.discarded
     # A server cannot take tools and a format at once, so the format waits for a misfit.
     answer_now = ask.tools_withheld or any(each.broken_rule == "output" for each in discarded)
-    tools = () if answer_now else config.specs
+    in_plain_words = not guided and _only_echoes(run, config)
+    tools = () if answer_now or in_plain_words else config.specs
     system = _system(config, profile, references=bool(tools) and not guided)
-    notes = _notes(run, ask)
+    notes = [_NO_MORE_CALLS] if in_plain_words else _notes(run, ask)
 
     frame = window.Frame(system, config.specs if guided else tools, notes)
     if verdict := window.fit(run, frame, profile.window):
@@ -52,6 +55,8 @@ def consult(
         )
         reply = interpret(reply, run, ())
     else:
+        if in_plain_words:
+            messages = [each for each in messages if each.role == "system"] + retold(messages)
         format = config.output.schema if config.output and not tools else None
         reply = yield Send(Request(messages, tools, format, ask.timeout))
         reply = interpret(reply, run, () if format else config.specs)
@@ -83,6 +88,13 @@ def still_required(run: OrchestrationState, config: Config) -> list[str]:
     return [name for name in config.require if name not in called]
 
 
+def _only_echoes(run: OrchestrationState, config: Config) -> bool:
+    """A small model goes on with a list of results for as long as it is shown one."""
+    echoes = sum(imitates_a_result(each.reply.text) for each in run._budget.discarded)
+    has_results = len(run.execution_history) > run._turn_start
+    return echoes > 1 and has_results and not still_required(run, config)
+
+
 def _system(config: Config, profile: Profile, *, references: bool) -> str:
     # Any system message takes the place of the model's own, so that one is passed on.
     paragraphs = [config.system or profile.system]
@@ -103,7 +115,8 @@ def _notes(run: OrchestrationState, ask: Ask) -> list[Message]:
         notes.append(_NO_MORE_CALLS)
     for event in run._budget.discarded:
         if event.trigger is not Trigger.ERROR:
-            if said := event.reply.text.strip():
+            said = event.reply.text.strip()
+            if said and not imitates_a_result(said):  # it would take its own result for true
                 notes.append(Message("assistant", brief(said, 600)))
             notes.append(Message("user", f"That reply was not usable: {event.problem}. Try again."))
     return notes

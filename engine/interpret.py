@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from toolstate.engine.text_calls import recover
+from toolstate.engine.text_calls_syntax import imitates_a_result
 from toolstate.states.errors import BadValue, ModelError
 from toolstate.states.fold import free_call_id
 from toolstate.states.messages import Call, Image, Part, Reply, Text, Thinking, ToolSpec, Usage
@@ -42,7 +43,7 @@ def interpret(reply: Reply, run: OrchestrationState, tools: Sequence[ToolSpec]) 
             return reply
     if reply.calls:
         return _with_sound_calls(reply, run)
-    if tools and reply.text.lstrip().startswith("<tool_response>"):
+    if tools and imitates_a_result(reply.text):
         return _malformed(reply, "it imitates a tool's result. Answer in your own words")
     if not reply.text.strip():
         return _malformed(reply, "it was empty. Answer in words, or call a tool")

@@ -96,6 +96,11 @@ class Block:
     answered: bool = False  # the model went on to invent its result
 
 
+def imitates_a_result(text: str) -> bool:
+    """`Observation:` may open an honest answer, so it counts only after a call."""
+    return bool(_RESULT.match(text)) and not text.lstrip().startswith("Observation:")
+
+
 def find_blocks(text: str, tools: Sequence[ToolSpec]) -> Iterator[Block]:
     return _Scanner(text, tools).blocks()
 

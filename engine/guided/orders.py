@@ -1,7 +1,8 @@
 """Finding the clauses of a message that tell the assistant to do something."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from attrs import evolve, frozen
@@ -52,7 +53,8 @@ class Order:
         return topics(self.text) | {self.verb}
 
 
-def orders_in(text: str, verbs: frozenset[str]) -> list[Order]:
+@functools.lru_cache(maxsize=16)
+def orders_in(text: str, verbs: frozenset[str]) -> Sequence[Order]:
     """`verbs` are stems that count as verbs besides the everyday ones."""
     orders: list[Order] = []
     background = frozenset[str]()

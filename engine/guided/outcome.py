@@ -3,10 +3,11 @@
 from typing import Any
 
 from toolstate.engine.guided.plan import Step
-from toolstate.engine.guided.questions import Asking, written
+from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.models.protocol import Delta
+from toolstate.engine.retelling import written
 from toolstate.states.messages import Reply, Usage
 from toolstate.states.values import as_text, brief
 

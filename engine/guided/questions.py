@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 from toolstate.engine.effects import Effect, Send
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.models.protocol import Request
-from toolstate.states.messages import Call, Image, Message, Reply, Result, Text, Usage
-from toolstate.states.values import as_text, dumps, loads
+from toolstate.engine.retelling import joined, retold
+from toolstate.states.messages import Call, Message, Reply, Usage
+from toolstate.states.values import as_text, loads
 
 T = TypeVar("T")
 Asking = Generator[Effect, Any, T]
@@ -16,6 +17,8 @@ Slot = tuple[str, str]  # a tool and one of its parameters
 
 MAX_CALLS = 12  # in one answer of the model
 _SPOILT = ("max_tokens", "malformed")
+# Shown this, a small model writes its JSON on one line, in a third fewer tokens.
+_SHAPE = '{"calls": [{"name": ..., "arguments": {...}}]}'
 _GRAMMAR_KEYWORDS = ("type", "enum", "required")
 
 # Asked whether it needs a tool, a small model always says yes. Asked for the answer itself, with
@@ -36,10 +39,12 @@ _QUIZ = [
             "Good evening!": "Good evening",
             "Which class is Tom Webb in?": "unknown",
             "How many bolts are left?": "unknown",
+            "Where is the ladder kept?": "unknown",
             "What does escrow mean?": "Money held by a third party",
             "How full is Maple?": "unknown",
             "Name a river in Egypt.": "The Nile",
             "Who is Ana Ruiz?": "unknown",
+            "Who supplies the flour?": "unknown",
             "What is Rosa Klein reading?": "unknown",
         }.items()
         for message in (Message("user", question), Message("assistant", answer))
@@ -62,7 +67,7 @@ class Questioner:
         own = [message.text for message in self._own]
         tools = "\n".join(["Functions:", *map(_signature, catalog.entries.values())])
         self._system = Message("system", "\n\n".join([*own, tools]))
-        self._conversation = _retold(messages)
+        self._conversation = retold(messages)
 
     def calls(
         self, tools: Sequence[Entry], spans: dict[Slot, list[Any]], expected: set[Slot], hint: str
@@ -70,7 +75,7 @@ class Questioner:
         """One call or more. `spans` holds the only values that some parameters may take."""
         one = {"anyOf": [_call_grammar(tool, spans, expected) for tool in tools]}
         grammar = {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_CALLS}
-        question = f"{hint}Write the function calls that this needs, as JSON."
+        question = f"{hint}Write the function calls that this needs, as {_SHAPE}"
         found = yield from self._ask(question, "calls", grammar)
         names = [tool.name for tool in tools]
         if (
@@ -120,7 +125,7 @@ class Questioner:
             raise _malformed(f'it must be a JSON object with "{key}"') from None
 
     def _request(self, head: list[Message], text: str, format: dict[str, Any] | None) -> Request:
-        told = _joined(self._conversation, Message("user", text)) if text else self._conversation
+        told = joined(self._conversation, Message("user", text)) if text else self._conversation
         return Request([*head, *told], (), format, self._timeout)
 
     def _exchange(
@@ -135,35 +140,8 @@ class Questioner:
         return reply
 
 
-def written(tool: str, arguments: dict[str, Any]) -> str:
-    return f"{tool}({', '.join(f'{name}={dumps(value)}' for name, value in arguments.items())})"
-
-
 def _malformed(problem: str) -> Unusable:
     return Unusable(Reply((), "malformed", problem=problem))
-
-
-def _retold(messages: list[Message]) -> list[Message]:
-    """The conversation as plain turns, since the model's template may know nothing of tools."""
-    told: list[Message] = []
-    for message in messages:
-        if message.result:
-            told = _joined(told, Message("user", _fact(message.result)))
-        elif message.role != "system" and not message.calls:
-            images = [part for part in message.parts if isinstance(part, Image)]
-            told = _joined(told, Message(message.role, [Text(message.text), *images]))
-    return told
-
-
-def _fact(result: Result) -> str:
-    outcome = f"returned {dumps(result.result)}" if result.success else f"failed: {result.error}"
-    return f"{written(result.tool, result.arguments)} {outcome}"
-
-
-def _joined(messages: list[Message], new: Message) -> list[Message]:
-    if not messages or messages[-1].role != new.role:
-        return [*messages, new]
-    return [*messages[:-1], Message(new.role, [*messages[-1].parts, Text("\n\n"), *new.parts])]
 
 
 def _signature(tool: Entry) -> str:

@@ -1,18 +1,19 @@
 """Whether the user asked for a write."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.orders import Order, forbidden_in, orders_in
-from toolstate.engine.guided.questions import Asking, written
+from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import mentions
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import LIGHT, UNDOING, stems
+from toolstate.engine.retelling import written
 from toolstate.states.messages import Call
 
 
-def orders(turn: Turn) -> list[Order]:
+def orders(turn: Turn) -> Sequence[Order]:
     verbs = frozenset[str]().union(*(tool.verbs for tool in turn.catalog.writes))
     return orders_in(turn.request.frame, verbs)
 

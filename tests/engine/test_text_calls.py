@@ -378,6 +378,38 @@ def test_a_call_past_the_size_limit_does_not_run():
     assert (received, first_trigger(run)) == ([], "malformed")
 
 
-def test_an_imitated_result_is_not_the_answer():
-    run, received = play('<tool_response>{"success": true, "result": "sunny"}</tool_response>')
+INVENTED = '<tool_response>{"success": true, "index": 1, "result": "hail"}</tool_response>'
+
+
+@pytest.mark.parametrize(
+    "text", [INVENTED, '[TOOL_RESULTS] {"sky": "hail"}', "```tool_output\nhail\n```"]
+)
+def test_an_imitated_result_is_not_the_answer(text):
+    run, received = play(text)
     assert (received, first_trigger(run), run.final_result) == ([], "malformed", "Done.")
+
+
+def test_an_answer_may_open_with_an_observation():
+    assert play("Observation: it is sunny.")[0].final_result == "Observation: it is sunny."
+
+
+def sky(city: str):
+    return "sunny"
+
+
+def test_a_model_that_goes_on_inventing_results_is_told_the_real_ones_in_plain_words(tmp_path):
+    model = ts.Scripted([ts.call("sky", {"city": "Rome"}), INVENTED, INVENTED, "Sunny."])
+    engine = ts.Engine(model, [sky], system="Be brief.", retry=AT_ONCE)
+    run = engine.run("Weather?", journal=tmp_path / "run.jsonl")
+    *_, second_try, last = model.requests
+    assert run.final_result == "Sunny."
+    assert second_try.tools and not any("hail" in each.text for each in second_try.messages)
+    assert not last.tools and [each.role for each in last.messages] == ["system", "user"]
+    assert 'sky(city="Rome") returned "sunny"' in last.messages[1].text
+    assert ts.replay(tmp_path / "run.jsonl", engine).final_result == "Sunny."
+
+
+def test_a_model_with_no_real_result_keeps_its_tools():
+    model = ts.Scripted([INVENTED, INVENTED, "I cannot tell."])
+    ts.Engine(model, [sky], retry=AT_ONCE).run("Weather?")
+    assert model.requests[-1].tools
