@@ -9,6 +9,7 @@ from toolstate.engine.guided.words import FETCHING, stems
 from toolstate.engine.guided.writes import is_ruled_out, order_for, orders
 from toolstate.states.values import dumps
 
+_PLAIN = 4  # the relevance at which a request surely speaks of a tool
 _OF_THE_MOMENT = "my|our|we|today|tomorrow|tonight|now|currently"
 
 
@@ -16,7 +17,7 @@ def first_offer(turn: Turn) -> Asking[list[Entry]]:
     """The tools that may be what the user is after. None at all for a message that needs none."""
     request, tools = turn.request, turn.catalog.entries.values()
     if ordered := [tool for tool in tools if order_for(turn, tool)]:
-        return ordered
+        return _completed(turn, ordered)
     # A write that no order names is offered only where it may be meant, and is checked later.
     unclear = bool(orders(turn)) or not request.is_english
     possible = [
@@ -27,7 +28,17 @@ def first_offer(turn: Turn) -> Asking[list[Entry]]:
         return [tool for tool in possible if tool.name == turn.last_results[-1].tool]
     if not possible or not (yield from _needs_data(turn, possible)):
         return []
-    return relevant or possible
+    return _completed(turn, relevant) if relevant else possible
+
+
+def _completed(turn: Turn, offer: list[Entry]) -> list[Entry]:
+    """With the tools for the request's other parts, or the model forces those into the offer."""
+    others = [tool for tool in turn.catalog.entries.values() if not tool.acts]
+    left = turn.request.topics.difference(*(tool.vocabulary for tool in offer))
+    best = [
+        tool for tool in _most_relevant(others, left, share=1) if tool.relevance(left) >= _PLAIN
+    ]
+    return _completed(turn, offer + best) if best and turn.request.asks else offer
 
 
 def further_offer(turn: Turn) -> list[Entry]:
@@ -127,7 +138,9 @@ def _needs_data(turn: Turn, tools: list[Entry]) -> Asking[bool]:
         is_identifier(each) and not each.isalpha() and not each[0].isdigit() for each in subjects
     )
     sent = is_personal(turn) or request.says("|".join(FETCHING))
-    told = "?" not in request.text and not request.says("explain|define|describe|what")
-    if coded or best >= 5 or (best >= 3 and (named or told)) or (best and sent):
+    enough = 2 if request.only_names_things(turn.catalog.vocabulary) else 3
+    if request.is_general:
+        enough = 3 if named else 7
+    if coded or best >= enough or (best and sent):
         return True
     return not (yield from turn.model.knows(request.text))

@@ -42,6 +42,13 @@ _EXCLUDED = re.compile(
     r"[.,]?(?:(?![.,;!?](?:\s|$)| but ).)*",
     re.I,
 )
+_GENERAL = re.compile(
+    r"\b(why|explain|define|means?|stands? for|causes|invent(ed|or)|difference between"
+    r"|in general|generally|usually|typically|tips?|advice|poem|joke|story"
+    r"|what( i|')s an?|what do you call|how (to|do|does|can|would|should|often)"
+    r"|how many \w+ (are |is )?(there )?[io]n an?)\b",
+    re.I,
+)
 _IMPLIED = {
     r"\bwhere\b": "location",
     r"\bhow much (is|are|does|do)\b": "price",
@@ -95,6 +102,11 @@ class UserRequest:
     def asks(self) -> bool:
         """Whether any part of it wants information."""
         return "?" in self.frame or self.says("|".join([*ASKING, "if|unless|(tell|give) me|know"]))
+
+    @property
+    def is_general(self) -> bool:
+        """Whether it is worded as a question about things at large, and not about one record."""
+        return bool(_GENERAL.search(self.frame)) and not re.search(r"\d", self.frame)
 
     @property
     def is_elliptic(self) -> bool:
@@ -166,6 +178,12 @@ class UserRequest:
             names = [name for name in names if name not in doubtful]
         return list(dict.fromkeys(names if proper else names + nouns))
 
+    def only_names_things(self, vocabulary: frozenset[str]) -> bool:
+        """Whether the tools have every word but the thing asked about, as in "Who grows kale"."""
+        runs = _runs(_TOKEN.findall(self.without_dates), vocabulary)
+        known = [k for run in runs for k, _ in groupby(run, lambda w: stems(w) <= vocabulary)]
+        return 0 < known.count(False) <= 1 + split(self.frame).count("and")
+
     def label(self, value: str) -> frozenset[str]:
         """What the message calls an identifier: `customer` in "customer number 17"."""
         pattern = rf"(\w+)(?: (?:id|number|no\.?|code))?:? #?{re.escape(value)}(?!\w)"
@@ -213,7 +231,8 @@ def _runs(tokens: list[str], vocabulary: frozenset[str]) -> Iterator[list[str]]:
         opening = before in ".!?" or before.lower() in ("please", "you", "and", "then", "now")
         verb = opening and (low in ASKING | ACTING or stem(low) in vocabulary)
         filler = low in FILLER and (low == token or before in ".!?" or low == "i")
-        if verb or filler or not re.search(r"\w", token):
+        degree = before.lower() == "how" and low == token  # "how wet is", "how old is"
+        if verb or filler or degree or not re.search(r"\w", token):
             if run:
                 yield run
             run = []

@@ -319,6 +319,34 @@ def test_a_question_that_the_model_can_answer_gets_no_call():
     assert engine.run("What is the capital of France?").execution_history == []
 
 
+@pytest.mark.parametrize(
+    ("prompt", "calls"),
+    [
+        ("Is the atlas on the shelf?", 1),
+        ("Are there copies of the atlas?", 1),
+        ("What is a loan?", 0),
+        ("Why do libraries keep several copies?", 0),
+        ("Write a poem about a library member.", 0),
+        ("Which shelf is the deepest under the Pacific?", 0),
+    ],
+)
+def test_a_model_that_thinks_it_knows_is_believed_only_on_general_questions(prompt, calls):
+    run = guided(("copies", {"title": "atlas"}), knows=True).run(prompt)
+    assert len(run.execution_history) == calls
+
+
+def test_the_word_after_how_is_not_taken_for_a_name():
+    engine = guided(("due_date", {"loan_id": 71}))
+    engine.run("How overdue is loan 71, and when was it due?")
+    assert offer(engine.model.requests[0])["due_date"]["properties"]["loan_id"] == {"enum": ["71"]}
+
+
+def test_each_part_of_a_request_has_its_tool_in_the_first_offer():
+    engine = guided(("renew", {"loan": 71, "weeks": 2}), ("copies", {"title": "Emma"}))
+    engine.run("Renew loan 71 for two weeks. How many copies of Emma are on the shelf?")
+    assert offer(engine.model.requests[0]).keys() == {"renew", "copies"}
+
+
 def test_after_a_failed_lookup_the_answer_says_so_and_the_model_has_no_say():
     run = guided(("renew", {"loan": "Max Ode", "weeks": 2})).run(
         "Renew Max Ode's loan for 2 weeks."
