@@ -34,6 +34,7 @@ def _patches():
             (choosing, "trail", lambda _: []),
             (choosing, "overlooked", lambda _: ("", [])),
             (planner, "repair", lambda *_: _at_once(None)),
+            (planner, "relink", lambda _: False),
         ],
         "no-account": [(outcome, "_account", model_words_it)],
     }
