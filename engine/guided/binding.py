@@ -51,16 +51,20 @@ def _fields_for(turn: Turn, step: Step, need: Need) -> Asking[list[Field]]:
     source, tool = turn.plan.steps[need.source], turn.tool(step)
     result, wanted = turn.result(source), tool.parameters[need.parameter]
     assert result is not None
-    if tool.acts:
-        wanted = as_meant(turn, wanted, need.subject)
+    wanted = as_meant(turn, wanted, need.subject)
     score, fields = best_fields(result.result, wanted, turn.tool(source))
     if not score:  # another thing's id looks just like the one that is wanted
-        claimed = turn.catalog.is_claimed
-        fields = [each for each in fields if not claimed(each.name, turn.tool(source))]
+        free = [f for f in fields if not turn.catalog.is_claimed(f.name, turn.tool(source))]
         # "The server that it runs on" names the field `runs_on`.
         spoken = turn.request.topics - ANY_KEY
         if tool.acts:
-            fields = [each for each in fields if not each.name or stems(each.name) & spoken]
+            fields = [each for each in free if not each.name or stems(each.name) & spoken]
+        else:
+            fields = [
+                each
+                for each in fields
+                if each in free or (stems(each.name) & spoken and not wanted.declared_key)
+            ]
     if need.subject and not source.arguments and not source.needs:  # a list of everything
         named = stems(need.subject) - turn.catalog.vocabulary
         fields = [field for field in fields if named <= stems(as_text(field.record))]

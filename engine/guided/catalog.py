@@ -21,6 +21,7 @@ from toolstate.states.messages import ToolSpec
 
 ANY_KEY = stems("id code number ref key")
 KEYS = ANY_KEY | stems("serial email phone sku iban isbn username handle address plate badge vin")
+_BARE_KEY = ANY_KEY | stems("confirmation")
 _VAGUE = ANY_KEY | stems("to recipient target address contact")
 _PROSE = stems("""
     text body message subject title note reason description comment content summary problem query
@@ -134,7 +135,7 @@ def match(wanted: Parameter, path: str, source: Entry) -> float:
     """How well a field of a tool's result answers to a parameter. An empty path is the whole."""
     last = stems(path.rpartition(".")[2]) or topics(f"{source.name} {source.spec.description}")
     own, telling = stems(wanted.name) - _VAGUE, wanted.words - ANY_KEY
-    if last <= ANY_KEY:  # a bare `id` is the id of what holds it, or of what the tool finds
+    if last <= _BARE_KEY:  # a bare `id` is the id of what holds it, or of what the tool finds
         holder = stems(path) - last or topics(source.name) or topics(source.spec.description)
         score = 2.5 * bool(holder & telling) or 1.0 * bool(holder & wanted.context)
         if not score and not stems(path) - last:

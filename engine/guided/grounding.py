@@ -93,6 +93,9 @@ def _looked_up(
     tool, text = turn.tool(step), as_text(value)
     if parameter.options or parameter.is_prose or parameter.kind in ("boolean", "object", "array"):
         return False
+    owner = _described(turn, parameter, text)
+    if owner and (yield from look_up(turn, step, as_meant(turn, parameter, owner), owner, chain)):
+        return True
     key, said = turn.catalog.is_key(tool, parameter), is_said(turn, step, parameter, value)
     old = isinstance(value, str) and not (text and turn.request.says(re.escape(text)))
     if (old or (key and not turn.names_something)) and (
@@ -120,6 +123,15 @@ def _looked_up(
         return (yield from look_up(turn, step, parameter, subject, chain))
     step.needs.append(Need(parameter.name, position, subject))
     return True
+
+
+def _described(turn: Turn, parameter: Parameter, value: str) -> str:
+    """`basil`, where the model has written "grower of basil" for the name of the grower."""
+    for subject in turn.subjects(turn.request):
+        role = as_meant(turn, parameter, subject).words - parameter.words
+        if role and stems(value) - stems(subject) == role:
+            return subject
+    return ""
 
 
 def as_meant(turn: Turn, parameter: Parameter, subject: str) -> Parameter:

@@ -50,7 +50,8 @@ class Order:
 
     @property
     def topics(self) -> frozenset[str]:
-        return topics(self.text) | {self.verb}
+        """The verb in "whoever cleans it" describes a person, and not what is to be done."""
+        return topics(re.sub(r"\bwho(ever)? \w+", "", self.text)) | {self.verb}
 
 
 @functools.lru_cache(maxsize=16)

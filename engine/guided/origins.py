@@ -27,12 +27,18 @@ def is_a_stand_in(turn: Turn, tool: Entry, parameter: Parameter, text: str) -> b
     if not turn.catalog.is_key(tool, parameter):
         strong = [score for score, _ in turn.catalog.sources(tool, parameter) if score >= 2.5]
         return tool.acts and bool(strong) and request.is_owner(text)
+    if _misfits(parameter, text):
+        return True
     if not is_identifier(text):
         return not request.says(rf"(id|code):? {re.escape(text)}")
     others = [each for tool in turn.catalog.lookups for each in tool.parameters.values()]
     return not label & (parameter.words | parameter.context) and any(
         label & each.words for each in others if each.declared_key
     )
+
+
+def _misfits(parameter: Parameter, text: str) -> bool:
+    return parameter.kind == "integer" and not text.isdigit()
 
 
 def is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:

@@ -1,15 +1,19 @@
 """The answer that ends a turn."""
 
+import re
 from typing import Any
 
 from toolstate.engine.guided.plan import Step
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
+from toolstate.engine.guided.words import LIGHT, stems, topics
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.retelling import written
 from toolstate.states.messages import Reply, Usage
-from toolstate.states.values import as_text, brief
+from toolstate.states.values import as_text, brief, dumps
+
+_SPOKEN_OF = 4  # the relevance of two words of a tool's name or description
 
 
 def conclude(turn: Turn, format: dict[str, Any] | None, *, again: bool) -> Asking[Reply]:
@@ -19,14 +23,45 @@ def conclude(turn: Turn, format: dict[str, Any] | None, *, again: bool) -> Askin
     if not any(map(turn.problem, goals or steps)) and not _missed(turn):
         if not steps:
             return turn.model.answer("", format, with_tools=False)
-        acted = any(turn.tool(step).acts for step in steps)
-        instruction = (
-            "Tell me in one short sentence what has been done."
-            if acted
-            else f"From these results, answer in a sentence: {brief(turn.request.text, 300)}"
-        )
+        if any(turn.tool(step).acts for step in steps):
+            return _report(turn, format, again=again)
+        question = brief(turn.request.text, 300)
+        if not question.endswith("?"):  # told to fetch something, it would promise to
+            question += " What did you find?"
+        instruction = f"From these results, answer in a sentence: {question}"
         return turn.model.answer(instruction, format, with_tools=not again)
     return _account(turn, format)
+
+
+def _report(turn: Turn, format: dict[str, Any] | None, *, again: bool) -> Asking[Reply]:
+    """What the model says of its writes is checked before the user sees it."""
+    instruction = "Tell me in one short sentence what has been done."
+    reply = yield from turn.model.answer(
+        instruction, format, with_tools=not again, shown=bool(format)
+    )
+    if format:
+        return reply
+    if _embellishes(turn, reply.text):
+        return (yield from _account(turn, format))
+    yield Delta("text", reply.text)
+    return reply
+
+
+def _embellishes(turn: Turn, text: str) -> bool:
+    """Whether it has a number from nowhere, or speaks of the work of a write that did not run."""
+    facts = [[each.arguments, each.result] for each in turn.results]
+    known = " ".join([dumps(facts), *(each.text for each in turn.said)])
+    if _numbers(text) - _numbers(known):
+        return True
+    foreign = topics(text).difference(
+        stems(known), LIGHT, *(turn.tool(step).vocabulary for step in turn.plan.steps)
+    )
+    return any(tool.relevance(foreign) >= _SPOKEN_OF for tool in turn.catalog.writes)
+
+
+def _numbers(text: str) -> set[str]:
+    """Of two digits or more, since a small one may have been given in words."""
+    return {each.lstrip("0") for each in re.findall(r"\d\d+", text.replace(",", ""))} - {""}
 
 
 def _account(turn: Turn, format: dict[str, Any] | None) -> Asking[Reply]:
@@ -56,5 +91,7 @@ def _line(turn: Turn, step: Step) -> str:
         return f"I could not complete {call}: {problem}."
     if problem:
         return f"I could not find that. {call} failed: {problem}."
+    if turn.tool(step).acts:
+        return f"I ran {call}, which returned {brief(dumps(result.result), 300)}."
     shown = step.goal or any(each.condition for each in turn.plan.steps)
     return f"{call} returned {brief(as_text(result.result), 300)}." if shown else ""

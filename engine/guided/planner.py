@@ -10,6 +10,7 @@ from toolstate.engine.guided.catalog import Catalog, Entry
 from toolstate.engine.guided.conversation import current_turn
 from toolstate.engine.guided.fields import fields_of
 from toolstate.engine.guided.grounding import ground
+from toolstate.engine.guided.habits import completed, gathered, is_padding
 from toolstate.engine.guided.origins import is_quoted
 from toolstate.engine.guided.outcome import conclude
 from toolstate.engine.guided.plan import Plan, Step
@@ -19,11 +20,9 @@ from toolstate.engine.guided.schedule import due
 from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import stems
 from toolstate.engine.text_calls import recover
 from toolstate.states.messages import Call, Message, Reply
 from toolstate.states.run import OrchestrationState
-from toolstate.states.values import dumps
 
 _MAX_EXTENSIONS = 3  # further questions for calls, before the first is made
 _MAX_REVISIONS = 2  # and after the results
@@ -80,9 +79,10 @@ def _plan(turn: Turn) -> Asking[None]:
 def _add_calls(turn: Turn, offer: list[Entry], hint: str = "") -> Asking[bool]:
     """Ask for calls of these tools, and say whether the plan has grown."""
     before, declined = len(turn.plan.steps), []
-    for call in _gathered((yield from ask_for_calls(turn, offer, hint))):
+    calls = yield from ask_for_calls(turn, offer, hint)
+    for call in completed(turn, gathered(calls)):
         tool, kept = turn.catalog.entries[call.name], len(turn.plan.steps)
-        if kept and _is_padding(turn, tool, call):
+        if kept and is_padding(turn, tool, call):
             continue
         targets = _targets(turn, call)
         if stray := [each for each in targets if not covers(turn, tool, each)]:
@@ -116,27 +116,6 @@ def _targets(turn: Turn, call: Call) -> list[str]:
     ]
     texts = [str(field.value) for field in fields_of(keys)]
     return [text for text in texts if is_quoted(turn, text)]
-
-
-def _is_padding(turn: Turn, tool: Entry, call: Call) -> bool:
-    """A small model that has made its call goes on through the options that nobody asked for."""
-    options = [name for name, each in tool.parameters.items() if each.options]
-    spoken = stems(turn.request.text) & stems(dumps(list(call.arguments.values())))
-    return bool(options) and len(options) == len(tool.parameters) and not spoken
-
-
-def _gathered(calls: list[Call]) -> list[Call]:
-    """A small model makes one call for each item where the tool takes the whole list."""
-    first = calls[0]
-    for name in first.arguments if len(calls) > 1 else ():
-        lists = [call.arguments.get(name) for call in calls]
-        if all(isinstance(each, list) and len(each) == 1 for each in lists) and all(
-            call.name == first.name and call.arguments | {name: lists[0]} == first.arguments
-            for call in calls
-        ):
-            items = [each.arguments[name][0] for each in calls]
-            return [Call(first.name, first.arguments | {name: items})]
-    return calls
 
 
 def _next_calls(turn: Turn, required: Sequence[str]) -> Asking[list[Call]]:

@@ -110,11 +110,16 @@ class Questioner:
         return bool(said) and not re.match(r"\W*(unknown|i don|i do not|i can|sorry|<)", said)
 
     def answer(
-        self, instruction: str, format: dict[str, Any] | None, *, with_tools: bool = True
+        self,
+        instruction: str,
+        format: dict[str, Any] | None,
+        *,
+        with_tools: bool = True,
+        shown: bool = True,
     ) -> Asking[Reply]:
         """The list of tools keeps the cache warm, but makes a small model refuse small talk."""
         head = [self._system] if with_tools else self._own
-        return self._exchange(self._request(head, instruction, format), shown=True)
+        return self._exchange(self._request(head, instruction, format), shown=shown)
 
     def _ask(self, question: str, key: str, grammar: dict[str, Any]) -> Asking[Any]:
         format = {"type": "object", "properties": {key: grammar}, "required": [key]}

@@ -7,7 +7,7 @@ from attrs import evolve
 from toolstate.engine.guided.grounding import ground, look_up
 from toolstate.engine.guided.plan import Need, Step
 from toolstate.engine.guided.questions import Asking
-from toolstate.engine.guided.request import first_stretch, is_identifier
+from toolstate.engine.guided.request import first_stretch, is_identifier, mentions
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems, topics
@@ -40,8 +40,8 @@ def relink(turn: Turn) -> bool:
     for position, step in enumerate(steps):
         failed = turn.tool(step).spec.read_only and turn.result(step) and turn.problem(step)
         for name, value in step.arguments.items() if failed and step.goal else ():
-            began = (each for each in found if value in each.arguments.values())
-            if isinstance(value, str) and any(each.tool != step.tool for each in began):
+            others = (as_text([*e.arguments.values()]) for e in found if e.tool != step.tool)
+            if isinstance(value, str) and any(mentions(each, value) for each in others):
                 newest = max(found, key=lambda each: each.index or 0)
                 rest = {other: each for other, each in step.arguments.items() if other != name}
                 need = Need(name, steps.index(newest))

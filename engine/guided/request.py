@@ -42,6 +42,7 @@ _EXCLUDED = re.compile(
     r"[.,]?(?:(?![.,;!?](?:\s|$)| but ).)*",
     re.I,
 )
+_FORBIDDEN_VERB = re.compile(r"(^|(?<=[.,;!?] ))(please )?(do not|don't|no need to) \w+", re.I)
 _GENERAL = re.compile(
     r"\b(why|explain|define|means?|stands? for|causes|invent(ed|or)|difference between"
     r"|in general|generally|usually|typically|tips?|advice|poem|joke|story"
@@ -78,7 +79,8 @@ class UserRequest:
     def topics(self) -> frozenset[str]:
         implied = [words for sign, words in _IMPLIED.items() if re.search(sign, self.frame, re.I)]
         asked = stems(" ".join(implied))
-        return topics(" ".join(w for w in self.frame.split() if not is_identifier(w))) | asked
+        words = _FORBIDDEN_VERB.sub("", self.frame).split()
+        return topics(" ".join(word for word in words if not is_identifier(word))) | asked
 
     @property
     def is_english(self) -> bool:
@@ -186,9 +188,17 @@ class UserRequest:
 
     def label(self, value: str) -> frozenset[str]:
         """What the message calls an identifier: `customer` in "customer number 17"."""
-        pattern = rf"(\w+)(?: (?:id|number|no\.?|code))?:? #?{re.escape(value)}(?!\w)"
+        listed = r"(?:[\w-]*\d(?:,|,? and|,? or) ){0,20}"  # in "rooms 4 and 5", both are rooms
+        pattern = rf"\b(\w+)(?: (?:id|number|no\.?|code))?:? {listed}#?{re.escape(value)}(?!\w)"
         match = re.search(pattern, self.text, re.I)
         return stems("email") if "@" in value else stems(match[1] if match else "")
+
+    def pairs(self, first: str, second: str) -> bool:
+        """Whether two words have one role: "kale and leeks", "grows kale and who grows leeks"."""
+        one, other = (rf"(?:the )?{re.escape(word)}\b" for word in (first, second))
+        listed = rf"\b{one}(?:, [\w -]{{1,30}}?){{0,5}}(?:,|,? and|,? or) {other}"
+        again = re.search(rf"\b(\w+) {one},? and (?:\w+ )?\1 {other}", self.frame, re.I)
+        return bool(again or re.search(listed, self.frame, re.I))
 
     def is_owner(self, value: str) -> bool:
         return self.says(f"{re.escape(value)}['\u2019]s")

@@ -7,7 +7,7 @@ from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import topics
+from toolstate.engine.guided.words import stems, topics
 from toolstate.states.messages import Call
 from toolstate.states.values import as_text
 
@@ -32,6 +32,9 @@ def _is_spoken_of(turn: Turn, tool: Entry, parameter: Parameter) -> bool:
         return any(
             len(str(o)) > 2 and turn.request.says(re.escape(str(o))) for o in parameter.options
         )
+    counted = stems(" ".join(re.findall(r"(?<![\w-])\d+ (\w+)", turn.request.without_dates)))
+    if parameter.kind in ("integer", "number") and counted & stems(parameter.name):
+        return True  # "3 tickets" speaks of `num_tickets`
     others = [each.name for each in tool.parameters.values() if each is not parameter]
     own = topics(parameter.name) - topics(" ".join([tool.name, *others, "include"]))
     return bool(own) and own <= turn.request.topics
@@ -52,16 +55,22 @@ def _spans(turn: Turn, tools: list[Entry]) -> dict[tuple[str, str], list[Any]]:
             if tool.acts and each.is_date and _ISO_DAY.search(as_text(each.schema)):
                 allowed[tool.name, each.name] = turn.request.days()
             if turn.can_be_looked_up(tool, each):
-                usable = [s for s in subjects if _may_be_key(turn, s, each, bool(texts))]
+                usable = [s for s in subjects if _may_be_key(turn, s, tool, each, bool(texts))]
                 usable = [subject for subject in usable if covers(turn, tool, subject)]
                 allowed[tool.name, each.name] = list(dict.fromkeys(usable))[:_MAX_SPANS]
     return allowed
 
 
-def _may_be_key(turn: Turn, subject: str, parameter: Parameter, has_text: bool) -> bool:
+def _may_be_key(
+    turn: Turn, subject: str, tool: Entry, parameter: Parameter, has_text: bool
+) -> bool:
     if has_text and subject in turn.request.quotes:
         return False
     if not re.fullmatch(r"[\d.,]+", subject):
         return True
-    labelled = turn.is_number_of_a_thing(subject) or bool(turn.label(subject) & parameter.words)
-    return subject.isdigit() and (labelled or len(subject) > 3)
+    own = parameter.words | parameter.context & topics(tool.name)
+    labelled = turn.is_number_of_a_thing(subject) or bool(turn.label(subject) & own)
+    # Without a label a short number is an amount, unless the tool and the sentence have none.
+    numeric = [each for each in tool.parameters.values() if each.kind in ("integer", "number")]
+    alone = numeric == [parameter] and not turn.named(turn.request)
+    return subject.isdigit() and (labelled or len(subject) > (2 if alone else 3))

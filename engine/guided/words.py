@@ -17,7 +17,8 @@ FILLER = word_set("""
     ok okay on one only onto or our ours out over please re s shall she should so some someone
     something t tell than thank thanks that the their them then there these they this those to too
     under up us using ve very via want wants got was we well were what when where whether which
-    while who whom whose why will with would yes yet you your
+    while who whom whose why will with would yes yet you your anybody anyone myself per somebody
+    whoever
 """)
 # Verbs that ask for information. The first kind says nothing about which tool is meant.
 FETCHING = word_set("""

@@ -61,7 +61,8 @@ def _fit(turn: Turn, tool: Entry, order: Order) -> int:
     relevance = tool.relevance(about - LIGHT)
     # "Make a joke" shares only its verb with make_payment.
     if _names(order.verb, tool) and (not light or own or filled or relevance):
-        verb = 2 if light else 6
+        takes_the_quote = '""' in order.text and any(each.is_prose for each in required)
+        verb = 2 if light and not takes_the_quote else 6
     elif own or (light and filled):
         verb = 0
     else:
