@@ -61,6 +61,10 @@ class Parameter:
         return self.kind == "string" and not self.options and bool(self.words & _DATES)
 
     @property
+    def takes_a_day(self) -> bool:
+        return self.is_date or bool(stems(self.name) & stems("day weekday"))
+
+    @property
     def options(self) -> list[Any]:
         return list((self.schema.get("items", {}) if self.many else self.schema).get("enum", ()))
 
@@ -103,7 +107,7 @@ class Catalog:
 
     def takes_a_name(self, tool: Entry) -> bool:
         texts = [p for p in tool.parameters.values() if p.kind == "string" and not p.options]
-        return any(not self.is_key(tool, each) for each in texts)
+        return any(not self.is_key(tool, each) and not each.takes_a_day for each in texts)
 
     def is_key(self, tool: Entry, wanted: Parameter) -> bool:
         """Whether the parameter takes an identifier, and not a name that a person would say."""
@@ -205,7 +209,7 @@ def _parameter(
     many = _kind(schema) == "array"
     item = _without_null(schema.get("items", {})) if many else schema
     # An example or a default in brackets is no part of what the parameter is.
-    described = str(schema.get("description", "")).partition("(")[0]
+    described = (str(schema.get("description", "")) or _aside(spec, name)).partition("(")[0]
     words, about = stems(name) | stems(described), topics(f"{spec.name} {spec.description}")
     vague = len(name) > 1 and stems(name) <= _VAGUE and not (words & KEYS) - _VAGUE
     context = about if vague and "name" not in split(spec.description) else frozenset()
@@ -218,6 +222,12 @@ def _parameter(
     described_key = words & KEYS and not stems(name) & _PROSE and "name" not in split(described)
     key = plain and bool(named_key or described_key or context & KEYS)
     return Parameter(name, schema, _kind(item), many, required, words, context, key)
+
+
+def _aside(spec: ToolSpec, name: str) -> str:
+    """What the tool's own description says of a parameter: "`slot` is the code of the class"."""
+    pattern = rf"(?:[.;:,] |\n)`?{re.escape(name)}`?(?::| is| must be| should be| takes) ([^.;\n]+)"
+    return "".join(re.findall(pattern, spec.description)[:1])
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:

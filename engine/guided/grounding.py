@@ -21,6 +21,7 @@ from toolstate.engine.guided.origins import (
 )
 from toolstate.engine.guided.plan import NOT_FOUND, Need, Step, failure
 from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.relations import follow_relation
 from toolstate.engine.guided.request import is_identifier
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
@@ -29,6 +30,7 @@ from toolstate.states.messages import Call
 from toolstate.states.values import as_text
 
 MAX_CHAIN = 4  # lookups behind one argument
+_MAX_TRIES = 3  # calls that the model may write for one lookup, since it repeats itself
 
 
 def ground(turn: Turn, call: Call, chain: tuple[str, ...] = ()) -> Asking[Step]:
@@ -52,6 +54,8 @@ def ground(turn: Turn, call: Call, chain: tuple[str, ...] = ()) -> Asking[Step]:
                 given.append(item)
         if given or not items:
             step.arguments[parameter.name] = given if parameter.many else given[0]
+    if not chain:
+        follow_relation(turn, step, chain)
     return step
 
 
@@ -82,6 +86,8 @@ def look_up(
         if call := (yield from _lookup(turn, sources, subject)):
             lookup = yield from ground(turn, call, chain)
             if not lookup.withheld:
+                if parameter.declared_key:
+                    follow_relation(turn, lookup, chain)
                 step.needs.append(Need(parameter.name, turn.plan.add(lookup), subject))
                 return True
     return False
@@ -175,19 +181,24 @@ def _last_mentioned(turn: Turn, parameter: Parameter) -> int | None:
 def _lookup(turn: Turn, sources: list[Entry], subject: str) -> Asking[Call | None]:
     source = sources[0]
     if len(sources) > 1:
-        calls = yield from ask_for_calls(turn, sources, f"First look up {subject}. ")
-        source = turn.catalog.entries[calls[0].name]
+        calls = yield from ask_for_calls(turn, sources, f"First look up {subject}. ", _MAX_TRIES)
+        source = turn.catalog.entries[(_about(subject, calls) or calls[0]).name]
     required = [each for each in source.parameters.values() if each.required]
     if not source.parameters:
         return Call(source.name)
+    if turn.request.has_date and required and all(each.takes_a_day for each in required):
+        subject = ""  # it is to be found among the things of that day
     if subject and len(required) == 1 and not required[0].options and not required[0].many:
         only = required[0]
         fits = only.kind == "string" or turn.catalog.is_key(source, only)
         return Call(source.name, {only.name: subject}) if fits else None
     about = f"First look up {subject}. " if subject else ""
-    calls = yield from ask_for_calls(turn, [source], about)
-    about_it = (call for call in calls if subject.lower() in as_text(call.arguments).lower())
-    return next(about_it, None if subject[:1].isupper() and required else calls[0])
+    calls = yield from ask_for_calls(turn, [source], about, _MAX_TRIES)
+    return _about(subject, calls) or (None if subject[:1].isupper() and required else calls[0])
+
+
+def _about(subject: str, calls: list[Call]) -> Call | None:
+    return next((c for c in calls if subject.lower() in as_text(c.arguments).lower()), None)
 
 
 def _may_fetch_number(turn: Turn, tool: Entry, parameter: Parameter) -> bool:

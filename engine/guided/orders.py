@@ -34,6 +34,7 @@ _ADVERB = re.compile(r"^\w{3,}(?<!p)ly ")
 _NEGATED = re.compile(r"^(do not|don't|dont|never|no need|not|without)\b")
 _RETRACTED = re.compile(
     r"(?:do not|don't)(?: (\w+))?(?: it| that| them)?\W*$|never mind|(?:forget|scratch) (?:it|that)"
+    r"|leave (?:it|that)(?: for now| alone| as it is)?\W*$"
 )
 _SUPPOSING = re.compile(r"(what|how|why|should|suppose|imagine|can i|could i|i (may|might))\b")
 _FOR_THE_USER = re.compile(r"(tell|give|let|remind) (me|us)\b|know\b")

@@ -70,11 +70,16 @@ class Questioner:
         self._conversation = retold(messages)
 
     def calls(
-        self, tools: Sequence[Entry], spans: dict[Slot, list[Any]], expected: set[Slot], hint: str
+        self,
+        tools: Sequence[Entry],
+        spans: dict[Slot, list[Any]],
+        expected: set[Slot],
+        hint: str,
+        most: int,
     ) -> Asking[list[Call]]:
         """One call or more. `spans` holds the only values that some parameters may take."""
         one = {"anyOf": [_call_grammar(tool, spans, expected) for tool in tools]}
-        grammar = {"type": "array", "items": one, "minItems": 1, "maxItems": MAX_CALLS}
+        grammar = {"type": "array", "items": one, "minItems": 1, "maxItems": most}
         question = f"{hint}Write the function calls that this needs, as {_SHAPE}"
         found = yield from self._ask(question, "calls", grammar)
         names = [tool.name for tool in tools]

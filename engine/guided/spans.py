@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.questions import Asking
+from toolstate.engine.guided.questions import MAX_CALLS, Asking
 from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import stems, topics
@@ -15,7 +15,9 @@ _MAX_SPANS = 40
 _ISO_DAY = re.compile(r"(YYYY-MM-DD|format: date)(?![-T]| H)")
 
 
-def ask_for_calls(turn: Turn, tools: list[Entry], hint: str = "") -> Asking[list[Call]]:
+def ask_for_calls(
+    turn: Turn, tools: list[Entry], hint: str = "", most: int = MAX_CALLS
+) -> Asking[list[Call]]:
     """The model's calls of these tools, under a grammar that the request has narrowed."""
     expected = {
         (tool.name, each.name)
@@ -23,7 +25,7 @@ def ask_for_calls(turn: Turn, tools: list[Entry], hint: str = "") -> Asking[list
         for each in tool.parameters.values()
         if each.required or _is_spoken_of(turn, tool, each)
     }
-    return turn.model.calls(tools, _spans(turn, tools), expected, hint)
+    return turn.model.calls(tools, _spans(turn, tools), expected, hint, most)
 
 
 def _is_spoken_of(turn: Turn, tool: Entry, parameter: Parameter) -> bool:

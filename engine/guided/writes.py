@@ -56,7 +56,7 @@ def _fit(turn: Turn, tool: Entry, order: Order) -> int:
     shared = {word for lookup in turn.catalog.lookups for word in lookup.vocabulary}
     own = any(tool.vocabulary.get(word, 0) > 1 for word in about - shared - LIGHT)
     required = [each for each in tool.parameters.values() if each.required]
-    given = [_is_given(turn, each, about) for each in required]
+    given = [_is_given(turn, tool, each, about) for each in required]
     filled = any(given) and False not in given
     relevance = tool.relevance(about - LIGHT)
     # "Make a joke" shares only its verb with make_payment.
@@ -76,7 +76,7 @@ def _names(verb: str, tool: Entry) -> bool:
     return verb in tool.verbs or by_noun
 
 
-def _is_given(turn: Turn, parameter: Parameter, about: frozenset[str]) -> bool | None:
+def _is_given(turn: Turn, tool: Entry, parameter: Parameter, about: frozenset[str]) -> bool | None:
     """Whether the request holds a value of the kind that the parameter takes. None: no telling."""
     request = turn.request
     if parameter.options:
@@ -86,5 +86,9 @@ def _is_given(turn: Turn, parameter: Parameter, about: frozenset[str]) -> bool |
     if parameter.is_prose:
         return bool(request.quotes) or None
     if parameter.kind in ("integer", "number") and not parameter.declared_key:
-        return bool(re.search(r"(?<![\w-])\d+(?![\w-])", request.without_dates))
+        numbers = re.findall(r"(?<![\w-])\d+(?![\w-])", request.without_dates)
+        return any(
+            not turn.is_number_of_a_thing(each) or turn.label(each) & parameter.words
+            for each in numbers
+        ) or (bool(numbers) and turn.catalog.is_key(tool, parameter))
     return None

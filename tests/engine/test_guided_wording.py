@@ -161,3 +161,57 @@ def test_a_report_of_a_write_is_shown_only_if_the_record_bears_it_out(report, st
     answer = ts.Engine(model, HOTEL, guided=True).run("Mark room 214 dirty.").final_result
     record = 'I ran set_status(room=214, status="dirty"), which returned null.'
     assert answer == (report if stands else record)
+
+
+@ts.tool(read_only=True)
+def employee(name: str) -> dict:
+    """Get an employee's staff id, manager and salary."""
+    staff_id = {"Mei Ito": "E-1", "Sam Roy": "E-2"}[name]
+    return {"staff_id": staff_id, "manager": "Sam Roy", "salary": 1}
+
+
+def add_bonus(staff_id: str, amount: int):
+    """Add a bonus."""
+
+
+def notify_manager(staff_id: str):
+    """Notify the manager of an employee."""
+
+
+@pytest.mark.parametrize(
+    ("prompt", "call", "last"),
+    [
+        ("Who is Mei Ito's manager?", ("employee", {"name": "Mei Ito"}), ["Mei Ito"]),
+        ("What is Mei Ito's manager's salary?", ("employee", {"name": "Mei Ito"}), ["Sam Roy"]),
+        ("Get Mei Ito's manager and salary.", ("employee", {"name": "Mei Ito"}), ["Mei Ito"]),
+        ("Notify Mei Ito's manager.", ("notify_manager", {"staff_id": "Mei Ito"}), ["E-1"]),
+        (
+            "Add a bonus of 50 for Mei Ito's manager.",
+            ("add_bonus", {"staff_id": "Mei Ito", "amount": 50}),
+            ["E-2", 50],
+        ),
+    ],
+)
+def test_a_persons_manager_is_not_that_person(prompt, call, last):
+    assert made(prompt, call, tools=[employee, add_bonus, notify_manager])[-1] == (call[0], *last)
+
+
+def test_a_key_that_only_the_docstrings_prose_declares_is_found_among_a_days_things():
+    @ts.tool(read_only=True)
+    def list_classes(weekday: str):
+        """List the classes on a day."""
+        return [{"code": "C-1", "sport": "yoga"}, {"code": "C-2", "sport": "pilates"}]
+
+    def book_class(session: str):
+        """Book a class. `session` is the class code from the timetable."""
+
+    calls = ("book_class", {"session": "pilates"}), ("list_classes", {"weekday": "Monday"})
+    assert made("Book pilates on Monday.", *calls, tools=[list_classes, book_class]) == [
+        ("list_classes", "Monday"),
+        ("book_class", "C-2"),
+    ]
+
+
+def test_an_order_is_taken_back_by_leave_it():
+    call = ("set_status", {"room": "214", "status": "dirty"})
+    assert made("Mark room 214 dirty. Actually, leave it for now.", call, tools=[set_status]) == []
