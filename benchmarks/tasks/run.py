@@ -1,4 +1,4 @@
-"""Run the live task suite: python benchmarks/tasks/run.py farm guided native langgraph"""
+"""Run the live task suite: python benchmarks/tasks/run.py school guided native langgraph"""
 
 import argparse
 import importlib
@@ -37,7 +37,7 @@ def compete(name, domain, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("domain", choices=["shop", "office", "clinic", "depot", "farm"])
+    parser.add_argument("domain", choices=["shop", "office", "clinic", "depot", "farm", "school"])
     parser.add_argument("contestants", nargs="+", choices=CONTESTANTS | ABLATIONS)
     parser.add_argument("--host", default="http://127.0.0.1:11434")
     parser.add_argument("--model", default="smollm2-tools:1.7b")
