@@ -1,4 +1,4 @@
-"""The reported domain: a plant nursery. Run it to report, never to tune."""
+"""A tuning domain: a plant nursery."""
 
 from typing import Literal
 

@@ -26,6 +26,7 @@ _VAGUE = ANY_KEY | stems("to recipient target address contact")
 _PROSE = stems("""
     text body message subject title note reason description comment content summary problem query
 """)
+_RECORD = stems("details info information record status")
 _DATES = stems("date yyyy datetime")
 # How a docstring of one line says what its first parameter is: "Close a ticket by its id".
 _KEY_PHRASE = re.compile(
@@ -95,6 +96,13 @@ class Catalog:
         parameters = (p for entry in self.entries.values() for p in entry.parameters.values())
         self.keys = [each for each in parameters if each.declared_key]
         self.vocabulary = frozenset[str]().union(*(e.vocabulary for e in self.entries.values()))
+        # The things that go by a number: `room`, if there is a get_room(number: int).
+        self._numbered = {
+            stems(each.name) - ANY_KEY or topics(entry.name) - _RECORD
+            for entry in self.lookups
+            for each in entry.parameters.values()
+            if each.declared_key and each.kind == "integer"
+        } - {frozenset()}
 
     def sources(self, tool: Entry, wanted: Parameter) -> list[tuple[float, Entry]]:
         """The read-only tools that may return a value for `wanted`, each with its likelihood."""
@@ -113,6 +121,11 @@ class Catalog:
         """Whether the parameter takes an identifier, and not a name that a person would say."""
         if wanted.declared_key or wanted.options or wanted.is_prose:
             return wanted.declared_key
+        if wanted.kind == "integer" and not wanted.name.endswith("s"):
+            return stems(wanted.name) in self._numbered or self._is_fed_a_key(tool, wanted)
+        return self._is_fed_a_key(tool, wanted)
+
+    def _is_fed_a_key(self, tool: Entry, wanted: Parameter) -> bool:
         if "name" in split(f"{wanted.schema.get('description', '')} {tool.spec.description}"):
             return False
         return any(

@@ -26,6 +26,9 @@ def first_offer(turn: Turn) -> Asking[list[Entry]]:
     relevant = _most_relevant(possible, request.topics, share=0.5)
     if not relevant and turn.last_results and request.is_elliptic:
         return [tool for tool in possible if tool.name == turn.last_results[-1].tool]
+    if not relevant and request.is_general and not any(map(str.istitle, turn.named(request))):
+        # No record holds the answer to "What does PE stand for?", though a search may.
+        possible = [t for t in possible if any(each.is_prose for each in t.parameters.values())]
     if not possible or not (yield from _needs_data(turn, possible)):
         return []
     return _completed(turn, relevant) if relevant else possible

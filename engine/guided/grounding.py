@@ -166,16 +166,17 @@ def _made_earlier(turn: Turn, step: Step, parameter: Parameter, subject: str) ->
 
 
 def _last_mentioned(turn: Turn, parameter: Parameter) -> int | None:
-    """For a follow-up that says "it": the newest result of the last turn that has such a field."""
+    """For a follow-up that says "it": the result of the last turn with the field that fits best."""
+    scored = []
     for result in reversed(turn.last_results) if turn.points_back else ():
         known = turn.catalog.entries.get(result.tool)
         if not known or failure(result):
             break
-        if best_fields(result.result, parameter, known)[0] >= 2:
-            twins = [each for each in turn.last_results if each.tool == result.tool]
-            old = Step(result.tool, result.arguments, goal=False, index=result.index)
-            return turn.plan.add(old) if len(twins) == 1 else None
-    return None
+        scored.append((best_fields(result.result, parameter, known)[0], result))
+    score, best = max(scored, key=lambda each: each[0], default=(0, None))  # the newest of equals
+    if not best or score < 2 or sum(each.tool == best.tool for each in turn.last_results) > 1:
+        return None
+    return turn.plan.add(Step(best.tool, best.arguments, goal=False, index=best.index))
 
 
 def _lookup(turn: Turn, sources: list[Entry], subject: str) -> Asking[Call | None]:

@@ -55,7 +55,11 @@ def is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:
     once = len(re.findall(rf"\b{re.escape(spelt)}\b", turn.request.text)) == 1
     if once and spelt in spent and not parameter.declared_key:
         return False
-    if not turn.tool(step).acts:
+    tool, label = turn.tool(step), turn.label(spelt)
+    elsewhere = label & stems(" ".join(tool.parameters)) and not label & parameter.words
+    if once and elsewhere and turn.catalog.is_key(tool, parameter):
+        return False  # in "a room for period 3", 3 is not the room
+    if not tool.acts:
         return any(abs(value) in said.numbers() for said in turn.said)
     if value < 0 and not re.search(_LOWERING, turn.request.text, re.I):
         return False

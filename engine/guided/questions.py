@@ -42,6 +42,7 @@ _QUIZ = [
             "Where is the ladder kept?": "unknown",
             "What does escrow mean?": "Money held by a third party",
             "How full is Maple?": "unknown",
+            "Long week, nearly over.": "Hang in there",
             "Name a river in Egypt.": "The Nile",
             "Who is Ana Ruiz?": "unknown",
             "Who supplies the flour?": "unknown",

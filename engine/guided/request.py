@@ -26,6 +26,14 @@ _DATE = re.compile(
 _IDENTIFIER = re.compile(r"\d|@|\w[_/.-]\w|^[A-Z]{2,}$")
 _TOKEN = re.compile(r"[\w@/](?:[\w@/+.-]*\w)?(?:(?<=\b[OD])'\w\w+)?|\S")
 _NUMBER = re.compile(r"(?<![\w.])(?<![A-Za-z]-)(\d{1,3}(?:,\d{3})+|\d{1,18})(\.\d+)?(?!\d)")
+# What follows the digits of a code: 9A, 7C's, 4B2. The letters that are left out may be units.
+_CODE_ENDING = re.compile(r"-?[ABDEHJNPQRSUYZ]\b|[A-Za-z]+['\u2019]s\b|[A-Z]+\d")
+_PLEASANTRY = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:(?:(?:good )?(?:morning|afternoon|evening)|good|great|perfect|lovely|cool"
+    r"|brilliant|excellent|awesome|nice|fine|right|alright|sure|sorry|cheers|hiya|oh|oops|actually"
+    r"|anyway|quick (?:one|question))[,.!:]+ )+",
+    re.I,
+)
 _COUNTING = """
     zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
     sixteen seventeen eighteen nineteen twenty
@@ -60,7 +68,7 @@ _IMPLIED = {
 @frozen
 class UserRequest:
     text: str
-    frame: str  # the text without what it quotes or dictates
+    frame: str  # the text without its pleasantries, and without what it quotes or dictates
     quotes: list[str]
 
     @classmethod
@@ -72,8 +80,8 @@ class UserRequest:
         frame = _QUOTED.sub('""', text).replace("\u2019", "'")
         dictated = None if quotes else _DICTATED.search(frame)
         if dictated:
-            return cls(text, frame[: dictated.start(1)], [dictated[1].strip().removesuffix(".")])
-        return cls(text, frame, quotes)
+            frame, quotes = frame[: dictated.start(1)], [dictated[1].strip().removesuffix(".")]
+        return cls(text, _PLEASANTRY.sub("", frame), quotes)
 
     @property
     def topics(self) -> frozenset[str]:
@@ -145,19 +153,24 @@ class UserRequest:
 
         With the words of the parameter that is `wanted`, only the readings that suit it.
         """
-        text = self.text.lower()
-        found = [(float(m[0].replace(",", "")), m.end()) for m in _NUMBER.finditer(text)]
-        for match in re.finditer(r"\b([a-z]+)(?=[- ]([a-z]+)|)", text):
-            if match[1] in ("a", "an"):
-                if not (wanted and wanted & MONEY) or match[2] in ("hundred", "thousand"):
+        text = self.text
+        found = [
+            (float(match[0].replace(",", "")), match.end())
+            for match in _NUMBER.finditer(text)
+            if not (wanted and _CODE_ENDING.match(text, match.end()))
+        ]
+        for match in re.finditer(r"\b([a-z]+)(?=[- ]([a-z]+)|)", text, re.I):
+            word, following = map(str.lower, match.groups(""))
+            if word in ("a", "an"):
+                if not (wanted and wanted & MONEY) or following in ("hundred", "thousand"):
                     found.append((1, match.end()))
-            elif (value := _SPELT.get(match[1])) is not None:
-                found += [(value, match.end()), (value + _SPELT.get(match[2], 0), match.end())]
+            elif (value := _SPELT.get(word)) is not None:
+                found += [(value, match.end()), (value + _SPELT.get(following, 0), match.end())]
         numbers = {value for value, _ in found}
         for unit, scale in _SCALES.items():
             if wanted and unit.isalpha() and wanted & stems(unit):
                 continue  # it is in the right unit already
-            scaled = re.compile(rf"\s?(an? )?(?:{unit})")
+            scaled = re.compile(rf"\s?(an? )?(?:{unit})", re.I)
             numbers |= {round(n * scale, 9) for n, end in found if scaled.match(text, end)}
         return numbers
 
