@@ -23,6 +23,7 @@ _REFERENCES = (
     "argument, where n is the index of that call. Calls count from 0 over the whole conversation."
 )
 _NO_MORE_CALLS = Message("user", "No more tools can be called. Answer now with what you have.")
+_FROM_THE_RESULTS = Message("user", "From these results, answer me in a sentence.")
 
 
 def consult(
@@ -37,7 +38,7 @@ def consult(
     in_plain_words = not guided and _only_echoes(run, config)
     tools = () if answer_now or in_plain_words else config.specs
     system = _system(config, profile, references=bool(tools) and not guided)
-    notes = [_NO_MORE_CALLS] if in_plain_words else _notes(run, ask)
+    notes = [_plain_question(run)] if in_plain_words else _notes(run, ask)
 
     frame = window.Frame(system, config.specs if guided else tools, notes)
     if verdict := window.fit(run, frame, profile.window):
@@ -93,6 +94,12 @@ def _only_echoes(run: OrchestrationState, config: Config) -> bool:
     echoes = sum(imitates_a_result(each.reply.text) for each in run._budget.discarded)
     has_results = len(run.execution_history) > run._turn_start
     return echoes > 1 and has_results and not still_required(run, config)
+
+
+def _plain_question(run: OrchestrationState) -> Message:
+    """Told it has no tools, a small model denies its work. Told to answer a failure, it invents."""
+    succeeded = all(each.success for each in run.execution_history[run._turn_start :])
+    return _FROM_THE_RESULTS if succeeded else _NO_MORE_CALLS
 
 
 def _system(config: Config, profile: Profile, *, references: bool) -> str:

@@ -397,6 +397,14 @@ def sky(city: str):
     return "sunny"
 
 
+@pytest.mark.parametrize(("arguments", "asked"), [({"city": "Rome"}, True), ({}, False)])
+def test_an_answer_from_the_results_is_asked_for_only_if_all_succeeded(arguments, asked):
+    model = ts.Scripted([ts.call("sky", arguments), INVENTED, INVENTED, "Done."])
+    ts.Engine(model, [sky], retry=ts.Retry(attempts=5, base_delay=0)).run("Weather?")
+    last = model.requests[-1]
+    assert not last.tools and ("From these results" in last.messages[-1].text) == asked
+
+
 def test_a_model_that_goes_on_inventing_results_is_told_the_real_ones_in_plain_words(tmp_path):
     model = ts.Scripted([ts.call("sky", {"city": "Rome"}), INVENTED, INVENTED, "Sunny."])
     engine = ts.Engine(model, [sky], system="Be brief.", retry=AT_ONCE)
