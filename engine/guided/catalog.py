@@ -26,6 +26,7 @@ _VAGUE = ANY_KEY | stems("to recipient target address contact")
 _PROSE = stems("""
     text body message subject title note reason description comment content summary problem query
 """)
+_SETTING = stems("set adjust add increase decrease raise lower")
 _RECORD = stems("details info information record status")
 _DATES = stems("date yyyy datetime")
 # How a docstring of one line says what its first parameter is: "Close a ticket by its id".
@@ -121,9 +122,17 @@ class Catalog:
         """Whether the parameter takes an identifier, and not a name that a person would say."""
         if wanted.declared_key or wanted.options or wanted.is_prose:
             return wanted.declared_key
-        if wanted.kind == "integer" and not wanted.name.endswith("s"):
-            return stems(wanted.name) in self._numbered or self._is_fed_a_key(tool, wanted)
-        return self._is_fed_a_key(tool, wanted)
+        return self._numbers_a_thing(tool, wanted) or self._is_fed_a_key(tool, wanted)
+
+    def _numbers_a_thing(self, tool: Entry, wanted: Parameter) -> bool:
+        """As in close_bay(bay: int), where a lookup takes a bay's number or finds someone's bay."""
+        if wanted.kind != "integer" or wanted.name.endswith("s"):
+            return False
+        name, first = stems(wanted.name), next(iter(tool.parameters))
+        aimed_at = wanted.name == first and name <= stems(tool.name) and not tool.verbs & _SETTING
+        return name in self._numbered or (
+            aimed_at and any(fit >= 3 and e.parameters for fit, e in self.sources(tool, wanted))
+        )
 
     def _is_fed_a_key(self, tool: Entry, wanted: Parameter) -> bool:
         if "name" in split(f"{wanted.schema.get('description', '')} {tool.spec.description}"):

@@ -57,15 +57,20 @@ def is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:
         return False
     tool, label = turn.tool(step), turn.label(spelt)
     elsewhere = label & stems(" ".join(tool.parameters)) and not label & parameter.words
-    if once and elsewhere and turn.catalog.is_key(tool, parameter):
+    key = turn.catalog.is_key(tool, parameter)
+    if key and once and elsewhere:
         return False  # in "a room for period 3", 3 is not the room
+    if key and value == 1:  # nor is it room 1
+        return any(mentions(said.text, "1") for said in turn.said)
     if not tool.acts:
         return any(abs(value) in said.numbers() for said in turn.said)
     if value < 0 and not re.search(_LOWERING, turn.request.text, re.I):
         return False
     request, *earlier, system = turn.said
     again = turn.points_back or request.is_elliptic or request.says("same|again|too|as well")
-    sources = [request, system, *(earlier if again else ())]
+    sources = [request, *(earlier if again else ())]
+    if mentions(system.text, spelt):  # in digits: "You are a clerk" gives no 1
+        sources.append(system)
     return any(abs(value) in said.numbers(parameter.words) for said in sources)
 
 

@@ -77,13 +77,14 @@ def _respelt(turn: Turn, step: Step) -> Step | None:
     for name, value in step.arguments.items():
         free = not turn.tool(step).parameters[name].options
         if isinstance(value, str) and free and not is_identifier(value):
-            kinds = turn.catalog.vocabulary
+            # A surname may be any tool's word, and "Pete" is not "Pete Low".
+            kinds, own = turn.catalog.vocabulary, frozenset(turn.tool(step).vocabulary)
             following = re.search(rf"{re.escape(value)} (\w+)", turn.request.frame, re.I)
             spellings = [
-                first_stretch(value.split(), kinds),
+                first_stretch(value.split(), own if value.istitle() else kinds),
                 re.sub(r"(?<=[a-z][^s])s$", "", value),
             ]
-            if following and stems(following[1]) & kinds & turn.tool(step).vocabulary.keys():
+            if following and stems(following[1]) & own:
                 spellings.append(following[0])
             for spelling in spellings:
                 if spelling and spelling != value and (value.islower() or " " in value + spelling):

@@ -42,6 +42,7 @@ _TENS = "thirty forty fifty sixty seventy eighty ninety hundred"
 _SPELT = {word: float(n) for n, word in enumerate(_COUNTING.split())}
 _SPELT |= {word: 10.0 * n for n, word in enumerate(_TENS.split(), 3)}
 _SPELT |= {"half": 0.5, "once": 1, "single": 1, "twice": 2, "dozen": 12, "thousand": 1000}
+_SOME = ("bit", "little", "few", "lot", "couple", "while", "number", "touch", "tad")  # not one
 _SCALES = {r"%|percent": 0.01, r"k\b|thousand": 1e3, "million": 1e6, "billion": 1e9}
 _SCALES |= {"hundred": 100, "dozen": 12, "hour": 60, "minute": 60, "week": 7}
 _EXCLUDED = re.compile(
@@ -162,7 +163,8 @@ class UserRequest:
         for match in re.finditer(r"\b([a-z]+)(?=[- ]([a-z]+)|)", text, re.I):
             word, following = map(str.lower, match.groups(""))
             if word in ("a", "an"):
-                if not (wanted and wanted & MONEY) or following in ("hundred", "thousand"):
+                counts = following not in _SOME and not (wanted and wanted & MONEY)
+                if counts or following in ("hundred", "thousand"):
                     found.append((1, match.end()))
             elif (value := _SPELT.get(word)) is not None:
                 found += [(value, match.end()), (value + _SPELT.get(following, 0), match.end())]

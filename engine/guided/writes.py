@@ -48,9 +48,10 @@ def confirmed(turn: Turn, call: Call) -> Asking[bool]:
 
 
 def _fit(turn: Turn, tool: Entry, order: Order) -> int:
-    if (order.verb in UNDOING) != bool(tool.verbs & UNDOING) or is_ruled_out(turn, tool):
-        return 0
     light = order.verb in LIGHT
+    opposed = (order.verb in UNDOING) != bool(tool.verbs & UNDOING)
+    if (opposed and (light or order.verb not in tool.verbs)) or is_ruled_out(turn, tool):
+        return 0
     about = order.topics | order.background if light else order.topics
     # A word that a lookup shares, such as `order` in cancel_order, does not point at a write.
     shared = {word for lookup in turn.catalog.lookups for word in lookup.vocabulary}

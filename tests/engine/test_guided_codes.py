@@ -12,6 +12,7 @@ import toolstate as ts
 class Player:
     team_code: str
     wallet_id: str
+    kit_locker: int
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Team:
 @ts.tool(read_only=True)
 def get_player(full_name: str) -> Player:
     """Fetch a player's team and wallet."""
-    return {"Ida Lund": Player("4B", "W-7")}[full_name]
+    return {"Ida Lund": Player("4B", "W-7", 31)}[full_name]
 
 
 @ts.tool(read_only=True)
@@ -54,12 +55,16 @@ def set_heating(degrees: int):
     """Set the heating."""
 
 
-CLUB = [get_player, get_team, pitch_details, book_pitch, top_up, set_heating]
+def open_locker(locker: int, minutes: int):
+    """Unlock a locker for a time."""
+
+
+CLUB = [get_player, get_team, pitch_details, book_pitch, top_up, set_heating, open_locker]
 
 
 def made(turns, *calls, tools=CLUB):
     """The calls of the last turn."""
-    engine = ts.Engine(Careless(*calls), tools, guided=True)
+    engine = ts.Engine(Careless(*calls), tools, system="You are a club's clerk.", guided=True)
     run, before = engine.run(turns[0]), 0
     for turn in turns[1:]:
         before = len(run.execution_history)
@@ -112,3 +117,35 @@ def test_a_general_question_that_the_model_cannot_answer_gets_only_a_search():
     turns, call = ["What does VAR stand for?"], ("search_web", {"query": "VAR"})
     assert made(turns, ("get_player", {"full_name": "VAR"})) == []
     assert made(turns, call, tools=[*CLUB, search_web]) == [("search_web", "VAR")]
+
+
+def test_a_numbered_thing_that_only_a_result_gives_is_looked_up():
+    calls = (
+        ("open_locker", {"locker": "Ida Lund", "minutes": 5}),
+        ("get_player", {"full_name": "Ida Lund"}),
+    )
+    assert made(["Open Ida Lund's locker for 5 minutes."], *calls)[-1] == ("open_locker", 31, 5)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "call"),
+    [
+        ("Set the heating higher.", ("set_heating", {"degrees": 1})),
+        ("Set the heating a bit higher.", ("set_heating", {"degrees": 1})),
+        ("Book a pitch for slot 2.", ("book_pitch", {"pitch": 1, "slots": [2]})),
+        ("Open a locker for 5 minutes.", ("open_locker", {"locker": 1, "minutes": 5})),
+    ],
+)
+def test_an_article_that_counts_nothing_is_not_the_number_one(prompt, call):
+    assert made([prompt], call) == []
+
+
+@pytest.mark.parametrize(("locker", "time", "minutes"), [(1, "5 minutes", 5), (7, "a minute", 1)])
+def test_an_article_may_count_and_a_thing_may_be_number_one(locker, time, minutes):
+    call = ("open_locker", {"locker": locker, "minutes": minutes})
+    assert made([f"Open locker {locker} for {time}."], call) == [("open_locker", locker, minutes)]
+
+
+def test_a_surname_that_is_another_tools_word_is_not_dropped():
+    call = ("get_player", {"full_name": "Al Pitch"})
+    assert made(["Which wallet has the player Al Pitch?"], call) == [("get_player", "Al Pitch")]
