@@ -1,4 +1,4 @@
-"""Run the live task suite: python benchmarks/tasks/run.py school guided native langgraph"""
+"""Run the live task suite: python benchmarks/tasks/run.py marina guided native langgraph"""
 
 import argparse
 import importlib
@@ -7,6 +7,8 @@ import time
 from ablations import ABLATIONS
 from contestants import CONTESTANTS
 from suite import logged
+
+DOMAINS = ["shop", "office", "clinic", "depot", "farm", "school", "marina"]
 
 
 def compete(name, domain, options):
@@ -37,7 +39,7 @@ def compete(name, domain, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("domain", choices=["shop", "office", "clinic", "depot", "farm", "school"])
+    parser.add_argument("domain", choices=DOMAINS)
     parser.add_argument("contestants", nargs="+", choices=CONTESTANTS | ABLATIONS)
     parser.add_argument("--host", default="http://127.0.0.1:11434")
     parser.add_argument("--model", default="smollm2-tools:1.7b")

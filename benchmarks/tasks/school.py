@@ -1,4 +1,4 @@
-"""The reported domain: a school office. Model-written, and never used for tuning."""
+"""A tuning domain: a school office."""
 
 from typing import Literal
 
