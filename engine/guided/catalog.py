@@ -221,8 +221,8 @@ def _informs(spec: ToolSpec, parameters: dict[str, Parameter]) -> bool:
     numeric = all(p.kind in ("integer", "number") for p in parameters.values())
     if numeric and _ARITHMETIC & {*described, *named}:
         return not any(p.declared_key or p.words & _HOLDINGS for p in parameters.values())
-    informing = any(word in _INFORMING or word[:-1] in _INFORMING for word in leading)
-    return informing and not ACTING.intersection(leading)
+    plain = {re.sub(r"(?<=ch)es$|s$", "", re.sub("ies$", "y", word)) for word in leading}
+    return bool(_INFORMING & {*leading, *plain}) and not ACTING.intersection(leading)
 
 
 def _parameter(

@@ -5,11 +5,12 @@ from toolstate.engine.guided.fields import best_fields, fields_of
 from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import is_identifier, is_proper
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import FETCHING, stems
+from toolstate.engine.guided.words import FETCHING, stems, topics
 from toolstate.engine.guided.writes import is_ruled_out, order_for, orders
 from toolstate.states.values import dumps
 
 _PLAIN = 4  # the relevance at which a request surely speaks of a tool
+_LONG = 3  # sentences
 _OF_THE_MOMENT = "my|our|we|today|tomorrow|tonight|now|currently"
 
 
@@ -41,7 +42,19 @@ def _completed(turn: Turn, offer: list[Entry]) -> list[Entry]:
     best = [
         tool for tool in _most_relevant(others, left, share=1) if tool.relevance(left) >= _PLAIN
     ]
+    best = best or _for_other_sentences(turn, offer, others)
     return _completed(turn, offer + best) if best and turn.request.asks else offer
+
+
+def _for_other_sentences(turn: Turn, offer: list[Entry], others: list[Entry]) -> list[Entry]:
+    """In a long request, a sentence may speak of a tool in few words, or in another tool's."""
+    sentences = turn.request.sentences
+    for about in map(topics, sentences if len(sentences) >= _LONG else ()):
+        enough = max(1, *(tool.relevance(about) for tool in offer)) + 1
+        better = [tool for tool in others if tool.relevance(about) >= enough]
+        if better:
+            return _most_relevant(better, about, share=1)
+    return []
 
 
 def further_offer(turn: Turn) -> list[Entry]:
@@ -126,9 +139,9 @@ def is_personal(turn: Turn) -> bool:
     return (turn.points_back or turn.request.says(_OF_THE_MOMENT)) and "?" in turn.request.text
 
 
-def _most_relevant(tools: list[Entry], topics: frozenset[str], *, share: float) -> list[Entry]:
-    best = max((tool.relevance(topics) for tool in tools), default=0)
-    return [tool for tool in tools if best and tool.relevance(topics) >= share * best]
+def _most_relevant(tools: list[Entry], about: frozenset[str], *, share: float) -> list[Entry]:
+    best = max((tool.relevance(about) for tool in tools), default=0)
+    return [tool for tool in tools if best and tool.relevance(about) >= share * best]
 
 
 def _needs_data(turn: Turn, tools: list[Entry]) -> Asking[bool]:

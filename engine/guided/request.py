@@ -92,6 +92,10 @@ class UserRequest:
         return topics(" ".join(word for word in words if not is_identifier(word))) | asked
 
     @property
+    def sentences(self) -> list[str]:
+        return re.split(r"(?<=[.!?])\s+", self.frame)
+
+    @property
     def is_english(self) -> bool:
         words = split(self.frame)
         return any(len(word) > 2 and word in FILLER | ASKING | ACTING for word in words)

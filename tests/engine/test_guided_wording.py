@@ -215,3 +215,16 @@ def test_a_key_that_only_the_docstrings_prose_declares_is_found_among_a_days_thi
 def test_an_order_is_taken_back_by_leave_it():
     call = ("set_status", {"room": "214", "status": "dirty"})
     assert made("Mark room 214 dirty. Actually, leave it for now.", call, tools=[set_status]) == []
+
+
+def test_each_sentence_of_a_long_request_brings_its_tool_into_the_offer():
+    prompt = "Two things. What view and housekeeper has room 214? Then the bill for F-9."
+    assert set(first_offer(prompt)) == {"get_room", "get_folio"}
+
+
+@pytest.mark.parametrize("verb", ["Fetches", "Searches", "Identifies", "Retrieves"])
+def test_an_unmarked_tool_that_informs_is_no_write_in_the_third_person(verb):
+    parameters = {"type": "object", "properties": {"player": {"type": "string"}}}
+    tool = ts.Tool("rating", f"{verb} a player's rating.", parameters, lambda player: 2100)
+    call = ("rating", {"player": "Ida"})
+    assert made("What is the rating of player Ida?", call, tools=[tool]) == [("rating", "Ida")]
