@@ -37,3 +37,13 @@ def offer(request):
         each["properties"] for each in request.format["properties"]["calls"]["items"]["anyOf"]
     ]
     return {each["name"]["enum"][0]: each["arguments"] for each in branches}
+
+
+def calls_made(turns, calls, tools, system=None):
+    """Each tool that ran in the last turn, with its arguments, when the model writes `calls`."""
+    engine = ts.Engine(Careless(*calls), tools, system=system, guided=True)
+    run, before = engine.run(turns[0]), 0
+    for turn in turns[1:]:
+        before = len(run.execution_history)
+        run = engine.resume(run, turn)
+    return [(each.tool, *each.arguments.values()) for each in run.execution_history[before:]]

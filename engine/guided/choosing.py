@@ -37,13 +37,15 @@ def first_offer(turn: Turn) -> Asking[list[Entry]]:
 
 def _completed(turn: Turn, offer: list[Entry]) -> list[Entry]:
     """With the tools for the request's other parts, or the model forces those into the offer."""
+    if not turn.request.asks:
+        return offer
     others = [tool for tool in turn.catalog.entries.values() if not tool.acts]
     left = turn.request.topics.difference(*(tool.vocabulary for tool in offer))
     best = [
         tool for tool in _most_relevant(others, left, share=1) if tool.relevance(left) >= _PLAIN
     ]
     best = best or _for_other_sentences(turn, offer, others)
-    return _completed(turn, offer + best) if best and turn.request.asks else offer
+    return _completed(turn, offer + best) if best else offer
 
 
 def _for_other_sentences(turn: Turn, offer: list[Entry], others: list[Entry]) -> list[Entry]:

@@ -55,13 +55,13 @@ def is_said(turn: Turn, step: Step, parameter: Parameter, value: Any) -> bool:
     once = len(re.findall(rf"\b{re.escape(spelt)}\b", turn.request.text)) == 1
     if once and spelt in spent and not parameter.declared_key:
         return False
-    tool, label = turn.tool(step), turn.label(spelt)
-    elsewhere = label & stems(" ".join(tool.parameters)) and not label & parameter.words
-    key = turn.catalog.is_key(tool, parameter)
-    if key and once and elsewhere:
-        return False  # in "a room for period 3", 3 is not the room
-    if key and value == 1:  # nor is it room 1
-        return any(mentions(said.text, "1") for said in turn.said)
+    tool = turn.tool(step)
+    if turn.catalog.is_key(tool, parameter):
+        label = turn.label(spelt)
+        if once and label & stems(" ".join(tool.parameters)) and not label & parameter.words:
+            return False  # in "a room for period 3", 3 is not the room
+        if value == 1:  # nor is it room 1
+            return is_quoted(turn, "1")
     if not tool.acts:
         return any(abs(value) in said.numbers() for said in turn.said)
     if value < 0 and not re.search(_LOWERING, turn.request.text, re.I):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
-from careless import Careless
+from careless import calls_made
 
 import toolstate as ts
 
@@ -63,13 +63,7 @@ CLUB = [get_player, get_team, pitch_details, book_pitch, top_up, set_heating, op
 
 
 def made(turns, *calls, tools=CLUB):
-    """The calls of the last turn."""
-    engine = ts.Engine(Careless(*calls), tools, system="You are a club's clerk.", guided=True)
-    run, before = engine.run(turns[0]), 0
-    for turn in turns[1:]:
-        before = len(run.execution_history)
-        run = engine.resume(run, turn)
-    return [(each.tool, *each.arguments.values()) for each in run.execution_history[before:]]
+    return calls_made(turns, calls, tools, system="You are a club's clerk.")
 
 
 @pytest.mark.parametrize(("team", "pitch"), [("4B", 12), ("6C", 15)])
@@ -149,3 +143,10 @@ def test_an_article_may_count_and_a_thing_may_be_number_one(locker, time, minute
 def test_a_surname_that_is_another_tools_word_is_not_dropped():
     call = ("get_player", {"full_name": "Al Pitch"})
     assert made(["Which wallet has the player Al Pitch?"], call) == [("get_player", "Al Pitch")]
+
+
+@pytest.mark.parametrize("pitch", [1, 7])
+def test_a_write_takes_no_number_from_an_earlier_turn_that_it_does_not_point_at(pitch):
+    turns = [f"What surface has pitch {pitch}?", "Book a pitch for slot 2."]
+    calls = ("pitch_details", {"number": pitch}), ("book_pitch", {"pitch": pitch, "slots": [2]})
+    assert made(turns, *calls) == []

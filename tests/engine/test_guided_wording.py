@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pytest
-from careless import Careless, offer
+from careless import Careless, calls_made, offer
 
 import toolstate as ts
 
@@ -66,8 +66,7 @@ HOTEL = [*READS, extend_stay, set_status, page_staff, book_tickets]
 
 
 def made(prompt, *calls, tools=HOTEL):
-    run = ts.Engine(Careless(*calls), tools, guided=True).run(prompt)
-    return [(each.tool, *each.arguments.values()) for each in run.execution_history]
+    return calls_made([prompt], calls, tools)
 
 
 def first_offer(prompt):
