@@ -1,1 +1,1 @@
-"""The engine: one pure core, and the drivers that carry out what it decides."""
+"""The engine: one core, and the drivers that carry out what it decides."""

@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from toolstate.engine.output import OutputType
+from toolstate.engine.replies.output import OutputType
 from toolstate.states.events import Configured
 from toolstate.states.messages import ToolSpec
 from toolstate.tools.registry import ToolRegistry

@@ -7,13 +7,13 @@ from contextlib import aclosing
 from typing import Any, Literal, TypedDict, Unpack
 
 from toolstate.engine.config import Config, Limits
+from toolstate.engine.core.resuming import checked_decisions
+from toolstate.engine.drivers.session import Resume, Session, Start
+from toolstate.engine.drivers.sync import drive
 from toolstate.engine.journal.protocol import Journal, JournalLike
 from toolstate.engine.models.protocol import Delta, Model
-from toolstate.engine.opening import checked_decisions
-from toolstate.engine.output import OutputType
-from toolstate.engine.prompt import Prompt, to_message, to_messages
-from toolstate.engine.session import Resume, Session, Start
-from toolstate.engine.sync_driver import drive
+from toolstate.engine.replies.output import OutputType
+from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.events import Decision, Event
 from toolstate.states.run import OrchestrationState
@@ -194,7 +194,7 @@ def _stream(session: Session) -> Generator[Item, None, None]:
 
 
 async def _afinish(session: Session) -> OrchestrationState:
-    from toolstate.engine.async_driver import adrive
+    from toolstate.engine.drivers.asyncio import adrive
 
     async for _ in adrive(session, streaming=False):
         pass
@@ -202,7 +202,7 @@ async def _afinish(session: Session) -> OrchestrationState:
 
 
 async def _astream(session: Session) -> AsyncGenerator[Item, None]:
-    from toolstate.engine.async_driver import adrive
+    from toolstate.engine.drivers.asyncio import adrive
 
     async with aclosing(adrive(session, streaming=True)) as items:
         async for item in items:

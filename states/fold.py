@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, assert_never
 
+import attrs
+
 from toolstate.states import events as ev
+from toolstate.states.call_table import CALL_TABLE, CallTrigger, allows
 from toolstate.states.errors import IllegalEvent
 from toolstate.states.messages import Call, Message, Result
 from toolstate.states.progress import Budget, OpenCall
@@ -19,6 +22,22 @@ _OF_MESSAGES = {"end_turn", "tool_use", "max_tokens", "malformed", "error", "use
 
 
 def apply(run: OrchestrationState, event: ev.Event) -> None:
+    """An event applies whole, even under Ctrl-C, or not at all if it is illegal."""
+    count = len(run.events)
+    try:
+        _apply(run, event)
+    except BaseException as error:
+        # Folding afresh costs nothing until it is needed, and a copy before each event would.
+        fresh = type(run)(id=run.id)
+        for each in run.events[:count] + ([] if isinstance(error, Exception) else [event]):
+            _apply(fresh, each)
+        for field in attrs.fields(type(run)):
+            if field.init:
+                setattr(run, field.name, getattr(fresh, field.name))
+        raise
+
+
+def _apply(run: OrchestrationState, event: ev.Event) -> None:
     if isinstance(event, ev.Started) == bool(run.events):
         raise IllegalEvent("a run has one started event, and it comes first")
     if run.events and not isinstance(event, ev.Resumed):
@@ -33,12 +52,12 @@ def apply(run: OrchestrationState, event: ev.Event) -> None:
         case ev.Moved():
             _moved(run, event)
         case ev.CallRefused():
-            open = _expect(run, event.index, "waiting", "lost", "failed", "paused")
+            open = _move_call(run, event.index, "refuse")
             open.arguments = open.arguments or event.arguments
             _end(run, open, ev.Outcome(error=event.error, error_type=event.error_type))
         case ev.Paused():
-            open = _expect(run, event.pending.index, "waiting", "lost")
-            open.status, open.pending = "paused", event.pending
+            open = _move_call(run, event.pending.index, "pause")
+            open.pending = event.pending
             open.arguments, open.approved = event.pending.arguments, False
         case ev.Decided():
             _decided(run, event)
@@ -53,16 +72,14 @@ def apply(run: OrchestrationState, event: ev.Event) -> None:
             run._turn_start = len(run.execution_history)
             _refill(run)
         case ev.Resumed():
-            for open in run._open:
-                if open.status == "running":
-                    open.status = "lost"
+            _move_calls(run, "crash")
         case ev.ResultAdded():
             _nothing_open(run, event)
             index = len(run.execution_history)
             call = Call(event.tool, event.arguments, free_call_id(run._call_ids, index))
             _add(run, Message("assistant", (call,)))
             run._open.append(OpenCall(index, call, event.at))
-            _end(run, run._open[0], ev.Outcome(event.result))
+            _end(run, _move_call(run, index, "add"), ev.Outcome(event.result))
         case ev.Configured():
             run._configured = event
         case ev.ModelFailed():
@@ -146,29 +163,26 @@ def _moved(run: OrchestrationState, event: ev.Moved) -> None:
         case Trigger.RESUME_TOOLS:
             _refill(run)
     if trigger in (Trigger.RETRY_TOOLS, Trigger.RESUME_TOOLS):
-        for open in run._open:
-            if open.status == "failed":
-                open.status = "waiting"
+        _move_calls(run, "retry")
 
 
 def _call_started(run: OrchestrationState, event: ev.CallStarted) -> None:
-    open = _expect(run, event.index, "waiting", "lost")
+    open = _move_call(run, event.index, "start")
     if run.state is not State.EXECUTING_TOOLS:
         raise IllegalEvent(f"no call can start in {run.state}")
     if not open.attempts:
         run._budget.calls += 1
-    open.status, open.arguments, open.effect = "running", event.arguments, event.effect
+    open.arguments, open.effect = event.arguments, event.effect
     open.attempts += 1
 
 
 def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
-    open = _expect(run, event.index, "running")
+    open = _move_call(run, event.index, "fail" if event.will_retry else "finish")
     if event.outcome.error_type == "NotStarted" and not event.outcome.raised:
         open.attempts -= 1  # only the driver could see that an earlier write was in its way
         if not open.attempts:
             run._budget.calls -= 1
     if event.will_retry:
-        open.status = "failed"
         open.failures += 1
         open.approved = open.approved and open.effect == "read"  # one approval, one try of a write
     else:
@@ -176,12 +190,13 @@ def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
 
 
 def _decided(run: OrchestrationState, event: ev.Decided) -> None:
-    open = _expect(run, event.index, "paused")
+    approved = isinstance(event.decision, ev.Approve)
+    open = _move_call(run, event.index, "approve" if approved else "settle")
     if open.pending is None or open.pending.id != event.id:
         raise IllegalEvent(f"nothing is pending under the id {event.id}")
     match event.decision:
         case ev.Approve():
-            open.status, open.approved, open.pending = "waiting", True, None
+            open.approved, open.pending = True, None
         case ev.Deny(reason):
             error = "A person denied this call, and it did not run."
             if open.attempts:
@@ -193,7 +208,7 @@ def _decided(run: OrchestrationState, event: ev.Decided) -> None:
 
 
 def _end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
-    open.status, open.pending = "ended", None
+    open.pending = None
     open.result = Result(
         index=open.index,
         call_id=open.call.id,
@@ -226,12 +241,19 @@ def _note_progress(run: OrchestrationState, result: Result) -> None:
     budget.last_index[key] = result.index
 
 
-def _expect(run: OrchestrationState, index: int, *statuses: str) -> OpenCall:
-    open = run._open_call(index)
-    if open is None or open.status not in statuses:
+def _move_call(run: OrchestrationState, index: int, trigger: CallTrigger) -> OpenCall:
+    open, (sources, dest) = run._open_call(index), CALL_TABLE[trigger]
+    if open is None or open.status not in sources:
         found = open.status if open else "not open"
-        raise IllegalEvent(f"call {index} is {found}, and this event needs it {statuses[0]}")
+        raise IllegalEvent(f"call {index} is {found}, and this event needs it {sources[0]}")
+    open.status = dest
     return open
+
+
+def _move_calls(run: OrchestrationState, trigger: CallTrigger) -> None:
+    for open in run._open:
+        if allows(open.status, trigger):
+            _move_call(run, open.index, trigger)
 
 
 def _nothing_open(run: OrchestrationState, event: ev.Event) -> None:

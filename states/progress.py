@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from attrs import define, field
 
+from toolstate.states.call_table import CallStatus
 from toolstate.states.events import Pending, Replied
 from toolstate.states.messages import Call, Result
 
@@ -15,8 +16,7 @@ class OpenCall:
     index: int
     call: Call
     asked_at: float
-    # lost: was running when the process died. failed: waits to pass through `retrying`.
-    status: Literal["waiting", "running", "lost", "failed", "paused", "ended"] = "waiting"
+    status: CallStatus = "waiting"
     arguments: dict[str, Any] | None = None  # fixed once the call has paused or started
     effect: Literal["read", "idempotent", "write"] = "write"
     attempts: int = 0

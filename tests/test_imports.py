@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,12 +9,9 @@ import pytest
 import toolstate as ts
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "states": {"states"},
-    "tools": {"states", "tools"},
-    "engine": {"states", "tools", "engine"},
-    "diagrams": {"states", "diagrams"},
-}
+LAYERS = re.findall(
+    r"^\| `(.+?)(?:/|\.py)` \|", (ROOT / "CONTRIBUTING.md").read_text("utf-8"), re.M
+)
 ON_USE = {"ollama", "httpx", "click", "pygraphviz", "mcp", "psycopg", "temporalio", "opentelemetry"}
 
 
@@ -27,16 +25,22 @@ def imported_by(path):
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("folder", MAY_IMPORT)
+def layer_of(parts):
+    """The row of the table in CONTRIBUTING.md that holds a module."""
+    found = [row for row in ("/".join(parts[:2]), "/".join(parts[:1])) if row in LAYERS]
+    assert found, f"CONTRIBUTING.md has no row for {'/'.join(parts)}"
+    return found[0]
+
+
+@pytest.mark.parametrize("folder", ["states", "tools", "engine", "diagrams"])
 def test_imports_run_one_way(folder):
-    ours = [
-        (path.name, ".".join(name[1:2]))
-        for path in (ROOT / folder).rglob("*.py")
-        for name in imported_by(path)
-        if name[0] == "toolstate"
-    ]
-    assert ours
-    assert [(file, package) for file, package in ours if package not in MAY_IMPORT[folder]] == []
+    paths = set((ROOT / folder).rglob("*.py")) - {ROOT / "engine/__init__.py"}
+    for path in paths:
+        own = layer_of(path.relative_to(ROOT).with_suffix("").parts)
+        allowed = {own, "states"} if own == "diagrams" else set(LAYERS[LAYERS.index(own) :])
+        used = {layer_of(name[1:]) for name in imported_by(path) if name[0] == "toolstate"}
+        assert used <= allowed, path
+    assert paths
 
 
 def test_states_has_no_clock_and_no_io():

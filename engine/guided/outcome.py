@@ -9,7 +9,7 @@ from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import LIGHT, stems, topics
 from toolstate.engine.models.protocol import Delta
-from toolstate.engine.retelling import written
+from toolstate.engine.requests.plain_turns import written
 from toolstate.states.messages import Reply, Usage
 from toolstate.states.values import as_text, brief, dumps
 

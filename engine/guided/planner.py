@@ -20,7 +20,7 @@ from toolstate.engine.guided.schedule import due
 from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
-from toolstate.engine.text_calls import recover
+from toolstate.engine.replies.text_calls.recover import recover
 from toolstate.states.messages import Call, Message, Reply
 from toolstate.states.run import OrchestrationState
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from toolstate.engine.effects import Effect, Send
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.retelling import joined, retold
+from toolstate.engine.requests.plain_turns import joined, plain_turns
 from toolstate.states.messages import Call, Message, Reply, Usage
 from toolstate.states.values import as_text, loads
 
@@ -68,7 +68,7 @@ class Questioner:
         own = [message.text for message in self._own]
         tools = "\n".join(["Functions:", *map(_signature, catalog.entries.values())])
         self._system = Message("system", "\n\n".join([*own, tools]))
-        self._conversation = retold(messages)
+        self._conversation = plain_turns(messages)
 
     def calls(
         self,

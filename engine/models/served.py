@@ -8,11 +8,11 @@ from typing import Any, ClassVar, TypeVar
 
 import httpx
 
-from toolstate.engine.interpret import interpret
 from toolstate.engine.models.endpoint import Endpoint
 from toolstate.engine.models.protocol import Closable, Delta, Model, Profile, Request
 from toolstate.engine.models.reading import Draft, Reader
-from toolstate.engine.prompt import Prompt, to_messages
+from toolstate.engine.replies.interpret import interpret
+from toolstate.engine.requests.prompt import Prompt, to_messages
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.messages import Message, Reply, ToolSpec
 from toolstate.states.run import OrchestrationState

@@ -13,14 +13,14 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 
+from toolstate.engine.drivers.running_calls import RunningCalls, in_thread
+from toolstate.engine.drivers.session import Resume, Session
+from toolstate.engine.drivers.sync import collect
 from toolstate.engine.engine import Engine
-from toolstate.engine.flights import Flights, in_thread
 from toolstate.engine.journal.codec import to_record
-from toolstate.engine.session import Resume, Session
-from toolstate.engine.sync_driver import collect
 from toolstate.engine.temporal import wire
+from toolstate.engine.temporal.driver import ActivityDriver
 from toolstate.engine.temporal.history import History
-from toolstate.engine.temporal.leg import Leg
 from toolstate.engine.temporal.wire import Batch, Cue, Landing, Order, Page
 from toolstate.states.errors import UsageError
 from toolstate.states.events import Outcome, Resumed
@@ -40,13 +40,13 @@ class Activities:
     @activity.defn
     async def decide(self, cue: Cue) -> Batch:
         try:
-            return await _beating(self._leg(cue, may_ask=False))
+            return await _beating(self._drive(cue, may_ask=False))
         except UsageError as error:
             raise ApplicationError(str(error), non_retryable=True) from None
 
     @activity.defn
     async def ask(self, cue: Cue) -> Batch:
-        return await _beating(self._leg(cue, may_ask=True))
+        return await _beating(self._drive(cue, may_ask=True))
 
     @activity.defn
     async def call(self, order: Order) -> Landing:
@@ -65,9 +65,11 @@ class Activities:
             size += len(encode(records[-1]))
         return evolve(history.last, first=page.first, records=records)
 
-    async def _leg(self, cue: Cue, *, may_ask: bool) -> Batch:
+    async def _drive(self, cue: Cue, *, may_ask: bool) -> Batch:
         history = await self._read()
-        return await _off_loop(Leg(self._session(history), history.size, may_ask).go, cue)
+        return await _off_loop(
+            ActivityDriver(self._session(history), history.size, may_ask).go, cue
+        )
 
     async def _call(self, order: Order) -> Landing:
         session = self._session(await self._read())
@@ -91,18 +93,18 @@ class Activities:
 
 
 def _try_call(session: Session) -> Landing:
-    with closing(Flights[Future[Outcome]](session.run.id)) as flights:
+    with closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
         try:
-            _, outcome = collect(session, flights)
+            _, outcome = collect(session, running)
         except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
             raise ApplicationError(f"the tool raised {stop!r}") from None
     if excess := wire.excess(wire.fields_of(outcome)):
         error = f"The tool ran, but its result is {excess}. Do not run it again."
         outcome = Outcome(error=error, error_type="TooLarge")
     # The next call may go to another worker, which cannot wait for a thread of this one.
-    if straggler := flights.straggler:
-        wait([straggler.work], straggler.patience)
-    blocked = flights.blocked()
+    if overdue := running.overdue:
+        wait([overdue.work], overdue.patience)
+    blocked = running.blocked()
     return Landing(wire.fields_of(outcome), wire.fields_of(blocked) if blocked else None)
 
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from toolstate.engine.core.resuming import checked_decisions
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.protocol import JournalLike
-from toolstate.engine.opening import checked_decisions
-from toolstate.engine.prompt import Prompt, to_message, to_messages
+from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
 from toolstate.states.errors import BadValue, ModelError, ToolstateError, UsageError, missing_extra
 from toolstate.states.events import Decided, Decision, Event, Prompted, Started
 from toolstate.states.run import OrchestrationState, new_id

@@ -28,7 +28,7 @@ _UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=10))
 class RunWorkflow:
     def __init__(self) -> None:
         self._batch = Batch(first=0, records=[], due="copy")
-        self._flights: dict[int, asyncio.Task[Landing | None]] = {}
+        self._calls: dict[int, asyncio.Task[Landing | None]] = {}
         self._lost: set[int] = set()
         self._blocked: wire.Fields | None = None
         self._crashes = 0
@@ -45,7 +45,7 @@ class RunWorkflow:
             self._batch = await _activity("copy", page, Batch, _UNTIL_DONE)
         self._first_size = workflow.info().get_current_history_size()
 
-        while self._flights or self._lost or not self._history_is_full():
+        while self._calls or self._lost or not self._history_is_full():
             match self._batch.due:
                 case "decide":
                     await self._decide(Cue())
@@ -101,15 +101,15 @@ class RunWorkflow:
         # A full history takes no new call. The next execution launches those that are left.
         if self._lost or not self._history_is_full():
             for index in self._batch.running:
-                if index not in self._flights and index not in self._lost:
-                    self._flights[index] = asyncio.create_task(self._call(index, self._events))
-        if not self._flights:
+                if index not in self._calls and index not in self._lost:
+                    self._calls[index] = asyncio.create_task(self._call(index, self._events))
+        if not self._calls:
             # Only now, because a resumed run counts every running call as lost.
             await self._recover()
             return
-        await workflow.wait(self._flights.values(), return_when=asyncio.FIRST_COMPLETED)
-        index = next(index for index, flight in self._flights.items() if flight.done())
-        if landing := self._flights.pop(index).result():
+        await workflow.wait(self._calls.values(), return_when=asyncio.FIRST_COMPLETED)
+        index = next(index for index, call in self._calls.items() if call.done())
+        if landing := self._calls.pop(index).result():
             self._blocked, self._crashes = landing.blocked or self._blocked, 0
             await self._decide(Cue(ended=(index, landing.outcome)))
         else:
@@ -131,8 +131,8 @@ class RunWorkflow:
 
     async def _rest(self, keep_open: float) -> bool:
         """Wait for an update. False if the run is finished and none has come in time."""
-        await asyncio.gather(*self._flights.values())  # there are some only after an error
-        self._flights.clear()
+        await asyncio.gather(*self._calls.values())  # there are some only after an error
+        self._calls.clear()
         self._lost.clear()
         self._resting = True
         with suppress(TimeoutError):

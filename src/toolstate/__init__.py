@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from toolstate.engine.models.protocol import Request as Request
     from toolstate.engine.models.scripted import Scripted as Scripted
     from toolstate.engine.models.scripted import call as call
-    from toolstate.engine.prompt import image as image
-    from toolstate.engine.replay import replay as replay
+    from toolstate.engine.replay.replayer import replay as replay
+    from toolstate.engine.requests.prompt import image as image
     from toolstate.engine.temporal.client import Temporal as Temporal
     from toolstate.states.errors import BadReference as BadReference
     from toolstate.states.errors import JournalError as JournalError
@@ -65,8 +65,8 @@ else:
         "engine.models.openai": "OpenAI",
         "engine.models.protocol": "Delta Model Profile Request",
         "engine.models.scripted": "Scripted call",
-        "engine.prompt": "image",
-        "engine.replay": "replay",
+        "engine.requests.prompt": "image",
+        "engine.replay.replayer": "replay",
         "engine.temporal.client": "Temporal",
         "states.errors": "BadReference JournalError ModelError ReplayMismatch ToolstateError",
         "states.events": "Approve Deny Resolve",

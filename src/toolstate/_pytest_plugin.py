@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from toolstate.engine.replay_recorder import Recorder
+    from toolstate.engine.replay.recorder import Recorder
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -21,7 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def recorded(request: pytest.FixtureRequest) -> "Recorder":
     """Replays this test's journal, or with --toolstate-record runs live and writes it."""
-    from toolstate.engine.replay_recorder import Recorder
+    from toolstate.engine.replay.recorder import Recorder
 
     folder = request.path.parent / "recordings" / request.path.stem
     name = _file_name(request.node.nodeid.partition("::")[2].replace("::", "."))

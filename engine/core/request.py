@@ -1,0 +1,129 @@
+"""Getting one reply: what the model is sent, and what is made of its answer."""
+
+from collections.abc import Generator
+from typing import Any
+
+from toolstate.engine.config import Config
+from toolstate.engine.core.step import Ask
+from toolstate.engine.effects import Effect, Send
+from toolstate.engine.models.protocol import Profile, Request
+from toolstate.engine.replies.interpret import interpret
+from toolstate.engine.replies.text_calls.syntax import imitates_a_result
+from toolstate.engine.requests import window
+from toolstate.engine.requests.plain_turns import plain_turns
+from toolstate.states.errors import BadArguments
+from toolstate.states.events import Moved, Replied
+from toolstate.states.messages import Message, Reply
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import Trigger
+from toolstate.states.values import brief, dumps
+
+_REFERENCES = (
+    'To pass the result of an earlier call to a tool, write "$[n]" or "$[n].field" as the '
+    "argument, where n is the index of that call. Calls count from 0 over the whole conversation."
+)
+_NO_MORE_CALLS = Message("user", "No more tools can be called. Answer now with what you have.")
+_FROM_THE_RESULTS = Message("user", "From these results, answer me in a sentence.")
+
+
+def request_reply(
+    run: OrchestrationState, config: Config, ask: Ask, profile: Profile
+) -> Generator[Effect, Any, None]:
+    guided = bool(config.specs) and (
+        not profile.native_tools if config.guided is None else config.guided
+    )
+    discarded = run._budget.discarded
+    # A server cannot take tools and a format at once, so the format waits for a misfit.
+    answer_now = ask.tools_withheld or any(each.broken_rule == "output" for each in discarded)
+    in_plain_words = not guided and _only_echoes(run, config)
+    tools = () if answer_now or in_plain_words else config.specs
+    system = _system(config, profile, references=bool(tools) and not guided)
+    notes = [_plain_question(run)] if in_plain_words else _notes(run, ask)
+
+    frame = window.Frame(system, config.specs if guided else tools, notes)
+    if verdict := window.fit(run, frame, profile.window):
+        yield verdict
+        if isinstance(verdict, Moved):
+            return
+    messages = window.view(run, frame)
+
+    if guided:
+        from toolstate.engine.guided.planner import guided_reply
+
+        required = still_required(run, config)
+        reply = yield from guided_reply(
+            run, config, messages, ask.timeout, required, may_call=bool(tools)
+        )
+        reply = interpret(reply, run, ())
+    else:
+        if in_plain_words:
+            messages = [each for each in messages if each.role == "system"] + plain_turns(messages)
+        format = config.output.schema if config.output and not tools else None
+        reply = yield Send(Request(messages, tools, format, ask.timeout))
+        reply = interpret(reply, run, () if format else config.specs)
+    yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
+
+
+def review(
+    run: OrchestrationState, config: Config, reply: Reply, *, tools_withheld: bool, guided: bool
+) -> Replied:
+    """The event for a reply, with the verdict of the user's rules on an answer."""
+    rejection, output = None, None
+    rule: Any = None
+    if reply.stop_reason == "end_turn":
+        if missing := still_required(run, config):
+            rule, rejection = "require", f"call {' and '.join(missing)} before you answer"
+        elif config.output:
+            try:
+                output = config.output.read(reply.text)
+            except BadArguments as error:
+                rule, rejection = "output", f"the answer does not fit its schema: {error}"
+    return Replied(reply, rejection, rule, output, tools_withheld, guided)
+
+
+def still_required(run: OrchestrationState, config: Config) -> list[str]:
+    if not config.require:
+        return []
+    turn = run.execution_history[run._turn_start :]
+    called = {entry.tool for entry in turn if entry.success or entry.attempts}
+    return [name for name in config.require if name not in called]
+
+
+def _only_echoes(run: OrchestrationState, config: Config) -> bool:
+    """A small model goes on with a list of results for as long as it is shown one."""
+    echoes = sum(imitates_a_result(each.reply.text) for each in run._budget.discarded)
+    has_results = len(run.execution_history) > run._turn_start
+    return echoes > 1 and has_results and not still_required(run, config)
+
+
+def _plain_question(run: OrchestrationState) -> Message:
+    """Told it has no tools, a small model denies its work. Told to answer a failure, it invents."""
+    succeeded = all(each.success for each in run.execution_history[run._turn_start :])
+    return _FROM_THE_RESULTS if succeeded else _NO_MORE_CALLS
+
+
+def _system(config: Config, profile: Profile, *, references: bool) -> str:
+    # Any system message takes the place of the model's own, so that one is passed on.
+    paragraphs = [config.system or profile.system]
+    if references and any(spec.references for spec in config.specs):
+        paragraphs.append(_REFERENCES)
+    if config.output:
+        schema = dumps(config.output.schema)
+        paragraphs.append(f"Give your final answer as JSON alone, fitting this schema: {schema}")
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _notes(run: OrchestrationState, ask: Ask) -> list[Message]:
+    """What the engine tells the model in this request alone."""
+    notes = []
+    if run._budget.warning:
+        notes.append(Message("user", run._budget.warning))
+    if ask.tools_withheld and run._budget.calls:
+        notes.append(_NO_MORE_CALLS)
+    for event in run._budget.discarded:
+        if event.trigger is not Trigger.ERROR:
+            said = event.reply.text.strip()
+            if said and not imitates_a_result(said):  # it would take its own result for true
+                notes.append(Message("assistant", brief(said, 600)))
+            notes.append(Message("user", f"That reply was not usable: {event.problem}. Try again."))
+    return notes

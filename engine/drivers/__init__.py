@@ -1,0 +1,1 @@
+"""Carrying out the core's effects: requests, calls, waits and saving."""

@@ -1,0 +1,133 @@
+"""Carrying out effects on an event loop, without blocking it."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import aclosing, closing, suppress
+from typing import Any, TypeVar
+
+from toolstate.engine.core.loop import advance, run_loop
+from toolstate.engine.drivers.running_calls import RunningCalls, in_thread, watched
+from toolstate.engine.drivers.session import Session
+from toolstate.engine.effects import Collect, Describe, Send, Wait
+from toolstate.engine.models.protocol import Delta
+from toolstate.states.errors import ModelError
+from toolstate.states.events import Event, Outcome
+
+T = TypeVar("T")
+
+
+async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta | Event, None]:
+    failure, running, journal = None, None, _JournalThread(session)
+    try:
+        if (first_events := await journal.do(session.open)) is None:
+            return
+        session.watch()
+        loop = run_loop(session.run, session.config, first_events)
+        running = RunningCalls[asyncio.Future[Outcome]](session.run.id)
+        answer: object = None
+        while (effect := advance(loop, answer)) is not None:
+            answer = None
+            match effect:
+                case Send() | Describe():
+                    await asyncio.sleep(0)  # a model that never waits must not starve the loop
+                    try:
+                        if isinstance(effect, Describe):
+                            answer = await session.model.adescribe()
+                        elif streaming and effect.shown:
+                            async with aclosing(session.model.astream(effect.request)) as pieces:
+                                async for answer in pieces:
+                                    if isinstance(answer, Delta):
+                                        yield answer
+                        else:
+                            answer = await session.model.asend(effect.request)
+                    except ModelError as error:
+                        answer = error
+                case Delta():
+                    if streaming:
+                        yield effect
+                case Collect():
+                    answer = await _collect(session, running)
+                case Wait():
+                    await asyncio.sleep(effect.then.waited)
+                case _:
+                    await journal.do(session.save, effect, then=session.apply)
+                    yield effect
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        try:
+            if running and (abandoned := running.futures):
+                running.close()
+                await asyncio.wait(abandoned, timeout=1)  # lets an async tool clean up
+        finally:
+            with closing(journal):
+                session.close(failure)
+                await journal.do(session.unlock)
+
+
+class _JournalThread:
+    """Does a session's journal work off the loop, on one thread: a lock may be tied to it."""
+
+    def __init__(self, session: Session) -> None:
+        journalled = session.intent.journal is not None
+        self._thread = ThreadPoolExecutor(1, "toolstate-journal") if journalled else None
+
+    async def do(
+        self, work: Callable[..., T], *arguments: Any, then: Callable[..., None] | None = None
+    ) -> T:
+        """Cancellation waits for `work` and for `then`, so that the state and the journal agree
+        and no lock is left behind."""
+        cancelled = None
+        if self._thread is None:
+            result = work(*arguments)
+        else:
+            context = contextvars.copy_context()
+            future = asyncio.wrap_future(self._thread.submit(context.run, work, *arguments))
+            while not future.done():
+                try:
+                    await asyncio.wait([future])
+                except asyncio.CancelledError as error:
+                    cancelled = error
+            if cancelled and future.exception():
+                raise cancelled
+            result = future.result()
+        if then:
+            then(*arguments)
+        if cancelled:
+            raise cancelled
+        return result
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown(wait=False)
+
+
+async def _collect(
+    session: Session, running: RunningCalls[asyncio.Future[Outcome]]
+) -> tuple[int, Outcome]:
+    loop = asyncio.get_running_loop()
+
+    def finish(awaitable: Awaitable[Any]) -> Any:
+        return asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), loop).result()
+
+    jobs = session.jobs(launched=running)
+    if jobs and (overdue := running.overdue):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(overdue.work), overdue.patience)
+    for index, job in jobs.items():
+        if outcome := running.blocked():
+            return index, outcome
+        if job.tool._is_async:
+            work = Future[None]()
+            running.add(index, job, loop.create_task(watched(job.acall, work)), work)
+        else:
+            thread = in_thread(job.call, finish)
+            running.add(index, job, asyncio.wrap_future(thread), thread)
+    while (finished := running.finished()) is None:
+        await asyncio.wait(
+            running.futures, timeout=running.patience, return_when=asyncio.FIRST_COMPLETED
+        )
+    return finished

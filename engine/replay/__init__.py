@@ -1,0 +1,1 @@
+"""Checking an engine against a recorded run."""

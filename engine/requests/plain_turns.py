@@ -1,0 +1,33 @@
+"""A conversation as plain turns, for a model that the syntax of calls and results confuses."""
+
+from typing import Any
+
+from toolstate.states.messages import Image, Message, Result, Text
+from toolstate.states.values import dumps
+
+
+def plain_turns(messages: list[Message]) -> list[Message]:
+    """Without its system messages. Each result is a sentence of the user's."""
+    told: list[Message] = []
+    for message in messages:
+        if message.result:
+            told = joined(told, Message("user", _fact(message.result)))
+        elif message.role != "system" and not message.calls:
+            images = [part for part in message.parts if isinstance(part, Image)]
+            told = joined(told, Message(message.role, [Text(message.text), *images]))
+    return told
+
+
+def _fact(result: Result) -> str:
+    outcome = f"returned {dumps(result.result)}" if result.success else f"failed: {result.error}"
+    return f"{written(result.tool, result.arguments)} {outcome}"
+
+
+def joined(messages: list[Message], new: Message) -> list[Message]:
+    if not messages or messages[-1].role != new.role:
+        return [*messages, new]
+    return [*messages[:-1], Message(new.role, [*messages[-1].parts, Text("\n\n"), *new.parts])]
+
+
+def written(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={dumps(value)}' for name, value in arguments.items())})"
