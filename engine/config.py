@@ -37,6 +37,7 @@ class Config:
     guided: bool | None
     output: OutputType | None
     require: tuple[str, ...]
+    warned: set[str]  # the writes whose retry the engine has warned of
 
     def retry_of(self, tool: str) -> Retry:
         return (self.tools[tool].retry if tool in self.tools else None) or self.retry

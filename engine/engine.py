@@ -71,6 +71,7 @@ class Engine:
             if not isinstance(name, str) or name not in self.tools:
                 raise UsageError(f"require takes names of the engine's tools, not {name!r}")
         self._output = None if output is None else OutputType(output)
+        self._warned: set[str] = set()
 
     def replace(self, **changes: Any) -> "Engine":
         """A copy with some of the constructor's arguments changed."""
@@ -135,6 +136,7 @@ class Engine:
             guided=self.guided,
             output=self._output,
             require=self.require,
+            warned=self._warned,
         )
 
     def _starting(

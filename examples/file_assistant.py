@@ -15,6 +15,8 @@ SERVER = [sys.executable, Path(__file__).resolve().with_name("file_server.py")]
 
 
 def ask(pending) -> ts.Approve | ts.Deny:
+    if pending.reason == "unknown_outcome":
+        print(f"An earlier try of {pending.tool} may have taken effect.")
     answer = input(f"Allow {pending.tool} with {pending.arguments}? [y/N] ")
     return ts.Approve() if answer.strip().lower() in ("y", "yes") else ts.Deny()
 

@@ -63,6 +63,8 @@ def refund(order_id: str, context: ts.CallContext) -> dict[str, int]:
 
 
 def ask(pending) -> ts.Approve | ts.Deny:
+    if pending.reason == "unknown_outcome":
+        print(f"An earlier try of {pending.tool} may have taken effect.")
     answer = input(f"Allow {pending.tool} with {pending.arguments}? [y/N] ")
     return ts.Approve() if answer.strip().lower() in ("y", "yes") else ts.Deny()
 

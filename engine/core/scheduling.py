@@ -113,7 +113,8 @@ def _examine(run: OrchestrationState, config: Config, open: OpenCall) -> Event:
     if not open.attempts and (reason := _objection(tool, arguments, run)):
         return refusal(open, reason, "Refused", arguments)
     if not (open.approved and arguments == open.arguments) and _needs_approval(tool, arguments):
-        return _pause(run, open, arguments, "approval")
+        tried = open.attempts and open.effect == "write"
+        return _pause(run, open, arguments, "unknown_outcome" if tried else "approval")
     unmended = None if arguments == resolved else resolved
     return CallStarted(open.index, call.name, arguments, tool._effect, unmended)
 

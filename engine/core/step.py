@@ -41,8 +41,9 @@ def ended(run: OrchestrationState, config: Config, index: int, outcome: Outcome)
     open = run._open_call(index)
     assert open is not None
     name = open.call.name
-    again = outcome.recoverable and open.failures + 1 < config.retry_of(name).attempts
-    return CallEnded(index, name, outcome, again)
+    retry = config.retry_of(name)
+    attempts = retry.attempts if retry.writes or open.effect != "write" else 1
+    return CallEnded(index, name, outcome, outcome.recoverable and open.failures + 1 < attempts)
 
 
 def _awaiting_model(run: OrchestrationState, limits: Limits) -> Moved | Ask:

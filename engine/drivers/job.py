@@ -14,6 +14,7 @@ from toolstate.states.errors import BadValue
 from toolstate.states.events import Outcome
 from toolstate.states.progress import OpenCall
 from toolstate.states.values import brief, to_data
+from toolstate.tools.retry import Retry
 from toolstate.tools.signature import CallContext
 from toolstate.tools.tool import Tool
 
@@ -29,7 +30,7 @@ class Job:
     tool: Tool
     arguments: dict[str, Any]
     context: Callable[[], CallContext]
-    recoverable: tuple[type[Exception], ...]
+    retry: Retry
     spans: Sequence[AbstractContextManager[object]] = ()
 
     @classmethod
@@ -46,9 +47,7 @@ class Job:
         def context() -> CallContext:
             return CallContext(deps, attempt, digest(run_id, open.index, open.asked_at)[:32])
 
-        return cls(
-            config.tools[name], open.arguments or {}, context, config.retry_of(name).on, spans
-        )
+        return cls(config.tools[name], open.arguments or {}, context, config.retry_of(name), spans)
 
     def call(self, finish: Callable[[Awaitable[Any]], Any] = _in_background) -> Outcome:
         """`finish` waits for the awaitable that a plain function may return."""
@@ -83,11 +82,17 @@ class Job:
         return stack
 
     def _failure(self, error: Exception) -> Outcome:
-        recoverable = isinstance(error, (TimeoutError, ConnectionError, *self.recoverable))
+        recoverable = isinstance(error, (TimeoutError, ConnectionError, *self.retry.on))
         if not recoverable and self.tool._effect != "write":
             import httpx
 
             recoverable = isinstance(error, httpx.TransportError)
+        note = None
+        if self.tool._effect == "write" and recoverable:
+            # A broken pipe is often the tool's own print, after its work was done.
+            recoverable = self.retry.writes and not isinstance(error, BrokenPipeError)
+            if not recoverable or isinstance(error, TimeoutError):
+                note = "It may have taken effect."
         kind = type(error).__name__
         try:
             text = str(error).strip()
@@ -97,7 +102,7 @@ class Job:
         if "Traceback (most recent call last)" in text:
             text = text.splitlines()[-1]
         detail = brief("".join(traceback.format_exception(error)), 100_000)
-        return Outcome(None, brief(text or kind, 500), kind, recoverable, detail)
+        return Outcome(None, brief(text or kind, 500), kind, recoverable, detail, note)
 
 
 def _success(value: Any) -> Outcome:

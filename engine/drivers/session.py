@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from toolstate.states import events as ev
 from toolstate.states.errors import BadArguments, JournalError, UsageError
 from toolstate.states.fold import apply
 from toolstate.states.messages import Message
+from toolstate.states.progress import OpenCall
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
@@ -91,6 +93,9 @@ class Session:
 
     def jobs(self, launched: Container[int]) -> dict[int, Job]:
         """The calls that have been recorded as started, and not yet launched."""
+        for open in self.run._open:
+            if open.status == "running" and open.failures:
+                self._warn_of_retry(open)
         return {
             open.index: Job.of(
                 self.run.id,
@@ -153,6 +158,17 @@ class Session:
                 "replayed but not resumed: tools would get placeholders instead of real values"
             )
         self.run = run
+
+    def _warn_of_retry(self, open: OpenCall) -> None:
+        name = open.call.name
+        if open.effect == "write" and not open.approved and name not in self.config.warned:
+            self.config.warned.add(name)
+            warnings.warn(
+                f"{name} is being tried again, though its last try may have taken effect: pass "
+                "Retry(writes=False), or declare the tool read_only or idempotent",
+                RuntimeWarning,
+                stacklevel=1,
+            )
 
     def _must_last(self, event: ev.Event) -> bool:
         if isinstance(event, ev.CallStarted):

@@ -67,8 +67,9 @@ def under_present_rules(outcome: Outcome, retry: Retry) -> Outcome:
     """A recorded failure, recoverable or not as `retry.on` now has it.
 
     A journal holds only the name of the error's class. If no class has it, the record stands.
+    So it does for a broken pipe, which is toolstate's to judge.
     """
-    if not outcome.raised:
+    if not outcome.raised or outcome.error_type in _names(BrokenPipeError):
         return outcome
     if outcome.error_type in _names(*retry.on):
         return evolve(outcome, recoverable=True)

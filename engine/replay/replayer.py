@@ -227,5 +227,6 @@ def _call(event: _CallEvent) -> ev.CallStarted | ev.CallRefused | ev.Pending:
 
 
 def _gist(event: _CallEvent) -> tuple[object, ...]:
+    """The reason for a pause is left out: it is toolstate's verdict, and stands as recorded."""
     call = _call(event)
-    return event.type, call.index, call.tool, call.get("reason"), call.get("error_type")
+    return event.type, call.index, call.tool, call.get("error_type")
