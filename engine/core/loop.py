@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from toolstate.engine.config import Config
-from toolstate.engine.core.request import request_reply
+from toolstate.engine.core.asking import request_reply
 from toolstate.engine.core.stalls import check_stall
 from toolstate.engine.core.step import Ask, ended, step
 from toolstate.engine.effects import Collect, Describe, Effect, Wait

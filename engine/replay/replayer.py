@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from attrs import asdict, define, field
 
 from toolstate.engine.config import Config
-from toolstate.engine.core.request import review
+from toolstate.engine.core.answers import review
 from toolstate.engine.core.step import Ask, ended, step
 from toolstate.engine.drivers.session import fill_output
 from toolstate.engine.effects import Collect, Wait

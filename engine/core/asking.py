@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any
 
 from toolstate.engine.config import Config
+from toolstate.engine.core.answers import review, still_required
 from toolstate.engine.core.step import Ask
 from toolstate.engine.effects import Effect, Send
 from toolstate.engine.models.protocol import Profile, Request
@@ -11,9 +12,8 @@ from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
 from toolstate.engine.requests import window
 from toolstate.engine.requests.plain_turns import plain_turns
-from toolstate.states.errors import BadArguments
-from toolstate.states.events import Moved, Replied
-from toolstate.states.messages import Message, Reply
+from toolstate.states.events import Moved
+from toolstate.states.messages import Message
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import brief, dumps
@@ -62,31 +62,6 @@ def request_reply(
         reply = yield Send(Request(messages, tools, format, ask.timeout))
         reply = interpret(reply, run, () if format else config.specs)
     yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
-
-
-def review(
-    run: OrchestrationState, config: Config, reply: Reply, *, tools_withheld: bool, guided: bool
-) -> Replied:
-    """The event for a reply, with the verdict of the user's rules on an answer."""
-    rejection, output = None, None
-    rule: Any = None
-    if reply.stop_reason == "end_turn":
-        if missing := still_required(run, config):
-            rule, rejection = "require", f"call {' and '.join(missing)} before you answer"
-        elif config.output:
-            try:
-                output = config.output.read(reply.text)
-            except BadArguments as error:
-                rule, rejection = "output", f"the answer does not fit its schema: {error}"
-    return Replied(reply, rejection, rule, output, tools_withheld, guided)
-
-
-def still_required(run: OrchestrationState, config: Config) -> list[str]:
-    if not config.require:
-        return []
-    turn = run.execution_history[run._turn_start :]
-    called = {entry.tool for entry in turn if entry.success or entry.attempts}
-    return [name for name in config.require if name not in called]
 
 
 def _only_echoes(run: OrchestrationState, config: Config) -> bool:
