@@ -10,7 +10,7 @@ from toolstate.tools.check import Checker
 from toolstate.tools.schema import schema_of
 from toolstate.tools.structure import structure
 
-_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # the outermost fence
 
 
 class OutputType:
@@ -27,7 +27,7 @@ class OutputType:
         text, is_text = text.strip(), self.schema.get("type") == "string"
         blocks = _FENCED.findall(text)
         sources = [text]
-        if len(blocks) == 1 and (text.startswith("`") or not is_text):
+        if text.startswith("`") or not is_text:
             sources += blocks
         value: Any = text  # what is not JSON may still fit as text
         for source in sources:

@@ -88,3 +88,9 @@ def test_an_answer_recorded_with_no_type_is_not_forced_into_one(output):
 def test_a_new_turn_clears_the_last_answer():
     engine = scripted(["1", "a", "b", "c"], output=int)
     assert engine.resume(engine.run("Go."), "Again.").output is None
+
+
+def test_a_fenced_answer_may_hold_a_code_block_inside_a_string():
+    reply = 'Here:\n```json\n{"code": "```py\\nprint(1)\\n```"}\n```'
+    run = ts.Engine(ts.Scripted([reply]), output=dict[str, str]).run("Go.")
+    assert run.output == {"code": "```py\nprint(1)\n```"}
