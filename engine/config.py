@@ -1,5 +1,7 @@
 """What the user has decided about a run, apart from the model."""
 
+from typing import Any
+
 from attrs import frozen
 
 from toolstate.engine.replies.output import OutputType
@@ -29,6 +31,7 @@ class Limits:
 @frozen(kw_only=True)
 class Config:
     model_name: str
+    adapter: dict[str, Any] | None
     tools: ToolRegistry
     specs: tuple[ToolSpec, ...]
     system: str | None
@@ -37,6 +40,7 @@ class Config:
     guided: bool | None
     output: OutputType | None
     require: tuple[str, ...]
+    text_calls: bool
     warned: set[str]  # the writes whose retry the engine has warned of
 
     def retry_of(self, tool: str) -> Retry:
@@ -44,4 +48,4 @@ class Config:
 
     def as_event(self) -> Configured:
         output = self.output.schema if self.output else None
-        return Configured(self.model_name, self.system, self.specs, output)
+        return Configured(self.model_name, self.system, self.specs, output, self.adapter)

@@ -52,12 +52,14 @@ class Engine:
         output: Any = None,
         require: Iterable[str] = (),
         on_event: Callable[[Event], object] | None = None,
+        text_calls: bool = True,
     ) -> None:
         _expect("model", model, Model, 'a model such as Ollama("qwen3:4b")')
         _expect("system", system, str | None, "text")
         _expect("limits", limits, Limits, "a Limits")
         _expect("retry", retry, Retry, "a Retry")
         _expect("guided", guided, bool | None, "True, False or None")
+        _expect("text_calls", text_calls, bool, "True or False")
         _expect("require", require, Iterable, "a list of tools' names")
         if on_event is not None and (
             not callable(on_event) or inspect.iscoroutinefunction(on_event)
@@ -65,7 +67,7 @@ class Engine:
             raise UsageError("on_event takes a plain function; for async code, use astream")
         self.model, self.tools, self.system = model, ToolRegistry(tools), system
         self.limits, self.retry, self.guided = limits, retry, guided
-        self.output, self.on_event = output, on_event
+        self.output, self.on_event, self.text_calls = output, on_event, text_calls
         self.require = (require,) if isinstance(require, str) else tuple(require)
         for name in self.require:
             if not isinstance(name, str) or name not in self.tools:
@@ -128,6 +130,7 @@ class Engine:
     def _config(self) -> Config:
         return Config(
             model_name=self.model.name,
+            adapter=getattr(self.model, "_adapter", None),
             tools=self.tools,
             specs=tuple([tool._spec for tool in self.tools]),
             system=self.system,
@@ -136,6 +139,7 @@ class Engine:
             guided=self.guided,
             output=self._output,
             require=self.require,
+            text_calls=self.text_calls,
             warned=self._warned,
         )
 

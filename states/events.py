@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from toolstate.states.messages import Message, Reply, ToolSpec
+from toolstate.states.messages import Image, Message, Reply, ToolSpec
 from toolstate.states.record import Record
 from toolstate.states.table import Trigger
+
+VERSION = 2
 
 
 @frozen
@@ -20,6 +22,7 @@ class Outcome(Record):
     recoverable: bool = False
     detail: str | None = field(default=None, repr=False)
     note: str | None = None
+    images: tuple[Image, ...] = ()
 
     @property
     def raised(self) -> bool:
@@ -36,6 +39,8 @@ class Pending(Record):
     tool: str
     arguments: dict[str, Any]
     reason: Literal["approval", "unknown_outcome"]
+    attempts: int = 0  # its earlier tries
+    error: str | None = None  # how the last of them failed, unless the process died under it
 
 
 @frozen
@@ -80,6 +85,7 @@ class Started(_Event):
     messages: tuple[Message, ...] = ()
     metadata: dict[str, Any] = field(factory=dict)
     redacted: bool = False
+    version: int = field(default=VERSION, repr=False)  # of the format that the run began in
     type: Literal["started"] = "started"
 
 
@@ -91,6 +97,7 @@ class Configured(_Event):
     system: str | None = None
     tools: tuple[ToolSpec, ...] = ()
     output: dict[str, Any] | None = None
+    adapter: dict[str, Any] | None = None  # how the model is reached, with no secret
     type: Literal["configured"] = "configured"
 
 

@@ -173,7 +173,7 @@ def _call_started(run: OrchestrationState, event: ev.CallStarted) -> None:
     if not open.attempts:
         run._budget.calls += 1
     open.arguments, open.effect = event.arguments, event.effect
-    open.attempts += 1
+    open.attempts, open.error = open.attempts + 1, None
 
 
 def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
@@ -184,6 +184,7 @@ def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
             run._budget.calls -= 1
     if event.will_retry:
         open.failures += 1
+        open.error = f"{event.outcome.error_type}: {event.outcome.error}"
         open.approved = open.approved and open.effect == "read"  # one approval, one try of a write
     else:
         _end(run, open, event.outcome)
@@ -222,6 +223,7 @@ def _end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
         attempts=open.attempts,
         detail=outcome.detail,
         note=outcome.note,
+        images=outcome.images,
     )
     while run._open and (result := run._open[0].result):
         del run._open[0]

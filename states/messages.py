@@ -60,6 +60,8 @@ class Result(Record):
     attempts: int = 0
     detail: str | None = field(default=None, repr=False)  # the traceback, never sent to a model
     note: str | None = None  # why `result` is not what the tool returned
+    images: tuple[Image, ...] = ()  # those that the tool returned
+    imported: bool = False  # it came with the prompt, so nothing vouches for it
     type: Literal["result"] = "result"
 
     @property

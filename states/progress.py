@@ -21,6 +21,7 @@ class OpenCall:
     effect: Literal["read", "idempotent", "write"] = "write"
     attempts: int = 0
     failures: int = 0
+    error: str | None = None  # of the last try
     approved: bool = False
     pending: Pending | None = None
     result: Result | None = None  # an ended call stays open until all before it have ended

@@ -12,9 +12,9 @@ from attrs import field, frozen
 
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import brief
-from toolstate.tools.declarations import NO_DEFAULT, Field, documentation, is_alias, is_union
-from toolstate.tools.schema import Schema, schema_of, schema_of_fields
-from toolstate.tools.structure import structure
+from toolstate.tools.schema.annotations import Schema, schema_of, schema_of_fields
+from toolstate.tools.schema.declarations import NO_DEFAULT, Field, documentation, is_alias, is_union
+from toolstate.tools.schema.structure import structure
 
 
 @frozen

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.values import to_data
-from toolstate.tools.check import Checker
-from toolstate.tools.json_schema import check_schema
 from toolstate.tools.retry import Retry, check_number
-from toolstate.tools.schema import Schema
+from toolstate.tools.schema.annotations import Schema
+from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.json_schema import check_schema
 from toolstate.tools.signature import CallContext, Signature
 
 
@@ -85,6 +85,11 @@ class Tool:
         self._spec = ToolSpec(
             name, description, parameters, returns, self.read_only, self.idempotent, self.references
         )
+
+    @property
+    def _spec_in_format_1(self) -> ToolSpec:
+        """How the release that wrote format 1 described this tool."""
+        return self._spec
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)

@@ -60,7 +60,8 @@ def request_reply(
             messages = [each for each in messages if each.role == "system"] + plain_turns(messages)
         format = config.output.schema if config.output and not tools else None
         reply = yield Send(Request(messages, tools, format, ask.timeout))
-        reply = interpret(reply, run, () if format else config.specs)
+        offered = () if format else config.specs
+        reply = interpret(reply, run, offered, text_calls=config.text_calls, output=config.output)
     yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
 
 

@@ -147,4 +147,6 @@ def _pause(
     reason: Literal["approval", "unknown_outcome"],
 ) -> Paused:
     id = digest(run.id, len(run.events), run.events[-1].at)[:12]
-    return Paused(Pending(id, open.index, open.call.name, arguments, reason))
+    return Paused(
+        Pending(id, open.index, open.call.name, arguments, reason, open.attempts, open.error)
+    )

@@ -10,10 +10,10 @@ from attrs import frozen
 
 from toolstate.engine.config import Config
 from toolstate.engine.core.scheduling import digest
-from toolstate.states.errors import BadValue
 from toolstate.states.events import Outcome
 from toolstate.states.progress import OpenCall
-from toolstate.states.values import brief, to_data
+from toolstate.states.values import brief
+from toolstate.tools.results import outcome_of
 from toolstate.tools.retry import Retry
 from toolstate.tools.signature import CallContext
 from toolstate.tools.tool import Tool
@@ -58,7 +58,7 @@ class Job:
                     value = finish(value)
         except Exception as error:
             return self._failure(error)
-        return _success(value)
+        return outcome_of(value)
 
     async def acall(self) -> Outcome:
         try:
@@ -66,7 +66,7 @@ class Job:
                 value = await self.tool._invoke(self.arguments, self.context)
         except Exception as error:
             return self._failure(error)
-        return _success(value)
+        return outcome_of(value)
 
     def timed_out(self) -> Outcome:
         error = f"{self.tool.name} did not finish within {self.tool.timeout:g} s."
@@ -103,13 +103,3 @@ class Job:
             text = text.splitlines()[-1]
         detail = brief("".join(traceback.format_exception(error)), 100_000)
         return Outcome(None, brief(text or kind, 500), kind, recoverable, detail, note)
-
-
-def _success(value: Any) -> Outcome:
-    try:
-        return Outcome(to_data(value))
-    except BadValue as error:
-        cause = f"is {error}"
-    except Exception as error:  # an object's own way to give up its fields may fail
-        cause = f"could not be read ({type(error).__name__})"
-    return Outcome(note=f"The tool ran, but its result {cause}. Do not run it again.")

@@ -1,4 +1,4 @@
-"""Events as the JSON objects of format version 1, and back."""
+"""Events as the JSON objects of a journal, and back."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -15,7 +15,6 @@ from toolstate.states.table import Trigger
 from toolstate.states.values import MAX_DEPTH, brief
 
 FORMAT = "toolstate-journal"
-VERSION = 1
 MAX_NESTING = 2 * MAX_DEPTH  # a reference can put one deep value inside another
 
 
@@ -24,16 +23,17 @@ def to_record(event: Event, seq: int) -> dict[str, Any]:
     time = datetime.fromtimestamp(event.at, UTC).isoformat(timespec="microseconds")
     record = {"seq": seq, "type": event.type, "time": time, "data": to_fields(event)}
     if isinstance(event, Started):
-        return {"format": FORMAT, "version": VERSION, "run_id": event.run_id, **record}
+        return {"format": FORMAT, "version": event.version, "run_id": event.run_id, **record}
     return record
 
 
 def from_record(record: Any, run_id: str = "") -> Event:
     """Only a header names its run, so any other record needs `run_id`. Raises BadValue."""
     try:
-        if record["type"] == "started":
-            run_id = _exactly(record["run_id"], str)
         event = from_fields(record["type"], record["data"])
+        if isinstance(event, Started):
+            run_id = _exactly(record["run_id"], str)
+            event = attrs.evolve(event, version=record["version"])
         time = datetime.fromisoformat(record["time"])
         if time.tzinfo is None:
             raise ValueError("its time has no zone")
@@ -114,7 +114,7 @@ def _record_reader(cls: Any) -> Callable[[Any, Any], Any]:
 def _record_writer(cls: Any) -> Callable[[Any], Any]:
     special: dict[str, Any] = {"type": override(omit_if_default=False)}
     if cls in _EVENTS.values():
-        special = {name: override(omit=True) for name in ("type", "at", "run_id")}
+        special = {name: override(omit=True) for name in ("type", "at", "run_id", "version")}
     return make_dict_unstructure_fn(cls, _converter, _cattrs_omit_if_default=True, **special)
 
 

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from toolstate.engine.journal.codec import FORMAT, VERSION, from_record
+from toolstate.engine.journal.codec import FORMAT, from_record
 from toolstate.engine.journal.file import FileJournal
 from toolstate.engine.journal.protocol import Journal, JournalLike
 from toolstate.states.errors import BadValue, IllegalEvent, JournalError, UsageError
+from toolstate.states.events import VERSION
 from toolstate.states.fold import apply
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
@@ -80,9 +81,9 @@ def _check_header(header: Any, source: object) -> None:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise JournalError(f"{source} is not a toolstate journal: it does not start with a header")
     version = header.get("version")
-    if type(version) is not int or version != VERSION:
+    if type(version) is not int or not 1 <= version <= VERSION:
         newer = type(version) is int and version > VERSION
         raise JournalError(
             f"{source} has format version {brief(repr(version))}, and this toolstate reads "
-            f"version {VERSION}{': upgrade it to read the newer format' if newer else ''}"
+            f"versions 1 to {VERSION}{': upgrade it to read the newer format' if newer else ''}"
         )

@@ -24,6 +24,7 @@ from toolstate.engine.replay.matching import fits
 from toolstate.states import events as ev
 from toolstate.states.errors import ReplayMismatch, UsageError
 from toolstate.states.fold import apply
+from toolstate.states.messages import ToolSpec
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import brief, dumps
@@ -126,7 +127,11 @@ class Replayer:
         names = ([spec.name for spec in setup.tools] for setup in (recorded, present))
         self.compare("the list of tools", *names)
         for pair in zip(recorded.tools, present.tools, strict=True):
-            declared = (asdict(spec, filter=lambda each, _: each.init) for spec in pair)
+            if self.run.events[0]["version"] == 1:
+                old = self.config.tools[pair[1].name]._spec_in_format_1
+                if self._same(_declared(pair[0]), _declared(old)):
+                    continue
+            declared = map(_declared, pair)
             self.compare(f"the schema of the tool {pair[0].name}", *declared)
         self.compare("the schema of the output", recorded.output, present.output)
 
@@ -216,6 +221,10 @@ class Replayer:
 
     def _hidden(self, data: Any) -> bool:
         return self.redacted and bool(PLACEHOLDER.search(dumps(data)))
+
+
+def _declared(spec: ToolSpec) -> dict[str, Any]:
+    return asdict(spec, filter=lambda each, _: each.init)
 
 
 def _setup(event: ev.Configured) -> tuple[object, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
+from toolstate.engine.replies.output import OutputType
 from toolstate.engine.replies.text_calls.recover import recover
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
 from toolstate.states.errors import BadValue, ModelError
@@ -20,7 +21,14 @@ _PROBLEMS = {
 }
 
 
-def interpret(reply: Reply, run: OrchestrationState, tools: Sequence[ToolSpec]) -> Reply:
+def interpret(
+    reply: Reply,
+    run: OrchestrationState,
+    tools: Sequence[ToolSpec],
+    *,
+    text_calls: bool = True,
+    output: OutputType | None = None,
+) -> Reply:
     """The reply with its true `stop_reason`, and calls whose ids are unique in `run`.
 
     Calls of `tools` that were written as text are recovered.

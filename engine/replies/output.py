@@ -6,9 +6,9 @@ from typing import Any
 
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import loads, to_data
-from toolstate.tools.check import Checker
-from toolstate.tools.schema import schema_of
-from toolstate.tools.structure import structure
+from toolstate.tools.schema.annotations import schema_of
+from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.structure import structure
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # the outermost fence
 

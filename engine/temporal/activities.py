@@ -98,14 +98,14 @@ def _try_call(session: Session) -> Landing:
             _, outcome = collect(session, running)
         except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
             raise ApplicationError(f"the tool raised {stop!r}") from None
-    if excess := wire.excess(wire.fields_of(outcome)):
+    if excess := wire.excess(wire.outcome_fields(outcome)):
         error = f"The tool ran, but its result is {excess}. Do not run it again."
         outcome = Outcome(error=error, error_type="TooLarge")
     # The next call may go to another worker, which cannot wait for a thread of this one.
     if overdue := running.overdue:
         wait([overdue.work], overdue.patience)
     blocked = running.blocked()
-    return Landing(wire.fields_of(outcome), wire.fields_of(blocked) if blocked else None)
+    return Landing(wire.outcome_fields(outcome), wire.outcome_fields(blocked) if blocked else None)
 
 
 async def _off_loop(work: Callable[..., T], *arguments: Any) -> T:

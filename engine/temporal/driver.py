@@ -58,7 +58,7 @@ class ActivityDriver:
             return resuming(run, config, message, {d["id"]: d["decision"] for d in decided})
         if cue.ended is not None:
             index, outcome = cue.ended
-            return [ended(run, config, index, ev.Outcome(**outcome))]
+            return [ended(run, config, index, wire.outcome_from(outcome))]
         return ()
 
     def _drive(self, waited: bool) -> Batch:

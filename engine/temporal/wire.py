@@ -10,6 +10,8 @@ from attrs import field, frozen
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadConverter
 
+from toolstate.states.events import Outcome
+from toolstate.states.messages import Image
 from toolstate.states.values import encode
 
 WORKFLOW = "toolstate"
@@ -91,6 +93,15 @@ class Page:
 
 def fields_of(record: Any) -> Fields:
     return attrs.asdict(record, recurse=False)
+
+
+def outcome_fields(outcome: Outcome) -> Fields:
+    return attrs.asdict(outcome)
+
+
+def outcome_from(fields: Fields) -> Outcome:
+    images = tuple(Image(**each) for each in fields.get("images", ()))
+    return Outcome(**{**fields, "images": images})
 
 
 def excess(data: Any, limit: int = MAX_EVENT) -> str | None:

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from toolstate.states.messages import Usage as Usage
     from toolstate.states.run import OrchestrationState as OrchestrationState
     from toolstate.states.table import State as State
-    from toolstate.tools.mcp import mcp as mcp
+    from toolstate.tools.mcp.server import mcp as mcp
     from toolstate.tools.registry import ToolRegistry as ToolRegistry
     from toolstate.tools.resolver import (
         resolve_argument_dependencies as resolve_argument_dependencies,
@@ -73,7 +73,7 @@ else:
         "states.messages": "Message Reply Usage",
         "states.run": "OrchestrationState",
         "states.table": "State",
-        "tools.mcp": "mcp",
+        "tools.mcp.server": "mcp",
         "tools.registry": "ToolRegistry",
         "tools.resolver": "resolve_argument_dependencies",
         "tools.retry": "Retry",

@@ -15,7 +15,7 @@ from mcp import Client, types
 
 from toolstate.states.errors import BadArguments, ToolstateError
 from toolstate.states.values import brief, dumps
-from toolstate.tools.mcp_transports import Http, Stdio
+from toolstate.tools.mcp.transports import Http, Stdio
 
 _SHORTEST_SECRET = 6  # masking a setting such as "1" or "true" would garble every message
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import brief, dumps, loads, to_data
-from toolstate.tools.json_schema import look_up, subschemas, validator
-from toolstate.tools.schema import Schema
+from toolstate.tools.schema.annotations import Schema
+from toolstate.tools.schema.json_schema import look_up, subschemas, validator
 
 # What `_fit` enforces by itself, or what constrains nothing. Any other keyword takes jsonschema.
 _UNDERSTOOD = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum"}

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.values import to_data
-from toolstate.tools.declarations import (
+from toolstate.tools.schema.declarations import (
     NO_DEFAULT,
     Field,
     fields_of,

@@ -17,8 +17,8 @@ from toolstate.tools.tool import Tool
 if TYPE_CHECKING:
     from mcp import types
 
-    from toolstate.tools.mcp_connection import Connection
-    from toolstate.tools.mcp_transports import Http, Stdio
+    from toolstate.tools.mcp.connection import Connection
+    from toolstate.tools.mcp.transports import Http, Stdio
 
 
 def mcp(
@@ -37,7 +37,7 @@ def mcp(
     Every tool counts as a write, unless `trust_hints` lets the server say otherwise.
     """
     try:
-        from toolstate.tools.mcp_transports import transport_for
+        from toolstate.tools.mcp.transports import transport_for
     except ImportError as error:
         raise missing_extra("mcp", "An MCP server") from error
     check_number("connect_timeout", connect_timeout, least=0)
@@ -91,7 +91,7 @@ class McpTools:
         return f"<MCP server {self._transport.name}: a `with` block gives its tools>"
 
     def _open(self) -> Connection:
-        from toolstate.tools.mcp_connection import Connection
+        from toolstate.tools.mcp.connection import Connection
 
         if self._connection:
             raise UsageError(f"the MCP server {self._transport.name} is already open")

@@ -13,9 +13,15 @@ import attrs
 
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import as_text, brief, dumps, to_data
-from toolstate.tools.check import Checker
-from toolstate.tools.declarations import fields_of, is_alias, is_pydantic, is_record, is_union
-from toolstate.tools.schema import schema_of
+from toolstate.tools.schema.annotations import schema_of
+from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.declarations import (
+    fields_of,
+    is_alias,
+    is_pydantic,
+    is_record,
+    is_union,
+)
 
 if TYPE_CHECKING:
     import cattrs

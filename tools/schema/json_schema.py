@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from toolstate.states.errors import UsageError
 from toolstate.states.values import brief
-from toolstate.tools.schema import Schema
+from toolstate.tools.schema.annotations import Schema
 
 
 def subschemas(schema: Any) -> Iterator[Schema]:
