@@ -12,8 +12,9 @@ from attrs import field, frozen
 
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import brief
-from toolstate.tools.schema.annotations import Schema, schema_of, schema_of_fields
+from toolstate.tools.schema.annotations import schema_of, schema_of_fields
 from toolstate.tools.schema.declarations import NO_DEFAULT, Field, documentation, is_alias, is_union
+from toolstate.tools.schema.json_schema import Schema
 from toolstate.tools.schema.structure import structure
 
 

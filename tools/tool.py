@@ -10,9 +10,8 @@ from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.values import to_data
 from toolstate.tools.retry import Retry, check_number
-from toolstate.tools.schema.annotations import Schema
 from toolstate.tools.schema.check import Checker
-from toolstate.tools.schema.json_schema import check_schema
+from toolstate.tools.schema.json_schema import Schema, check_schema
 from toolstate.tools.signature import CallContext, Signature
 
 

@@ -23,8 +23,7 @@ from toolstate.tools.schema.declarations import (
     is_union,
     unsupported,
 )
-
-Schema = dict[str, Any]
+from toolstate.tools.schema.json_schema import Schema
 
 _SIMPLE: dict[Any, Schema] = {
     Any: {},

@@ -1,26 +1,22 @@
-"""Checking JSON data against a schema, and mending the slips that have one meaning."""
+"""Checking JSON data against a schema, and mending the slips that have one meaning.
+
+Mending needs its own walk, which also enforces the common keywords, since jsonschema is slow to
+import and takes exponential time on a tree of unions. Any other keyword is left to jsonschema.
+"""
 
 import re
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import brief, dumps, loads, to_data
-from toolstate.tools.schema.annotations import Schema
-from toolstate.tools.schema.json_schema import look_up, subschemas, validator
+from toolstate.tools.schema.annotations import schema_of
+from toolstate.tools.schema.json_schema import Schema, look_up, subschemas, validator
 
-# What `_fit` enforces by itself, or what constrains nothing. Any other keyword takes jsonschema.
 _UNDERSTOOD = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum"}
 _UNDERSTOOD |= {"const", "$ref", "$defs", "description", "default", "title", "format"}
-_KINDS = {
-    type(None): "null",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    str: "string",
-    list: "array",
-    dict: "object",
-}
+_KINDS = {kind: schema_of(kind)["type"] for kind in (NoneType, bool, int, float, str, list, dict)}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _EXACT_FLOATS = 2**53
 
@@ -35,13 +31,9 @@ class Checker:
         """A mended copy of `value`, or BadArguments."""
         try:
             value = self._fit(value, self.schema, "", mend)
-            if self._validator:
-                from jsonschema.exceptions import best_match
-
-                if error := best_match(self._validator.iter_errors(value)):
-                    where = ".".join(map(str, error.absolute_path))
-                    shown = repr(error.instance)
-                    raise _wrong(where, error.message.replace(shown, brief(shown, 60)))
+            if self._validator and (error := self._validator(value)):
+                where, shown = ".".join(map(str, error.absolute_path)), repr(error.instance)
+                raise _wrong(where, error.message.replace(shown, brief(shown, 60)))
         except RecursionError:
             raise BadArguments("the value is nested too deeply to check") from None
         return value

@@ -1,14 +1,15 @@
 """Reading a JSON Schema as a document. jsonschema is slow to import, so it is imported on use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
 
 from toolstate.states.errors import UsageError
 from toolstate.states.values import brief
-from toolstate.tools.schema.annotations import Schema
+
+Schema = dict[str, Any]
 
 
 def subschemas(schema: Any) -> Iterator[Schema]:
@@ -53,14 +54,16 @@ def check_schema(schema: Schema) -> None:
             look_up(reference, schema)
 
 
-def validator(schema: Schema) -> Any:
-    """A validator for every keyword of the schema's dialect."""
+def validator(schema: Schema) -> Callable[[Any], Any]:
+    """Gives the most telling error in a value, if any, by every keyword of the schema's dialect."""
+    from jsonschema.exceptions import best_match
     from jsonschema.validators import extend
     from referencing import Registry
 
     _check_patterns(schema)
     dialect = extend(_dialect(schema), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
-    return dialect(schema, registry=Registry())  # empty, so that no reference is ever fetched
+    made = dialect(schema, registry=Registry())  # empty, so that no reference is ever fetched
+    return lambda value: best_match(made.iter_errors(value))
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
