@@ -13,9 +13,18 @@ StopReason = Literal["end_turn", "tool_use", "max_tokens", "malformed", "error"]
 
 
 @frozen
+class Native(Record):
+    """What a server sent with a part in its own terms. It goes back to that server alone."""
+
+    origin: str  # a digest, since an address may hold a secret
+    fields: dict[str, Any] = field(factory=dict)
+
+
+@frozen
 class Text(Record):
     text: str
     type: Literal["text"] = "text"
+    native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 
 @frozen
@@ -23,6 +32,7 @@ class Thinking(Record):
     text: str
     signature: str | None = None  # Anthropic wants it back with the text
     type: Literal["thinking"] = "thinking"
+    native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 
 @frozen
@@ -42,6 +52,7 @@ class Call(Record):
     recovered: bool = False  # found in the reply's text
     problem: str | None = None  # why its arguments could not be read
     type: Literal["call"] = "call"
+    native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 
 @frozen(kw_only=True)
@@ -126,6 +137,7 @@ class Usage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
     requests: int = 0
+    cached_tokens: int = 0  # those of `input_tokens` that the server read from its cache
 
     @property
     def total_tokens(self) -> int:
@@ -136,6 +148,7 @@ class Usage(Record):
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.requests + other.requests,
+            self.cached_tokens + other.cached_tokens,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attrs import evolve
+from attrs import astuple, evolve
 
 from toolstate.engine.replies.output import OutputType
 from toolstate.engine.replies.text_calls.recover import recover
@@ -72,7 +72,7 @@ def read_arguments(call: Call) -> Call:
         problem = f"they are {error}"
     except ValueError:
         problem = f"they are not valid JSON: {brief(call.arguments)}"
-    return Call(call.name, {} if problem else arguments, call.id, call.recovered, problem)
+    return evolve(call, arguments={} if problem else arguments, problem=problem)
 
 
 def is_sayable(part: object) -> bool:
@@ -89,9 +89,7 @@ def _mistyped(reply: Reply) -> str | None:
         return "parts"
     if reply.stop_reason not in ("end_turn", "tool_use", *_PROBLEMS):
         return "stop_reason"
-    if not isinstance(usage, Usage) or not (
-        type(usage.input_tokens) is type(usage.output_tokens) is type(usage.requests) is int
-    ):
+    if not isinstance(usage, Usage) or set(map(type, astuple(usage))) != {int}:
         return "usage"
     if reply.problem is not None and not isinstance(reply.problem, str):
         return "problem"
@@ -112,7 +110,7 @@ def _with_sound_calls(reply: Reply, run: OrchestrationState) -> Reply:
             while not id or not isinstance(id, str) or id in ids or id in run._call_ids:
                 id, number = free_call_id(run._call_ids, number), number + 1
             if id != part.id:
-                part = Call(part.name, part.arguments, id, part.recovered, part.problem)
+                part = evolve(part, id=id)
             ids.add(id)
             index += 1
         parts.append(part)
