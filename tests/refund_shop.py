@@ -127,3 +127,12 @@ def approve(journal, ledger, id, barrier):
     barrier.wait(60)
     with suppress(ts.JournalError):  # another process holds the lock
         engine.resume(journal, decisions={id: ts.Approve(by=str(os.getpid()))})
+
+
+def wait_for_the_server_to_notice(journal):
+    for _ in range(1000):
+        try:
+            with journal.lock():
+                return
+        except ts.JournalError:
+            continue

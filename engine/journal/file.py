@@ -1,6 +1,7 @@
 """A journal in a JSON Lines file."""
 
 import codecs
+import copy
 import errno
 import json
 import os
@@ -9,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from toolstate.engine.journal.codec import FORMAT
-from toolstate.engine.journal.protocol import in_use
+from toolstate.engine.journal.protocol import Ending, Seekable, in_use
 from toolstate.states.errors import JournalError
 from toolstate.states.values import encode
 
@@ -22,14 +23,15 @@ _OPENING = encode({"format": FORMAT})[:-1]
 _FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
-class FileJournal:
+class FileJournal(Seekable):
     """Serves one reader or one writer, who reads before it appends. May raise OSError."""
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
         self.path = Path(path).absolute()  # a tool may change the working directory
         self._create = create
         self._locked: int | None = None  # the descriptor
-        self._count = 0
+        self._seen: Ending | None = None  # None while the file is empty
+        self._stamp: tuple[int, ...] | None = None  # of the file, when it held just what was seen
         self._size = 0
         self._end = 0  # where the last whole record ends
         self._lacks_newline = False
@@ -38,10 +40,22 @@ class FileJournal:
     def __str__(self) -> str:
         return str(self.path)
 
+    def reopened(self) -> Self:
+        """A journal for the next writer, which need not read again what this one has seen."""
+        twin = copy.copy(self)
+        twin._create, twin._locked, twin._folder_synced = False, None, False
+        return twin
+
+    def ending(self) -> Ending | None:
+        """None if anyone has touched the file since it was seen."""
+        assert self._locked is not None
+        return self._seen if self._stamp == _stamp(os.fstat(self._locked)) else None
+
     def read(self) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []
         self._end, self._lacks_newline = 0, False
         with self._reader() as file:
+            self._stamp = _stamp(os.fstat(file.fileno()))
             for number, line in self._lines(file):
                 try:
                     records.append(json.loads(line.decode()))
@@ -50,7 +64,8 @@ class FileJournal:
                         break
                     raise self._damaged(number, line, error, first=not records) from None
                 self._end, self._lacks_newline = file.tell(), not line.endswith(b"\n")
-            self._count, self._size = len(records), file.tell()
+            self._size = file.tell()
+        self._seen = Ending(records[0], records[-1], len(records)) if records else None
         return records
 
     def line_of(self, position: int) -> int:
@@ -61,9 +76,9 @@ class FileJournal:
     def append(self, records: Sequence[dict[str, Any]], expected: int, *, durable: bool) -> None:
         fd = self._locked
         assert fd is not None
-        status = os.fstat(fd)
-        if expected != self._count or status.st_size != self._size or not status.st_nlink:
-            raise JournalError(f"{self} was changed or removed while this run was writing to it")
+        status = self._status(fd, self._size)
+        if expected != (self._seen.length if self._seen else 0):
+            raise self._changed()
         lines = [encode(record) + b"\n" for record in records]
         if any(len(line) > MAX_LINE for line in lines):
             raise JournalError(f"{self}: an event is larger than {MAX_LINE // 1_000_000} MB")
@@ -84,8 +99,13 @@ class FileJournal:
                 os.ftruncate(fd, self._end)
                 self._size = self._end
             raise
-        self._size = self._end = self._end + len(data)
-        self._count, self._lacks_newline = expected + len(records), False
+        # A copy that took the file's place during the write may lack these records.
+        after = self._status(fd, self._end + len(data))
+        self._stamp = _stamp(after) if self._stamp == _stamp(status) else None
+        self._size = self._end = after.st_size
+        self._lacks_newline = False
+        header = self._seen.header if self._seen else records[0]
+        self._seen = Ending(header, records[-1], expected + len(records))
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -103,6 +123,20 @@ class FileJournal:
             finally:
                 self._locked = None
                 portalocker.unlock(file)  # closing is not enough if a tool has forked
+
+    def _status(self, fd: int, size: int) -> os.stat_result:
+        """Of the open file, provided that it has this size and the path still leads to it."""
+        status = os.fstat(fd)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if status.st_size == size and os.path.samestat(status, self.path.stat()):
+                return status
+        raise self._changed()
+
+    def _changed(self) -> JournalError:
+        return JournalError(
+            f"{self} was changed, replaced or removed while this run was writing to it: "
+            "resume from the file that holds the most of the run"
+        )
 
     def _open(self, flags: int) -> int:
         fd = os.open(self.path, flags | _FLAGS, 0o600)
@@ -148,6 +182,10 @@ class FileJournal:
             finally:
                 os.close(folder)
             self._folder_synced = True
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_torn(line: bytes, error: Exception, *, first: bool) -> bool:

@@ -1,9 +1,10 @@
 """What the engine needs of a place that keeps a run."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from toolstate.states.errors import JournalError
 
@@ -26,6 +27,22 @@ class Journal(Protocol):
 
 
 JournalLike = Journal | str | os.PathLike[str]
+
+
+class Ending(NamedTuple):
+    """Enough of a journal to tell whether a state is current."""
+
+    header: Any
+    last: Any
+    length: int
+
+
+class Seekable(ABC):
+    """One of our own stores, which finds its ending without reading the whole."""
+
+    @abstractmethod
+    def ending(self) -> Ending | None:
+        """To be asked under the lock. None if only a `read` can tell."""
 
 
 def in_use(journal: object) -> JournalError:

@@ -6,9 +6,9 @@ from typing import Any
 
 from toolstate.engine.journal.codec import FORMAT, from_record
 from toolstate.engine.journal.file import FileJournal
-from toolstate.engine.journal.protocol import Journal, JournalLike
+from toolstate.engine.journal.protocol import Ending, Journal, JournalLike, Seekable
 from toolstate.states.errors import BadValue, IllegalEvent, JournalError, UsageError
-from toolstate.states.events import VERSION
+from toolstate.states.events import VERSION, ResultAdded
 from toolstate.states.fold import apply
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
@@ -25,14 +25,11 @@ def load(path: JournalLike) -> OrchestrationState:
 def as_journal(place: JournalLike, *, create: bool = False) -> Journal:
     if isinstance(place, str | os.PathLike):
         return FileJournal(place, create=create)
+    if isinstance(place, FileJournal):  # a state remembers the one that read or wrote it
+        return place.reopened()
     if not isinstance(place, Journal):
         raise UsageError(f"a journal is a path or a Journal, not {brief(repr(place))}")
     return place
-
-
-def address(journal: Journal) -> JournalLike:
-    """What a state remembers of its journal. A FileJournal is not to be shared, but its path is."""
-    return journal.path if isinstance(journal, FileJournal) else journal
 
 
 def read_run(journal: Journal) -> OrchestrationState | None:
@@ -44,8 +41,34 @@ def read_run(journal: Journal) -> OrchestrationState | None:
     if not records:
         return None
     run = _fold(records, journal)
-    run._journal = address(journal)
+    run._journal = journal
     return run
+
+
+def length_if_held(journal: Journal, run: OrchestrationState) -> int | None:
+    """The length of a locked journal that ends in an event of `run`. None if in any doubt.
+
+    An event's time, in microseconds, tells it from that of a state that took another way.
+    """
+    try:
+        ending = journal.ending() if isinstance(journal, Seekable) else _read_ending(journal)
+    except Exception as error:
+        raise failure(journal, "read", error) from error.__cause__
+    if ending is None or not 0 < ending.length <= len(run.events):
+        return None
+    event = run.events[ending.length - 1]
+    if isinstance(event, ResultAdded):  # it has no time of its own
+        return None
+    try:
+        ends = from_record(ending.header), from_record(ending.last, run.id)
+    except BadValue:
+        return None
+    return ending.length if ends == (run.events[0], event) else None
+
+
+def _read_ending(journal: Journal) -> Ending | None:
+    records = journal.read()
+    return Ending(records[0], records[-1], len(records)) if records else None
 
 
 def _fold(records: Sequence[Any], source: object) -> OrchestrationState:

@@ -6,7 +6,7 @@ from typing import Self
 
 from toolstate.engine.journal.codec import to_record
 from toolstate.engine.journal.protocol import JournalLike
-from toolstate.engine.journal.reading import address, as_journal, failure, read_run
+from toolstate.engine.journal.reading import as_journal, failure, length_if_held, read_run
 from toolstate.states.errors import JournalError
 from toolstate.states.events import Event
 from toolstate.states.run import OrchestrationState
@@ -16,17 +16,16 @@ class Writer:
     """Holds the lock while it is entered. Call `load` or `catch_up` before the first write."""
 
     def __init__(self, journal: JournalLike, *, create: bool) -> None:
-        self._store = as_journal(journal, create=create)
-        self.journal = address(self._store)
-        self.name = str(self._store)
+        self.journal = as_journal(journal, create=create)
+        self.name = str(self.journal)
         self._count = 0
         self._lock = ExitStack()
 
     def __enter__(self) -> Self:
         try:
-            self._lock.enter_context(self._store.lock())
+            self._lock.enter_context(self.journal.lock())
         except Exception as error:
-            raise failure(self._store, "open", error) from error.__cause__
+            raise failure(self.journal, "open", error) from error.__cause__
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -34,12 +33,20 @@ class Writer:
 
     def load(self) -> OrchestrationState | None:
         """None if the journal is empty."""
-        run = read_run(self._store)
+        run = read_run(self.journal)
         self._count = len(run.events) if run else 0
         return run
 
     def catch_up(self, run: OrchestrationState) -> None:
         """Check that `run` continues the journal, and write what only `run` has."""
+        if length := length_if_held(self.journal, run):
+            self._count = length
+        else:
+            self._compare(run)
+        if unsaved := run.events[self._count :]:
+            self.write(unsaved, durable=True)
+
+    def _compare(self, run: OrchestrationState) -> None:
         recorded = self.load()
         if recorded is None or recorded.id != run.id:
             raise JournalError(f"{self.name} no longer holds the run {run.id}")
@@ -49,13 +56,11 @@ class Writer:
                 f"this state {'has fallen behind' if behind else 'differs from'} {self.name}: "
                 "resume from the journal, or fork it to go on from an earlier point"
             )
-        if unsaved := run.events[self._count :]:
-            self.write(unsaved, durable=True)
 
     def write(self, events: Sequence[Event], *, durable: bool) -> None:
         try:
             records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
-            self._store.append(records, self._count, durable=durable)
+            self.journal.append(records, self._count, durable=durable)
         except Exception as error:
-            raise failure(self._store, "write to", error) from error.__cause__
+            raise failure(self.journal, "write to", error) from error.__cause__
         self._count += len(records)

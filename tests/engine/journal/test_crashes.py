@@ -3,7 +3,15 @@
 import signal
 
 import pytest
-from refund_shop import ANSWER, RESULTS, WRITES, Shop, finish, processes
+from refund_shop import (
+    ANSWER,
+    RESULTS,
+    WRITES,
+    Shop,
+    finish,
+    processes,
+    wait_for_the_server_to_notice,
+)
 
 import toolstate as ts
 
@@ -19,15 +27,6 @@ def kill(journal, ledger, point):
     assert process.exitcode == -signal.SIGKILL
     if isinstance(journal, ts.Journal):
         wait_for_the_server_to_notice(journal)
-
-
-def wait_for_the_server_to_notice(journal):
-    for _ in range(1000):
-        try:
-            with journal.lock():
-                return
-        except ts.JournalError:
-            continue
 
 
 def check_recovery(shop, journal):

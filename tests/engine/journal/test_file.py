@@ -3,8 +3,10 @@ import json
 import os
 import re
 import resource
+import shutil
 import stat
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import pytest
 from refund_shop import ANSWER, PROMPT, Shop
@@ -215,6 +217,75 @@ def test_a_run_stops_before_its_next_write_if_its_file_is_removed(shop, tmp_path
     with pytest.raises(ts.JournalError, match="removed"):
         list(stream)
     assert not shop.ledger
+
+
+def copy_back(path):
+    shutil.copy(path.rename(path.with_name("aside")), path)
+
+
+def copy_back_the_folder(path):
+    shutil.copytree(path.parent.rename(path.parent.with_name("aside")), path.parent)
+
+
+def link_to_a_copy(path):
+    path.symlink_to(shutil.copy(path.rename(path.with_name("aside")), path.with_name("copy")))
+
+
+@pytest.mark.parametrize("replace", [copy_back, copy_back_the_folder, link_to_a_copy])
+@pytest.mark.parametrize(
+    "point", ["before refund", "after refund", "after send_mail", "event 0", "event 16", "event 20"]
+)
+def test_a_file_that_is_replaced_by_its_copy_stops_the_run_and_repeats_no_write(
+    shop, tmp_path, replace, point
+):
+    (path := tmp_path / "folder/run.jsonl").parent.mkdir()
+    with pytest.raises(ts.JournalError, match=r"run\.jsonl was .*replaced"):
+        Shop(tmp_path / "ledger", point, lambda: replace(path)).finish(path)
+    assert shop.finish(path).final_result == ANSWER
+    assert [shop.ledger.count(write) for write in ("refund", "send_mail")] == [1, 1]
+
+
+def test_a_run_stops_if_its_file_is_renamed_and_goes_on_under_the_new_name(shop, tmp_path):
+    path, aside = tmp_path / "run.jsonl", tmp_path / "aside.jsonl"
+    with pytest.raises(ts.JournalError, match="removed"):
+        Shop(tmp_path / "ledger", "after refund", lambda: path.rename(aside)).finish(path)
+    assert shop.finish(aside).final_result == ANSWER and shop.ledger.count("refund") == 1
+
+
+def test_a_file_may_be_touched_in_a_run_and_replaced_between_two(tmp_path):
+    path = tmp_path / "run.jsonl"
+    engine = ts.Engine(ts.Scripted(["one", "two"]), on_event=lambda _: path.touch())
+    run = engine.run("1", journal=path)
+    copy_back(path)
+    assert engine.resume(run, "2") == ts.load(path)
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def test_a_state_that_is_current_resumes_without_reading_its_file(tmp_path):
+    engine = ts.Engine(ts.Scripted(["one", "x" * 500_000, "three", "four", "five"]))
+    engine.resume(engine.run("1", journal=(path := tmp_path / "run.jsonl")), "2")
+    before = bytes_read()
+    run = ts.load(path)
+    assert bytes_read() - before > 500_000
+    before = bytes_read()
+    for message in "345":
+        run = engine.resume(run, message)
+    assert bytes_read() - before < 100_000
+    assert run == ts.load(path)
+
+
+@pytest.mark.parametrize(("new", "cause"), [(b'"eno"', "differs from"), (b'"one ', "line 3")])
+def test_an_edit_between_two_turns_is_noticed_though_it_keeps_the_size(tmp_path, new, cause):
+    engine = ts.Engine(ts.Scripted(["one", "two", "three"]))
+    run = engine.resume(engine.run("1", journal=(path := tmp_path / "run.jsonl")), "2")
+    edit(path, 3, b'"one"', new)
+    os.utime(path, (0, 0))  # an edit within one tick of the clock would leave the time as it was
+    for _ in range(2):
+        with pytest.raises(ts.JournalError, match=cause):
+            engine.resume(run, "3")
 
 
 @pytest.mark.parametrize("at", [-1, 99, 1.0, True, "1", None])

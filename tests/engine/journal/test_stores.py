@@ -63,6 +63,17 @@ def test_a_state_that_has_fallen_behind_is_refused(shop, journal):
     assert shop.ledger.count("refund") == 1 and ts.load(journal) == done
 
 
+def test_a_state_is_refused_once_another_has_taken_a_different_way(journal):
+    engine = saying("one", "two")
+    first, second = engine.run("1", journal=journal), ts.load(journal)
+    for run, city in ((first, "Oslo"), (second, "Rome")):
+        run.add_tool_result("weather", {"city": city}, 4)
+        run.add_tool_result("time", {}, 12)
+    engine.resume(first)
+    with pytest.raises(ts.JournalError, match="differs from"):
+        engine.resume(second, "2")
+
+
 def test_an_added_result_is_journalled_by_the_next_resume(journal):
     engine = saying("one", "two")
     run = engine.run("1", journal=journal)
