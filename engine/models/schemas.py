@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from toolstate.states.errors import UsageError
 from toolstate.states.values import as_text
+from toolstate.tools.schema.json_schema import look_up
 
 _MAX_INLINED = 500  # definitions that refer to each other can multiply without end
 _MAX_DEPTH = 40
@@ -94,15 +96,12 @@ class _Simplifier:
         return schema
 
     def _follow(self, reference: str, within: tuple[str, ...], depth: int) -> dict[str, Any]:
-        target: Any = self._root
         try:
-            for step in reference.split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
+            target = look_up(reference, self._root)
             self._inlined += 1
             if reference in within or self._inlined > _MAX_INLINED:
                 return {"type": target.get("type", "object")}
-        except (LookupError, TypeError, ValueError, AttributeError):
+        except (UsageError, AttributeError):
             return {}
         return self.visit(target, (*within, reference), depth + 1)
 
