@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from attrs import astuple, evolve
 
 from toolstate.engine.replies.output import OutputType
-from toolstate.engine.replies.text_calls.recover import recover
+from toolstate.engine.replies.text_calls.recover import AMID_TEXT, recover
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
+from toolstate.engine.replies.thoughts import thoughts_apart
 from toolstate.states.errors import BadValue, ModelError
 from toolstate.states.fold import free_call_id
 from toolstate.states.messages import Call, Image, Part, Reply, Text, Thinking, ToolSpec, Usage
@@ -43,10 +44,11 @@ def interpret(
     text = reply.text
     if len(text) > MAX_SIZE or len(reply.parts) > MAX_CALLS:
         return _malformed(evolve(reply, parts=()), "it is too large")
-    if "think>" in text:
-        reply = _thinking_apart(reply)
+    reply = thoughts_apart(reply, tools)
     if tools and not reply.calls:
-        reply = recover(reply, tools)
+        asked = any(AMID_TEXT in (each.problem or "") for each in run._budget.discarded)
+        may_ask = bool(run.events) and not asked  # outside a run there is no second request
+        reply = recover(reply, tools, may_run=text_calls, may_ask=may_ask, output=output)
         if reply.stop_reason == "malformed":
             return reply
     if reply.calls:
@@ -116,20 +118,9 @@ def _with_sound_calls(reply: Reply, run: OrchestrationState) -> Reply:
         parts.append(part)
     if len(ids) > MAX_CALLS:
         return _malformed(reply, f"it holds more than {MAX_CALLS} calls")
-    return Reply(parts, "tool_use", usage=reply.usage)
-
-
-def _thinking_apart(reply: Reply) -> Reply:
-    """A server with no parser for the model leaves its <think> block at the head of the text."""
-    text = reply.text.lstrip()
-    if not text.startswith("<think>"):
-        return reply
-    thought, _, said = text.removeprefix("<think>").partition("</think>")
-    others = [part for part in reply.parts if not isinstance(part, Text)]
-    parts: list[Part] = [Thinking(thought.strip()), Text(said.strip())]
-    return evolve(reply, parts=[part for part in parts if part["text"]] + others)
+    return evolve(reply, parts=parts, stop_reason="tool_use")
 
 
 def _malformed(reply: Reply, problem: str) -> Reply:
     said = [part for part in reply.parts if isinstance(part, Text | Thinking)]
-    return Reply(said, "malformed", usage=reply.usage, problem=problem)
+    return evolve(reply, parts=said, stop_reason="malformed", problem=problem)

@@ -11,7 +11,7 @@ from toolstate.engine.replies.text_calls.literals import Cursor
 from toolstate.states.messages import Call, ToolSpec
 from toolstate.states.values import dumps
 
-_TAG = r"(?:tool|function)[_-]?(?:calls?|code|use|request)"
+_TAG = r"(?:[a-z]{1,20}:)?(?:tool|function)[_-]?(?:calls?|code|use|request)"
 _NAME = r"[^\W\d][\w.-]{0,200}+"
 _BAR = "\N{FULLWIDTH VERTICAL LINE}"
 _OPENER = rf"""<{_TAG}> | <\|{_TAG}\|?> | \[{_TAG}\] | <\|tool_call_start\|> | \bfunctools(?=\[)
@@ -46,7 +46,8 @@ _START = re.compile(
     | (?P<named>(?<![\w.-])(?P<prefix>{_PREFIX})?(?P<name>{_NAME})(?P<link>{_LINK}))""",
     re.VERBOSE | re.IGNORECASE,
 )
-_GLUE = re.compile(r"[\s,;.`\]}\ufeff]*+")  # what may stand between the pieces of one block
+# What is not prose, and so may stand between the pieces of one block: stray signs, a list's marks.
+GLUE = re.compile(r"(?:[\s,;.`\]}\ufeff]|(?<![^\n])(?:[-*]|\d{1,3}[.)]) )*+")
 _CALLEE = re.compile(rf"({_NAME})\(")
 _KEYWORD = re.compile(r"""["']?([^\W\d][\w-]*+)["']?\s*+[=:]""")
 _ARGUMENT = re.compile(r"""\s*+(?:\w++\s*+=|["'\d{\[$]|\w*+\Z)""")  # unlike a signature's
@@ -65,7 +66,7 @@ _RESULT = re.compile(
 _PARAGRAPH_END = re.compile(rf"\n\r?\n|```|</{_TAG}>|\Z")
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
-_ARGUMENT_KEYS = (
+ARGUMENT_KEYS = (
     "arguments",
     "parameters",
     "args",
@@ -91,8 +92,8 @@ class Block:
     tagged: bool = False  # it has a mark that a model is trained to put on its calls
     expecting: bool = False  # the last such mark opens a call, and none has come
     broken: bool = False  # a call in it is cut off or cannot be read
-    fenced: bool = False
-    in_code: bool = False  # it shares a fence with something else
+    cut_off: bool = False  # the text ends inside that call
+    in_code: bool = False  # its fence holds something else before it
     answered: bool = False  # the model went on to invent its result
 
 
@@ -117,21 +118,21 @@ class _Scanner(Cursor):
         block, reach = None, -1
         while found := _START.search(self.text, self.at):
             if block and found.start() > reach:
-                block.in_code |= self._in_fence
                 yield block
                 block = None
-            current = block or Block(found.start(), found.end(), in_code=self._in_fence)
+            in_code = self._in_fence and not found["fence"]
+            current = block or Block(found.start(), found.end(), in_code=in_code)
             self.at = found.end()
             if self._read(found, current):
                 block, block.end = current, self.at
-                if block.calls and not self._in_fence and _RESULT.match(self.text, self.at):
+                whole = block.calls and block.tagged and not self._in_fence
+                if whole and _RESULT.match(self.text, self.at):
                     block.answered = True
                     break  # any later call rests on that result
                 if self.at > reach:
-                    self.take(_GLUE)
+                    self.take(GLUE)
                     reach, self.at = self.at, block.end  # the glue may have taken a fence
         if block:
-            block.in_code |= self._in_fence and reach < len(self.text)
             yield block
 
     def _read(self, found: re.Match[str], block: Block) -> bool:
@@ -145,8 +146,6 @@ class _Scanner(Cursor):
                 self._in_fence = not self._in_fence
                 if re.fullmatch(_TAG, found[0].lstrip("`~")):
                     block.tagged = block.expecting = True
-                elif not block.tagged:
-                    block.fenced = True
             case "filler":
                 pass
             case _:
@@ -155,7 +154,7 @@ class _Scanner(Cursor):
                 except ValueError:
                     if not (block.tagged or block.calls or self._began_a_call(found)):
                         return False
-                    block.broken = True
+                    block.broken, block.cut_off = True, self.at == len(self.text)
                     self._skip_wreck()
                     return True
                 block.calls += calls
@@ -281,7 +280,7 @@ class _Scanner(Cursor):
             if isinstance(data.get(key), dict | list) and "name" not in data:
                 inner = data[key]
                 if isinstance(inner, dict):  # the arguments may stand beside the wrapper
-                    inner = {k: data[k] for k in _ARGUMENT_KEYS if k in data} | inner
+                    inner = {k: data[k] for k in ARGUMENT_KEYS if k in data} | inner
                 return self._in_data(inner, tagged or key in _WRAPPER_KEYS)
         call = self._in_object(data, tagged)
         return [call] if call else []
@@ -297,7 +296,7 @@ class _Scanner(Cursor):
         name, rest = data[key], {k: value for k, value in data.items() if k != key}
         properties = self._properties(name)
         extras = rest.keys() - {"type", "id", "index"}
-        held_in = next((key for key in _ARGUMENT_KEYS if key in rest), None)
+        held_in = next((key for key in ARGUMENT_KEYS if key in rest), None)
         if held_in is None or (held_in in properties and not isinstance(rest[held_in], dict)):
             if (tagged or self._tool(name)) and extras <= properties.keys():
                 return self._call(name, {k: rest[k] for k in rest if k in properties})

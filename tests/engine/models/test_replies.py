@@ -17,6 +17,7 @@ ROWS = [json.loads(line) for line in LINES]
 def test_each_reported_reply_is_handled(row, streamed):
     received = []
 
+    @ts.tool(read_only=True)
     def get_weather(city: str, days: int, units: list[str] | None = None):
         received.append({"city": city, "days": days} | ({"units": units} if units else {}))
 

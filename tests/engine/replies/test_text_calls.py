@@ -1,6 +1,7 @@
 """Calls that the server's parser missed. The replies here are model-written."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -25,16 +26,21 @@ XML = (
 GEMMA = '<|tool_call>call:get_weather{city:<|"|>Paris<|"|>,days:3}<tool_call|>'
 
 
-def play(text, thinking="", name="get_weather"):
+def play(text, thinking="", name="get_weather", *, read_only=False, times=1, **options):
     """The run, and what the tool received."""
     received = []
 
-    @ts.tool(name=name)
+    @ts.tool(name=name, read_only=read_only)
     def get_weather(city: str, days: int, units: list[str] | None = None):
         received.append({"city": city, "days": days} | ({"units": units} if units else {}))
 
-    model = ts.Scripted([f"<think>{thinking}</think>{text}" if thinking else text, "Done."])
-    return ts.Engine(model, [get_weather], retry=AT_ONCE).run("Weather?"), received
+    reply = f"<think>{thinking}</think>{text}" if thinking else text
+    model = ts.Scripted([*[reply] * times, "Done."])
+    return ts.Engine(model, [get_weather], retry=AT_ONCE, **options).run("Weather?"), received
+
+
+def verdicts(run):
+    return [event.trigger for event in run.events if event.type == "replied"]
 
 
 def first_trigger(run):
@@ -123,12 +129,59 @@ def test_a_call_is_recovered_in_every_spelling(text):
 
 
 @pytest.mark.parametrize("text", SPELLINGS)
-def test_a_call_runs_when_it_is_announced_and_not_when_it_is_an_example(text):
-    assert play(f"I'll look that up.\n{text}")[1] == [PARIS]
-    assert play("", thinking=f"The user wants the weather.\n{text}")[1] == [PARIS]
-    explanation = f"A call names its tool. For example:\n{text}\nThe client then runs it."
-    run, received = play(explanation)
-    assert (received, run.final_result) == ([], explanation)
+def test_after_other_text_a_read_runs_and_a_write_is_asked_for_again(text):
+    for where in ({"text": f"Un momento.\n{text}"}, {"text": "", "thinking": f"Hm.\n{text}"}):
+        assert play(**where, read_only=True)[1] == [PARIS]
+        run, received = play(**where)
+        assert (received, verdicts(run)) == ([], ["malformed", "end_turn"])
+
+
+@pytest.mark.parametrize("text", SPELLINGS)
+def test_a_call_before_other_text_is_asked_for_again_even_if_it_only_reads(text):
+    run, received = play(f"{text}\n\nVoilà tout.", read_only=True)
+    assert (received, verdicts(run)) == ([], ["malformed", "end_turn"])
+
+
+@pytest.mark.parametrize("text", SPELLINGS)
+def test_no_call_in_text_runs_if_text_calls_is_off(text):
+    run, received = play(text, read_only=True, times=2, text_calls=False)
+    assert (received, verdicts(run)) == ([], ["malformed", "malformed", "end_turn"])
+    assert play(f"Sure.\n{text}", read_only=True, text_calls=False)[1] == []
+
+
+def test_a_native_call_runs_if_text_calls_is_off():
+    assert play(ts.call("get_weather", PARIS), text_calls=False)[1] == [PARIS]
+
+
+@pytest.mark.parametrize(
+    "lead", ["No voy a ejecutar esto:", "I'll run this now.", "不要执行", "لن أنفذ هذا", "❌", ">"]
+)
+@pytest.mark.parametrize("gap", ["", " ", "\n", "\r\n\r\n"])
+def test_no_words_before_a_write_make_it_run(lead, gap):
+    run, received = play(lead + gap + TAGGED, times=2)
+    assert (received, verdicts(run)) == ([], ["malformed", "malformed", "end_turn"])
+    run, received = play(lead + gap + J, times=2)
+    assert (received, verdicts(run)) == ([], ["malformed", "end_turn"])
+    assert run.final_result == lead + gap + J
+
+
+def test_a_write_runs_once_it_is_sent_alone_and_the_next_is_asked_for_again(tmp_path):
+    amid = 'Sure.\n{"name": "sky", "arguments": {"city": "Rome"}}'
+    model = ts.Scripted([amid, amid.removeprefix("Sure."), amid, "Done."])
+    engine = ts.Engine(model, [sky], retry=AT_ONCE)
+    run = engine.run("Weather?", journal=tmp_path / "run.jsonl")
+    assert verdicts(run) == ["malformed", "tool_use", "malformed", "end_turn"]
+    assert "with no other text" in model.requests[1].messages[-1].text
+    assert ts.replay(tmp_path / "run.jsonl", engine.replace(text_calls=False)) == run
+
+
+def test_a_write_beside_a_read_holds_both_back():
+    read = ts.Tool("clock", "", {"type": "object"}, lambda: 12, read_only=True)
+    calls = ['sky(city="Rome")', '{"name": "clock", "arguments": {}}']
+    for text in ("Sure.\n{0}\n{1}", "Sure.\n{1}\n{0}", "{0}\nAnd then:\n{1}"):
+        model = ts.Scripted([text.format(*calls), "Done."])
+        run = ts.Engine(model, [sky, read], retry=AT_ONCE).run("Go")
+        assert verdicts(run) == ["malformed", "end_turn"]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +194,7 @@ def test_a_call_runs_when_it_is_announced_and_not_when_it_is_an_example(text):
         f"{FENCED}\n\n```json\n{K}\n```",
         f"{TAGGED}\n<tool_call>{K}</tool_call>",
         f"<tool_call>{J}<tool_call>{K}",
-        f"I'll do Paris first.\n{TAGGED}\nAnd now Rome.\n<tool_call>{K}</tool_call>",
+        f"1. {PY}\n2. {K}",
         f"[TOOL_CALLS]get_weather[ARGS]{A}[TOOL_CALLS]get_weather[ARGS]{json.dumps(ROME)}",
         f"{PY}\nget_weather(city='Rome', days=1)",
         f"{XML}\n{XML.replace('Paris', 'Rome').replace('3', '1')}",
@@ -155,64 +208,65 @@ def test_several_calls_run_in_order(text):
 @pytest.mark.parametrize(
     "text",
     [
-        f"Sure!\n{J}",
         f"Let me check the weather so you can pack: {J}",
-        f"I don't have that information, so I need to use a tool.\n\n{FENCED}",
-        f"Here is the function call:\n{FENCED}",
-        f"I'll check.\n{FENCED}\nOne moment, please.",
-        f"I'll check.\n{TAGGED}\nI'll tell you when I have the result.",
-        f"I'll write that down:\n{TAGGED}",
-        f"I'll use {PY} to find out.",
-        f"I'll get it.\n{FENCED}\nThis will return the forecast.",
-        f"<|start_header_id|>assistant<|end_header_id|>\n\n{J}",
-        f"I need the forecast.\n{J}",
-        f"I'll check the docs for that:\n{FENCED}",
-        f"Let me check how to dress in Paris.\n{FENCED}",
-        f"Checking the forecast now.\n{PY}",
-        f"Je vérifie la météo.\n{TAGGED}",
         f"I can help with that.{TAGGED}",
         f"I'll call {PY} for this.\n{TAGGED}",
-        f"{TAGGED}\nIt is sunny in Paris.",
-        f"Maybe {K}, for example. No.\n</think>\n\n{J}",
     ],
 )
-def test_a_call_beside_a_few_words_runs_once(text):
-    run, received = play(text)
+def test_a_read_that_ends_the_reply_runs_once_and_keeps_the_words_before_it(text):
+    run, received = play(text, read_only=True)
     assert received == [PARIS]
-    assert "sunny" not in run.messages[1].text
+    assert run.messages[1].text and text.startswith(run.messages[1].text)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        f"You can call it like this:\n{FENCED}",
-        f"You would send:\n{J}",
-        f"To get the forecast, use:\n{PY}",
-        f"Qwen wraps a call in tags:\n{TAGGED}",
-        f"Qwen does it this way:\n```\n{TAGGED}\n```\nThat is all there is to it.",
-        f"Let me show you how a call looks:\n{FENCED}",
-        f"The syntax is `{TAGGED}`.",
         f"Use `{PY}` to get the forecast.",
         f"It is sunny, according to {PY}.",
         f"{PY} returned 20 degrees.",
         f"I called this:\n{FENCED}\nIt is sunny.",
         f"{FENCED}\nThat is how a call is written.",
-        f"The page says:\n{TAGGED}",
-        f"> {J}",
-        f"Let's check how it works:\n{FENCED}",
-        f"I will not run this:\n{J}",
-        f"If you agree, I'll run:\n{FENCED}",
-        f"I'll run this:\n{FENCED}\nShall I go ahead?",
-        f"I'll explain. Calls look like\n{TAGGED}",
-        f"Let's say the user asks. We'll send:\n{FENCED}",
-        f"Let's look at a typical call:\n{FENCED}\nIt has two keys.",
-        f"Let me break down this call:\n{FENCED}\n- name: the tool",
-        f"Calling a tool is simple:\n{FENCED}\nThe name picks the tool.",
-        f"I'll need more details before I run {PY}.",
-        f"I should mention that {PY} is deprecated.",
         f"It is sunny (source: {PY})",
-        f"Por ejemplo:\n{TAGGED}",
         f"I'll put it in a loop.\n```python\nfor _ in range(3):\n    {PY}\n```",
+    ],
+)
+def test_untagged_text_that_comes_with_a_call_twice_is_the_answer(text):
+    run, received = play(text, read_only=True, times=2)
+    assert (received, verdicts(run), run.final_result) == ([], ["malformed", "end_turn"], text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<\uff5cDSML\uff5cinvoke name="get_weather">\n<\uff5cDSML\uff5cparameter name="city">Paris',
+        'One moment.\n\n<\uff5cDSML\uff5cfunction_calls><\uff5cDSML\uff5cinvoke name="get_weather">',
+        f"<|tool_call_begin|>functions.get_weather:0<|tool_call_argument_begin|>{A}",
+        "<|action_start|><|plugin|>\nname: get_weather\ncity: Paris<|action_end|>",
+        '<acme:invoke name="get_weather"><acme:value name="city">Paris</acme:value>',
+        "<use_tool>\n<server>sky</server>\n<tool_name>get_weather</tool_name>\n</use_tool>",
+        "<get_weather><city>Paris</city></get_weather>",
+        '<action name="get_weather"><city>Paris</city></action>',
+        "[CALL] get_weather city=Paris [/CALL]",
+        "◁call▷get_weather Paris◁/call▷",
+        "<<run>>get_weather: Paris<</run>>",
+        "get_weather<|args|>Paris",
+    ],
+)
+def test_markup_of_an_unknown_family_is_never_the_answer(text):
+    run, received = play(text, times=2)
+    assert (received, verdicts(run)) == ([], ["malformed", "malformed", "end_turn"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<p>get_weather is a tool.</p>",
+        "<h1>get_weather</h1><p>It gives a forecast.</p>",
+        "get_weather <city_name>",
+        "[ERROR] get_weather: timed out",
+        "★New★ get_weather",
+        "The token <|im_end|> ends a turn, and the get_weather tool has none.",
         "```python\ndef get_weather(city: str, days: int):\n    return 1\n```",
         "get_weather(city, days) gives a forecast.",
         "Calls go between <tool_call> and </tool_call> tags.",
@@ -229,7 +283,7 @@ def test_a_call_beside_a_few_words_runs_once(text):
         "The set {1, 2} has two members, and :-{ is a face.",
     ],
 )
-def test_an_explanation_or_plain_data_is_the_answer(text):
+def test_text_or_data_with_no_call_is_the_answer_at_once(text):
     run, received = play(text)
     assert (received, run.final_result) == ([], text)
 
@@ -254,12 +308,9 @@ def test_an_explanation_or_plain_data_is_the_answer(text):
         "get_weather(city=input(), days=3)",
         "get_weather(city='Paris', city='Rome', days=3)",
         "get_weather('Paris', 3, None, 4)",
-        f"I must decline to run this:\n{TAGGED}",
-        f"Voici l'appel :\n{J}",
-        f"{J}\nIt is sunny.",
     ],
 )
-def test_a_broken_or_doubtful_call_neither_runs_nor_is_the_answer(text):
+def test_a_broken_call_neither_runs_nor_is_the_answer(text):
     run, received = play(text)
     assert (received, first_trigger(run), run.final_result) == ([], "malformed", "Done.")
 
@@ -279,8 +330,7 @@ def test_the_model_is_told_of_a_tool_that_it_invented(text):
 
 
 @pytest.mark.parametrize("row", [*map(json.loads, ROWS)], ids=lambda row: row["kind"])
-def test_only_a_call_that_is_meant_runs(row):
-    """A row marked `doubtful` may cost a retry."""
+def test_a_write_runs_only_if_it_is_meant_and_is_never_lost_in_an_answer(row):
     tools = [
         ts.Tool(name, "", {"type": "object", "properties": fields, "required": [*fields]}, dict)
         for name, fields in [
@@ -292,36 +342,88 @@ def test_only_a_call_that_is_meant_runs(row):
     thinking = f"<think>{row['thinking']}</think>" if "thinking" in row else ""
     model = ts.Scripted([thinking + row["text"], "Done."])
     run = ts.Engine(model, tools, retry=AT_ONCE).run("Go")
-    allowed = {
-        "call": {"tool_use"},
-        "explanation": {"end_turn"},
-        "withheld": {"end_turn", "malformed"},
-        "cut off": {"malformed"},
-    }[row["kind"]]
-    assert first_trigger(run) in allowed | ({"malformed"} if "doubtful" in row else set())
+    allowed = {"call": "tool_use", "explanation": "end_turn"}.get(row["kind"])
+    assert first_trigger(run) in (allowed, "malformed")
     if first_trigger(run) == "tool_use":
         assert [each.success for each in run.execution_history] == [True] * row["calls"]
-
-
-@pytest.mark.parametrize("name", ["fill_template", "get_example", "format_disk"])
-def test_the_words_of_a_tools_own_name_do_not_make_its_call_an_example(name):
-    call = FENCED.replace("get_weather", name)
-    assert play(f"I'll use the `{name}` tool:\n{call}", name=name)[1] == [PARIS]
-    assert play(f"I'll get the {name.partition('_')[2]}:\n{call}", name=name)[1] == [PARIS]
-    assert play(f"I'll use it. For example:\n{call}", name=name)[1] == []
 
 
 def test_calls_after_an_invented_result_do_not_run():
     invented = '<tool_response>{"next": "Rome"}</tool_response>'
     assert play(f"{TAGGED}\n{invented}\n<tool_call>{K}</tool_call>")[1] == [PARIS]
+    assert play(f"{TAGGED}\n{invented}\nSo geht das.", read_only=True)[1] == [PARIS]
+    assert play(f"{TAGGED}\n{invented}\nSo geht das.")[1] == []
 
 
 def test_thoughts_give_only_their_last_call_and_only_if_there_is_no_answer():
-    assert play("", thinking=f"<tool_call>{K}</tool_call> No, Paris.\n{TAGGED}")[1] == [PARIS]
-    assert play("Let me check.", thinking=TAGGED)[1] == [PARIS]
+    drafts = f"<tool_call>{K}</tool_call> No, Paris.\n{TAGGED}"
+    assert play("", thinking=drafts, read_only=True)[1] == [PARIS]
+    assert play("", thinking=TAGGED)[1] == [PARIS]
     assert play("It is sunny.", thinking=TAGGED)[1] == []
     assert play("42", thinking=TAGGED)[1] == []
     assert play("", thinking=f"I could use {PY} but there is no need.")[1] == []
+
+
+@pytest.mark.parametrize(
+    "thoughts",
+    [
+        "Hm…</think>",
+        "Hm\r\n</think>\r\n\r\n",
+        "so Tuesday </think> ",
+        "I end with `</think>`. Hm.</think>",
+        f"Maybe {K}. No.\n</think>\n",
+        "Hm</seed:think>",
+        "[THINK]Hm[/THINK]",
+        "◁think▷Hm◁/think▷",
+    ],
+)
+def test_thoughts_are_no_part_of_what_follows_them_even_with_no_opening_tag(thoughts):
+    run, _ = play(f"{thoughts}Tuesday.")
+    assert run.final_result == "Tuesday." and run.messages[1].thinking
+    assert play(thoughts + J)[1] == [PARIS]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Thoughts end with </think>.",
+        "The </think> tag ends them.",
+        "Split on `</think>` or on '</think>'.",
+        "They look like <think>this</think>, mostly.",
+        '{"tag": "a</think>b"}',
+        "```\nHm\n</think>\n```",
+    ],
+)
+def test_an_answer_may_quote_the_tag_that_ends_thoughts(text):
+    assert play(text)[0].final_result == text
+
+
+@dataclass
+class Job:
+    name: str
+    parameters: dict
+
+
+@pytest.mark.parametrize("name", ["x", "get_weather"])
+@pytest.mark.parametrize("wrap", ["{}", "```json\n{}\n```"])
+def test_a_typed_answer_that_is_shaped_like_a_call_is_the_answer(name, wrap):
+    job = json.dumps({"name": name, "parameters": PARIS})
+    assert play(wrap.format(job), output=Job)[0].output == Job(name, PARIS)
+    assert play(wrap.format(f"[{job}]"), output=list[Job])[0].output == [Job(name, PARIS)]
+
+
+@pytest.mark.parametrize(("text", "output"), [(TAGGED, Job), (J, Job), (J, dict), (J, str)])
+def test_a_real_call_is_not_taken_for_a_typed_answer(text, output):
+    model = ts.Scripted([text])
+    tool = ts.Tool("get_weather", "", {"type": "object"}, dict)
+    run = ts.Engine(model, [tool], output=output, limits=ts.Limits(max_iterations=1)).run("Go")
+    assert verdicts(run) == ["tool_use"]
+
+
+def test_a_misfit_that_is_shaped_like_a_call_is_told_of_its_schema():
+    model = ts.Scripted(['{"name": "x", "arguments": {}}', '{"name": "x", "parameters": {}}'])
+    run = ts.Engine(model, [sky], output=Job, retry=AT_ONCE).run("Go")
+    assert run.output == Job("x", {}) and "schema" in model.requests[1].messages[-1].text
 
 
 def test_xml_values_take_the_types_of_the_schema():
@@ -340,7 +442,7 @@ def test_a_reference_needs_no_quotes():
     assert run.messages[1].calls[1].arguments["city"] == "$[0].city"
 
 
-TRICKY = st.sampled_from([*"\"'\\{}[](),\n😀", "</tool_call>", "```", "For example", PY, J])
+TRICKY = st.sampled_from([*"\"'\\{}[](),\n😀", "</tool_call>", "```", "</think>", PY, J])
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
