@@ -58,9 +58,9 @@ def _groups(views: list[CallView]) -> list[list[CallView]]:
     """The calls of each node. Where not all fit, trouble is the last to be folded away."""
     if len(views) <= MAX_NODES:
         return [[view] for view in views]
-    alike: dict[tuple[str, Tone], list[CallView]] = defaultdict(list)
+    alike: dict[tuple[object, Tone], list[CallView]] = defaultdict(list)
     for view in views:
-        alike[view.tool, tone_of(view)].append(view)
+        alike[view.kind, tone_of(view)].append(view)
     groups = list(alike.values())
     if len(groups) <= MAX_NODES:
         return groups
@@ -86,7 +86,12 @@ def _node(group: list[CallView]) -> Node:
     if len(names) > 4:
         names[2:-1] = ["…"]
     worst = next((tone for tone in TROUBLE if tones[tone]), tone_of(first))
-    return Node(id, title, (" ".join(names), tally(tones)), worst, indexes)
+    lines = [" ".join(names), tally(tones)]
+    if all(view.kind == first.kind for view in group):
+        lines[-1] += " (imported)" * first.imported
+        if first.outcome and first.outcome.error:
+            lines.append(line(first.outcome.error, _WIDTH + 10))
+    return Node(id, title, tuple(lines), worst, indexes)
 
 
 def _edges(views: list[CallView], homes: dict[int, str]) -> list[Edge]:

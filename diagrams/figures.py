@@ -47,7 +47,8 @@ _LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 8  # pixels, in the dataflow figure
 
 
 def path(graph: Graph) -> Html:
-    return tag(
+    """The picture, and the same path as a list for a narrow screen."""
+    picture = tag(
         "svg.path",
         *map(_move, graph.edges),
         *map(_state, graph.nodes),
@@ -55,6 +56,8 @@ def path(graph: Graph) -> Html:
         role="img",
         aria_label="The five states, with the transitions that this run took",
     )
+    stops = (_stop(node, graph.edges) for node in graph.nodes if node.tone != "idle")
+    return tag("div.either", picture, tag("div.stops", *stops))
 
 
 def dataflow(graph: Graph) -> Html:
@@ -93,6 +96,21 @@ def _state(node: Node) -> Html:
         *(tag("text", line, x=x, y=y + 16) for line in node.lines),
         data_state=node.id,
     )
+
+
+def _stop(node: Node, edges: Iterable[Edge]) -> Html:
+    ways = (
+        tag(
+            f"div.way.{edge.tone}",
+            f"→ {edge.dest} ",
+            tag("span.note", " ".join(edge.lines)),
+            data_edge=f"{edge.source} {edge.dest}",
+        )
+        for edge in edges
+        if edge.source == node.id and edge.lines
+    )
+    words = tag("span.note", *(f" {line}" for line in node.lines))
+    return tag(f"div.stop.{node.tone}", tag("b", node.title), words, *ways, data_state=node.id)
 
 
 def _move(edge: Edge) -> Html:

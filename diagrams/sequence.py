@@ -28,7 +28,7 @@ class Arrow:
     dest: Party
     text: str
     tone: Tone = "plain"
-    tool: str = ""
+    kind: object = None  # only arrows of one kind may be folded together
 
 
 @frozen
@@ -47,7 +47,7 @@ def sequence(steps: Sequence[Step]) -> list[Block]:
     arrows = [arrow for number, step in enumerate(steps) for arrow in _arrows(number, step)]
     if len(arrows) <= MAX_ARROWS:
         return [Block((arrow,)) for arrow in arrows]
-    keys = [(arrow.source, arrow.dest, arrow.tone, arrow.tool) for arrow in arrows]
+    keys = [(arrow.source, arrow.dest, arrow.tone, arrow.kind) for arrow in arrows]
     blocks = [
         Block(tuple(arrows[each.start : each.start + each.size]), each.times)
         for each in stretches(keys)
@@ -83,19 +83,19 @@ def _arrows(number: int, step: Step) -> Iterator[Arrow]:
         yield _about_call(number, step, step.call)
     elif step.status == "failed":
         tone: Tone = "retried" if step.state is State.RETRYING else "failed"
-        yield Arrow(number, "model", "model", title, tone)
+        yield Arrow(number, "model", "model", title, tone, step.error)
     elif step.actor == "user":
         yield Arrow(number, "user", "model", said)
     elif step.actor == "model" and not step.asks:
         yield Arrow(number, "model", "user", said, "ok")
     for view in step.asks:
-        text = line(view.signature(_WIDTH), _WIDTH)
-        yield Arrow(number, "model", "tools", text, "taken", view.tool)
+        text = line(view.signature(_WIDTH - len(view.name) - 2), _WIDTH)
+        yield Arrow(number, "model", "tools", text, "taken", view.kind)
 
 
 def _about_call(number: int, step: Step, view: CallView) -> Arrow:
     text = step.title if step.actor == "user" else f"{view.name} {view.standing(_WIDTH)}"
-    arrow = Arrow(number, "tools", "model", line(text, _WIDTH), tone_of(view), view.tool)
+    arrow = Arrow(number, "tools", "model", line(text, _WIDTH), tone_of(view), view.kind)
     if step.actor == "user":
         tone: Tone = "denied" if view.status == "denied" else "plain"
         return evolve(arrow, source="user", dest="tools", tone=tone)

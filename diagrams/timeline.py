@@ -5,6 +5,7 @@ from typing import Any, Literal, assert_never
 
 from attrs import evolve, frozen
 
+from toolstate.diagrams.advice import why_pending
 from toolstate.diagrams.text import count, line, seconds, value_line
 from toolstate.states import events as ev
 from toolstate.states.fold import apply
@@ -12,10 +13,12 @@ from toolstate.states.messages import Call, Image, Message, Result, Usage
 from toolstate.states.references import references_in
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State, Transition, Trigger
+from toolstate.states.values import brief
 
 Actor = Literal["user", "model", "tool", "engine"]
 # retried: this try failed and another follows. paused: the call waits for a person.
 Status = Literal["waiting", "running", "ok", "failed", "retried", "paused", "approved", "denied"]
+_SHORTEST_ARGUMENT = 16  # characters, with its name
 
 
 @frozen(kw_only=True)
@@ -28,6 +31,7 @@ class CallView:
     arguments: dict[str, Any] | None = None  # as resolved and mended, once they are
     references: tuple[tuple[int, str], ...] = ()  # the call and path of each `$[n].field`
     recovered: bool = False  # found in the reply's text
+    imported: bool = False  # it came with the prompt, and this run did not make it
     status: Status = "waiting"
     attempts: int = 0
     outcome: ev.Outcome | None = None  # the result or the error of the latest try
@@ -37,30 +41,43 @@ class CallView:
     def name(self) -> str:
         return f"$[{self.index}] {line(self.tool, 40)}"
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """Only calls of one kind may be folded together."""
+        outcome = self.outcome or ev.Outcome()
+        return self.tool, self.imported, outcome.error_type, outcome.error
+
     def listed(self, length: int = 60) -> str:
         """The arguments on one line: as resolved once they are, and as asked until then."""
         shown = self.asked if self.arguments is None else self.arguments
         if not isinstance(shown, dict):
             return value_line(shown, length)
         pairs = zip(shown.items(), range(length), strict=False)
-        listed = ", ".join(f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs)
-        return line(listed, length)
+        listed = [f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs]
+        # The longest arguments give way, so that one of them does not push out the rest.
+        each = length
+        while each > _SHORTEST_ARGUMENT and sum(min(each, len(a)) + 2 for a in listed) > length + 2:
+            each -= 1
+        return line(", ".join(brief(argument, each) for argument in listed), length)
 
     def signature(self, length: int = 60) -> str:
         return f"{self.name}({self.listed(length)})"
 
     def standing(self, length: int = 80) -> str:
         """The result, or else the status in words."""
+        return "(imported) " * self.imported + self._standing(length)
+
+    def _standing(self, length: int) -> str:
         outcome = self.outcome or ev.Outcome()
         match self.status:
             case "ok":
-                return f"→ {value_line(outcome.result, length)}"
+                return f"→ {_pictured(outcome.images)}{value_line(outcome.result, length)}"
             case "failed":
                 return f"failed: {line(outcome.error or '', length)}"
             case "retried":
                 return f"failed on try {self.attempts}: {line(outcome.error or '', length)}"
             case "paused" if self.pending and self.pending.reason == "approval":
-                return "waits for approval"
+                return why_pending(self.pending)
             case "paused":
                 return "waits for a person: outcome unknown"
             case "waiting":
@@ -85,6 +102,7 @@ class Step:
     duration: float | None = None
     message: str = ""
     thinking: str = ""
+    images: tuple[Image, ...] = ()  # those of the message
     error: str | None = None
     usage: Usage | None = None
     asks: tuple[CallView, ...] = ()  # the calls that a reply asks for
@@ -190,10 +208,13 @@ class Timeline:
                 if result.index not in self._calls:
                     self._ask([Call(result.tool, result.arguments)], result.index)
                 outcome = _outcome(result)
-                step = self._call(result.index, _status(outcome), result.arguments, outcome=outcome)
-                steps.append(step)
+                changes = {"outcome": outcome, "imported": True}
+                steps.append(
+                    self._call(result.index, _status(outcome), result.arguments, **changes)
+                )
             else:
-                steps.append(_said(message, self._ask(message.calls, len(self._calls))))
+                asks = self._ask(message.calls, len(self._calls))
+                steps.append(_said(message, asks, "Model (imported)"))
         return steps
 
     def _replied(self, event: ev.Replied) -> Step:
@@ -263,9 +284,9 @@ _MOVES = {
 
 
 def _said(message: Message, asks: tuple[CallView, ...] = (), who: str = "Model") -> Step:
-    images = sum(isinstance(part, Image) for part in message.parts)
-    text = line(message.text, 120) + (f" [{count(images, 'image')}]" if images else "")
-    step = Step(actor="user", title=f"User: {text}", message=message.text)
+    images = tuple(part for part in message.parts if isinstance(part, Image))
+    text = _pictured(images) + line(message.text, 120)
+    step = Step(actor="user", title=f"User: {text}", message=message.text, images=images)
     if message.role == "system":
         return evolve(step, actor="engine", title=f"System: {text}")
     if message.role == "user":
@@ -276,6 +297,10 @@ def _said(message: Message, asks: tuple[CallView, ...] = (), who: str = "Model")
         title = f"{who} asks for {f'{len(asks):,} calls: ' * (len(asks) > 1)}{names}"
         title += " (recovered from text)" * any(view.recovered for view in asks)
     return evolve(step, actor="model", title=title, thinking=message.thinking, asks=asks)
+
+
+def _pictured(images: tuple[Image, ...]) -> str:
+    return f"[{count(len(images), 'image')}] " if images else ""
 
 
 def _moved(event: ev.Moved) -> Step:
@@ -298,4 +323,6 @@ def _status(outcome: ev.Outcome) -> Status:
 
 def _outcome(result: Result) -> ev.Outcome:
     error = None if result.success else result.error or ""
-    return ev.Outcome(result.result, error, result.error_type, note=result.note)
+    return ev.Outcome(
+        result.result, error, result.error_type, note=result.note, images=result.images
+    )

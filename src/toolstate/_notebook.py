@@ -7,7 +7,7 @@ from toolstate.states.run import OrchestrationState
 
 
 def _repr_html_(run: OrchestrationState) -> str:
-    from toolstate.diagrams.report import preview
+    from toolstate.diagrams.report.page import preview
 
     return preview(run)
 

@@ -3,9 +3,9 @@
 from typing import Literal, get_args, overload
 
 from toolstate.diagrams import dot, mermaid
-from toolstate.diagrams import report as page
 from toolstate.diagrams.dataflow import dataflow
 from toolstate.diagrams.machine import machine, path
+from toolstate.diagrams.report import page
 from toolstate.diagrams.sequence import sequence
 from toolstate.diagrams.timeline import timeline
 from toolstate.engine.journal.protocol import JournalLike

@@ -34,6 +34,8 @@ def refund(order_id: str, amount: int) -> str:
         ledger.write(f"{order_id} {amount}\\n")
     if Path("crash").exists():
         os.kill(os.getpid(), signal.SIGKILL)
+    if Path("slow").exists():
+        raise TimeoutError("the bank is slow")
     return "refunded"
 
 

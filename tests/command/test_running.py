@@ -160,6 +160,22 @@ def test_a_write_that_was_killed_is_settled_by_its_result(toolstate, flags, ledg
     assert ts.load("run.jsonl").execution_history[1].result == {"paid": True}
 
 
+def test_a_write_that_timed_out_is_never_offered_as_a_first_approval(
+    toolstate, flags, ledger, pending_id
+):
+    Path("slow").touch()
+    for _ in range(2):  # the first approval's id does not reach the second pause
+        told = toolstate("resume", "run.jsonl", *flags, "--approve", pending_id, status=4).stderr
+    assert ledger() == ["A-7 42"]
+    (unknown,) = ts.load("run.jsonl").pending
+    for text in told, toolstate("show", "run.jsonl").stdout:
+        assert "refund may already have taken effect" in text
+        assert "The last try failed with TimeoutError: the bank is slow" in text
+        assert f"AGAIN: toolstate resume run.jsonl --approve {unknown.id}" in text
+    told = toolstate("resume", "run.jsonl", *flags, "-q", "--approve", unknown.id, status=4).stderr
+    assert "--approve runs it AGAIN" in told and "tried 2 times" in told
+
+
 def test_a_wrong_resume_leaves_the_journal_as_it_was(toolstate, flags, pending_id):
     before = Path("run.jsonl").read_bytes()
     for arguments, cause in [

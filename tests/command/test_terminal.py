@@ -47,7 +47,8 @@ def test_a_question_that_is_put_off_is_asked_by_resume(terminal, server, flags, 
     assert killed.status() == -signal.SIGKILL
 
     resumed = terminal("resume", "run.jsonl", *flags)
-    resumed.expect("may have taken effect")
+    resumed.expect("may already have taken effect")
+    resumed.expect("The last try was interrupted")
     resumed.answer("Run it again?", "r paid\n")
     resumed.expect("must be JSON")
     resumed.answer("Run it again?", 'r "paid"\n')

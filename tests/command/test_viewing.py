@@ -37,6 +37,27 @@ def test_show_tells_the_run_and_what_is_pending(toolstate, paused):
     )
 
 
+def test_show_marks_the_calls_that_came_with_the_prompt(toolstate):
+    def engine(order):
+        return ts.Engine(
+            ts.Scripted([ts.call("find_order", {"order_id": order}), "."]), [find_order]
+        )
+
+    earlier = engine("A-7").run("Find A-7").messages
+    engine("A-8").run([*earlier, ts.Message("user", "And A-8")], journal="run.jsonl")
+    old, new = [row for row in toolstate("show", "run.jsonl").stdout.split("\n") if "total" in row]
+    assert "(imported)" in old and "(imported)" not in new
+
+
+def test_show_counts_the_images_of_a_result(toolstate, paused):
+    events = [json.loads(row) for row in Path("run.jsonl").read_text().splitlines()]
+    ended = next(event for event in events if event["type"] == "call_ended")
+    ended["data"]["outcome"]["images"] = [{"data": "R0lGODlh", "media_type": "image/gif"}] * 2
+    Path("run.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    shown = toolstate("show", "run.jsonl").stdout
+    assert "→ [2 images]" in shown and "R0lGODlh" not in shown
+
+
 def test_show_gives_json_to_a_program(toolstate, paused):
     shown = json.loads(toolstate("show", "run.jsonl", "--json").stdout)
     assert (shown["state"], shown["final_result"]) == ("executing_tools", None)

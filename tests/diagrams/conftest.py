@@ -246,3 +246,27 @@ def browser(chromium):
         browser = driver.chromium.launch(executable_path=chromium)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def context(browser):
+    return browser.new_context(viewport={"width": 1280, "height": 860}, has_touch=True)
+
+
+@pytest.fixture
+def open_page(context, tmp_path):
+    """Opens HTML, and fails the test on any console message, exception or request."""
+    file, page, noise = tmp_path / "report.html", context.new_page(), []
+    page.on("console", lambda message: noise.append(message.text))
+    page.on("pageerror", lambda error: noise.append(str(error)))
+    page.on("request", lambda request: noise.append(request.url.partition("#")[0]))
+
+    def open(html):
+        file.write_text(html, encoding="utf-8")
+        page.goto("about:blank")
+        page.goto(file.as_uri())
+        return page
+
+    yield open
+    page.close()
+    assert set(noise) == {file.as_uri()}

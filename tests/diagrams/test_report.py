@@ -1,31 +1,6 @@
 """Chromium opens the report from a file, as a person would."""
 
-import pytest
-
 import toolstate as ts
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(viewport={"width": 1280, "height": 860})
-
-
-@pytest.fixture
-def open_page(context, tmp_path):
-    """Opens HTML, and fails the test on any console message, exception or request."""
-    file, page, noise = tmp_path / "report.html", context.new_page(), []
-    page.on("console", lambda message: noise.append(message.text))
-    page.on("pageerror", lambda error: noise.append(str(error)))
-    page.on("request", lambda request: noise.append(request.url))
-
-    def open(html):
-        file.write_text(html, encoding="utf-8")
-        page.goto(file.as_uri())
-        return page
-
-    yield open
-    page.close()
-    assert noise == [file.as_uri()]
 
 
 def lit_state(page):
@@ -38,8 +13,8 @@ def field(page, name):
 
 def test_every_report_opens_and_ends_in_the_state_of_its_run(open_page, any_run):
     page = open_page(ts.report(any_run))
-    page.keyboard.press("End")
     if any_run.events:
+        page.locator("[aria-current]").press("End")
         assert lit_state(page) == any_run.state
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
 
@@ -55,7 +30,7 @@ def test_the_keys_step_through_every_state_of_the_run(open_page, sample):
     assert seen == run.path
     page.keyboard.press("ArrowLeft")
     assert lit_state(page) == "awaiting_model"
-    page.keyboard.press("Home")
+    page.locator("[aria-current]").press("Home")
     assert field(page, "Message") == "Refund order A-7"
 
 
@@ -86,7 +61,7 @@ def test_the_summary_gives_the_outcome_and_the_tokens(open_page):
 def test_the_summary_lists_what_is_pending(open_page, sample):
     run = sample("paused")
     summary = open_page(ts.report(run)).inner_text("header")
-    for fact in ("Paused", 'refund(order_id="A-7", amount=42.5)', run.pending[0].id):
+    for fact in ("Paused", "refund waits for approval", '"A-7"', "42.5", run.pending[0].id):
         assert fact in summary
 
 
@@ -108,7 +83,7 @@ def test_hostile_text_stays_text_at_every_step(open_page, sample, hostile_texts)
     for text in hostile_texts.values():
         assert text in " ".join(field(page, "Message").split())
     for _ in range(page.locator(".step").count()):
-        page.keyboard.press("ArrowDown")
+        page.keyboard.press("ArrowRight")
         assert page.evaluate("document.querySelectorAll('script, img, a').length") == 1
     assert page.evaluate("window.hit") is None
 
@@ -118,7 +93,7 @@ def test_a_thousand_rounds_are_folded_and_each_can_still_be_reached(open_page, s
     assert page.locator("#timeline > *").count() < 20
     assert page.locator("#timeline > .failed").is_visible()
     for _ in range(6):
-        page.keyboard.press("ArrowDown")
+        page.keyboard.press("ArrowRight")
     assert page.locator("details [aria-current]").is_visible()
     assert field(page, "Arguments as resolved") == '{"n": 1}'
 

@@ -1,13 +1,13 @@
 """A run as lines for a terminal. All that comes from here is safe to print."""
 
 import json
-import shlex
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 from click import style
 
+from toolstate.diagrams.advice import earlier_tries, way_on, why_pending
 from toolstate.diagrams.text import count, line, visible
 from toolstate.diagrams.timeline import Step
 from toolstate.states.events import Pending
@@ -55,27 +55,23 @@ def outcome_line(run: OrchestrationState) -> str:
 
 def pending_lines(pending: Pending) -> str:
     """Nothing is cut, because a person must see all that they approve."""
-    why = {
-        "approval": "waits for approval",
-        "unknown_outcome": "was interrupted, and may have taken effect",
-    }[pending.reason]
-    heading = f"{line(pending.tool, 200)} {why} (id {line(pending.id)}):"
+    heading = f"{line(pending.tool, 200)} {why_pending(pending)} (id {line(pending.id)}):"
     arguments = visible(json.dumps(pending.arguments, indent=2, ensure_ascii=False))
-    return f"{style(heading, fg='yellow')}\n{textwrap.indent(arguments, '  ')}"
+    lines = [style(heading, fg="yellow"), textwrap.indent(arguments, "  ")]
+    if tries := earlier_tries(pending):
+        lines.append(style(tries, fg="yellow"))
+    return "\n".join(lines)
 
 
 def unfinished_lines(run: OrchestrationState, journal: Path | None) -> str:
     pending = run.pending
-    return "\n".join([outcome_line(run), *map(pending_lines, pending), way_on(journal, pending)])
+    return "\n".join(
+        [outcome_line(run), *map(pending_lines, pending), next_lines(journal, pending)]
+    )
 
 
-def way_on(journal: Path | None, pending: Sequence[Pending] = ()) -> str:
+def next_lines(journal: Path | None, pending: Sequence[Pending] = ()) -> str:
     """What a person can do about a run that is not done."""
     if journal is None:
         return "The run was not saved. With --journal FILE it could be resumed."
-    command = f"toolstate resume {shlex.quote(str(journal))}"
-    if pending:
-        id = line(pending[0].id)
-        resolve = f", or --resolve {id}=JSON" * (pending[0].reason == "unknown_outcome")
-        command += f" --approve {id} (or --deny {id}{resolve})"
-    return visible(f"To go on, with the same engine flags: {command}")
+    return way_on(str(journal), pending)

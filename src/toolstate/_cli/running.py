@@ -9,6 +9,7 @@ from click.exceptions import Exit
 import toolstate as ts
 from toolstate._cli import asking
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
+from toolstate._cli.lines import pending_lines
 from toolstate._cli.status import Status, status_of
 from toolstate._cli.turn import Turns, claim_stdout
 from toolstate.diagrams.text import count, visible
@@ -96,7 +97,7 @@ def chat(flags: EngineFlags, journal: Path | None, by: str | None, quiet: bool) 
 @click.argument("journal", type=EXISTING_FILE)
 @click.argument("message", required=False)
 @engine_flags
-@click.option("--approve", metavar="ID", multiple=True, help="Run this pending call.")
+@click.option("--approve", metavar="ID", multiple=True, help="Run this call, even a second time.")
 @click.option("--deny", metavar="ID[=REASON]", multiple=True, help="Do not run it.")
 @click.option("--resolve", metavar="ID=JSON", multiple=True, help="It happened, with this result.")
 @_by
@@ -129,6 +130,9 @@ def resume(
     finished = run.state is State.DONE and message is None
     engine = _engine_to_resume(flags, run, needs_tools=not finished)
     items = engine.stream_resume(run, message, decisions=decisions)
+    for pending in run.pending:
+        if pending.id in approve and pending.reason == "unknown_outcome":
+            click.echo(f"{pending_lines(pending)}\n--approve runs it AGAIN.", err=True)
     raise Exit(status_of(Turns(engine, stdout, journal, quiet, by).take(items, run.events)))
 
 

@@ -11,7 +11,7 @@ import click
 from attrs import define, evolve, field
 
 from toolstate._cli import asking
-from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines, way_on
+from toolstate._cli.lines import next_lines, outcome_line, step_lines, unfinished_lines
 from toolstate.diagrams.text import visible
 from toolstate.diagrams.timeline import Timeline
 from toolstate.engine.models.protocol import Delta
@@ -54,7 +54,7 @@ class Turns:
             while decisions := self._ask(run):
                 run = self._watch(self.engine.stream_resume(run, decisions=decisions), run.events)
         except (KeyboardInterrupt, SystemExit, ModelError) as error:
-            error.add_note(way_on(self.journal))
+            error.add_note(next_lines(self.journal))
             raise
         finally:
             self._end_streaming()

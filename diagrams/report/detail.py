@@ -1,0 +1,70 @@
+"""All that is known of one step, with what went wrong first."""
+
+import re
+from collections.abc import Iterator
+
+from toolstate.diagrams.advice import earlier_tries
+from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.report.fields import Fields, named
+from toolstate.diagrams.text import seconds
+from toolstate.diagrams.timeline import CallView, Step
+
+_CALLS_LISTED = 20
+# A journal holds a traceback as text, perhaps from another machine or release.
+_OUR_FRAME = re.compile(
+    r'^([ |]*)  File ".*[/\\]toolstate[/\\](?:engine|tools|states)[/\\].*\n(?:\1    .*\n)*',
+    re.MULTILINE,
+)
+
+
+def detail(step: Step, fields: Fields) -> Html:
+    move, view = step.transition, step.call
+    facts = [f"{move.source} → {move.dest} ({move.trigger})" if move else f"in {step.state}"]
+    if step.duration is not None:
+        facts.append(f"took {seconds(step.duration)}")
+    if step.usage:
+        facts.append(f"{step.usage.input_tokens:,} tokens in, {step.usage.output_tokens:,} out")
+    if view and view.attempts > 1:
+        facts.append(f"try {view.attempts:,}")
+    if view and view.outcome and view.outcome.error_type:
+        facts.insert(0, view.outcome.error_type)
+    asks = [each.signature(200) for each in step.asks[:_CALLS_LISTED]]
+    if step.asks[_CALLS_LISTED:]:
+        asks.append(f"and {len(step.asks) - _CALLS_LISTED:,} more")
+    return tag(
+        "template",
+        tag("h3", view.name if view and step.actor == "tool" else step.title),
+        tag("p.note", " · ".join(facts)),
+        tag(
+            "dl",
+            fields.text("Error", step.error),
+            fields.text("Thinking", step.thinking),
+            fields.text("Message", step.message),
+            fields.images(step.images),
+            named("Calls", tag("pre.value", "\n".join(asks))) if asks else None,
+            *(_about_call(view, fields) if view else ()),
+        ),
+    )
+
+
+def _about_call(view: CallView, fields: Fields) -> Iterator[Html | None]:
+    outcome = view.outcome
+    if view.imported:
+        yield fields.text("Imported", "It came with the prompt. This run did not make the call.")
+    if view.status not in ("ok", "failed", "retried"):
+        yield fields.text("Status", view.standing())
+    if view.pending:
+        yield fields.text("Earlier tries", earlier_tries(view.pending))
+    if outcome:
+        yield fields.text("Note", outcome.note)
+    # Compared as text, since 1 == 1.0 == True.
+    if view.arguments is None or repr(view.arguments) == repr(view.asked):
+        yield fields.value("Arguments", view.asked)
+    else:
+        yield fields.value("Arguments as asked", view.asked)
+        yield fields.value("Arguments as resolved", view.arguments)
+    if outcome and view.status == "ok":
+        yield fields.value("Result", outcome.result)
+        yield fields.images(outcome.images)
+    if outcome and outcome.detail:
+        yield fields.text("Traceback", _OUR_FRAME.sub("", outcome.detail), "pre", end=True)

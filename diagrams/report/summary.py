@@ -1,0 +1,90 @@
+"""The top of the page: how the run stands, and what a person can do next."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+
+from toolstate.diagrams.advice import earlier_tries, way_on, why_pending
+from toolstate.diagrams.dataflow import tally, tone_of
+from toolstate.diagrams.figures import MARKS
+from toolstate.diagrams.machine import ending
+from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.report.fields import Fields, named
+from toolstate.diagrams.text import count, line, seconds
+from toolstate.diagrams.timeline import Step, calls
+from toolstate.states.events import Configured, Pending
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import State
+
+_CALLS_LISTED, _ARGUMENTS_LISTED = 20, 100
+
+
+def headline(run: OrchestrationState) -> str:
+    if run.state is State.DONE:
+        return "Done"
+    if run.state is State.EXHAUSTED:
+        return f"Exhausted ({line(run.exhausted_reason or 'a limit')})"
+    return "Paused" if run.pending else f"Unfinished in {run.state}"
+
+
+def question(steps: Sequence[Step]) -> str:
+    asked = (step for step in reversed(steps) if step.actor == "user" and not step.call)
+    return next((step.message for step in asked), "")
+
+
+def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
+    tone, usage, views = ending(run)[0], run.usage, calls(steps)
+    models = dict.fromkeys(event.model for event in run.events if isinstance(event, Configured))
+    facts = [
+        (count(len(views), "call"), tally(Counter(map(tone_of, views)))),
+        (count(usage.requests, "request"), line(", ".join(models))),
+        (
+            count(usage.total_tokens, "token"),
+            f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
+        ),
+        (seconds(steps[-1].elapsed if steps else 0), "not counting pauses"),
+    ]
+    fields, pending = Fields(), run.pending
+    more = len(pending) - _CALLS_LISTED
+    unfinished = steps and run.state is not State.DONE
+    return tag(
+        "div.summary",
+        tag(
+            "div.facts",
+            tag(f"b.outcome.{tone}", f"{MARKS[tone]} {headline(run)}"),
+            *(tag("div", tag("b", figure), tag("span.note", note)) for figure, note in facts),
+        ),
+        tag(
+            "dl",
+            fields.text("Prompt", question(steps)),
+            fields.text("Answer", run.final_result),
+            fields.text("Error", run.error),
+            *(_pending(each, fields) for each in pending[:_CALLS_LISTED]),
+            fields.text("Pending", f"and {more:,} more") if more > 0 else None,
+            _next(pending) if unfinished else None,
+            fields.value("Metadata", run.metadata) if run.metadata else None,
+        ),
+    )
+
+
+def _next(pending: Sequence[Pending]) -> Html:
+    """The journal's path stays off a page that may be shared."""
+    python = f"In Python, use engine.resume(run{', decisions=...' * bool(pending)})."
+    return named("Next", tag("pre.advice", way_on("JOURNAL", pending)), tag("p.note", python))
+
+
+def _pending(pending: Pending, fields: Fields) -> Html:
+    """Each argument has a row of its own, so that a long one hides no other."""
+    arguments = islice(pending.arguments.items(), _ARGUMENTS_LISTED)
+    more, tries = len(pending.arguments) - _ARGUMENTS_LISTED, earlier_tries(pending)
+    name = tag("b", f"$[{pending.index}] {line(pending.tool, 200)}")
+    return named(
+        "Pending",
+        tag(
+            "div.pending.held",
+            tag("p", name, f" {why_pending(pending)} (id {line(pending.id)})"),
+            tag("p", tries) if tries else None,
+            tag("dl", *(fields.value(line(key, 200), value) for key, value in arguments)),
+            tag("p.note", f"and {count(more, 'more argument')}") if more > 0 else None,
+        ),
+    )
