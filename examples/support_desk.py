@@ -63,9 +63,13 @@ def refund(order_id: str, context: ts.CallContext) -> dict[str, int]:
 
 
 def ask(pending) -> ts.Approve | ts.Deny:
-    if pending.reason == "unknown_outcome":
-        print(f"An earlier try of {pending.tool} may have taken effect.")
-    answer = input(f"Allow {pending.tool} with {pending.arguments}? [y/N] ")
+    call = f"{pending.tool} with {pending.arguments}"
+    if pending.attempts:
+        print(f"Earlier tries: {pending.attempts}. The last: {pending.error or 'interrupted'!r}")
+    if pending.reason == "unknown_outcome":  # a yes out of habit must not do it twice
+        answer = input(f'{call} may already have taken effect. Type "again" to repeat it: ')
+        return ts.Approve() if answer.strip().lower() == "again" else ts.Deny()
+    answer = input(f"Allow {call}? [y/N] ")
     return ts.Approve() if answer.strip().lower() in ("y", "yes") else ts.Deny()
 
 
@@ -84,6 +88,7 @@ def main() -> None:
         ts.Ollama(options.model),
         [find_order, refund],
         system="You work at the support desk of a shop. Answer briefly.",
+        retry=ts.Retry(writes=False),
     )
     journal = f"{options.ticket}.jsonl"
     run = engine.run(options.message, journal=journal, if_exists="resume", deps=database)

@@ -11,6 +11,7 @@ worker can go on with any of them. Needs the postgres extra, fastapi and uvicorn
 It has no login. Add yours before others can reach it, and take `by` from it.
 """
 
+import asyncio
 import json
 import os
 from contextlib import aclosing, asynccontextmanager
@@ -67,6 +68,7 @@ engine = ts.Engine(
     ts.Ollama(os.environ.get("MODEL", "qwen3:4b")),
     [find_order, refund],
     system="You work at the support desk of a shop. Answer briefly.",
+    retry=ts.Retry(writes=False),
 )
 
 
@@ -89,6 +91,7 @@ class Verdict(BaseModel):
     approve: bool
     by: str
     reason: str = ""
+    again: bool = False  # needed to approve a call that may already have taken effect
 
 
 @app.exception_handler(ts.ToolstateError)
@@ -109,7 +112,8 @@ Ticket = Annotated[ts.Journal, Depends(existing)]
 
 
 def summary(run: ts.OrchestrationState) -> dict:
-    pending = [{"id": p.id, "tool": p.tool, "arguments": p.arguments} for p in run.pending]
+    shown = "id", "tool", "arguments", "reason", "attempts", "error"
+    pending = [{name: getattr(each, name) for name in shown} for each in run.pending]
     return {"state": run.state, "answer": run.final_result, "error": run.error, "pending": pending}
 
 
@@ -158,6 +162,9 @@ def approvals() -> dict:
 @app.post("/tickets/{ticket}/approvals/{id}")
 async def decide(journal: Ticket, id: str, verdict: Verdict) -> dict:
     """Sending a verdict twice is harmless. It is not streamed, so hanging up cannot cancel it."""
-    by = verdict.by
+    run, by = await asyncio.to_thread(ts.load, journal), verdict.by
+    unknown = [each.id for each in run.pending if each.reason == "unknown_outcome"]
+    if verdict.approve and id in unknown and not verdict.again:
+        raise HTTPException(400, 'it may already have taken effect: add "again": true to repeat it')
     decision = ts.Approve(by=by) if verdict.approve else ts.Deny(verdict.reason, by=by)
     return summary(await engine.aresume(journal, decisions={id: decision}))

@@ -51,6 +51,18 @@ def tool_results(model):
     return [json.loads(each["content"]) for each in messages if each["role"] == "tool"]
 
 
+def lose_a_refund(journal):
+    """Leave a run whose refund, not yet declared idempotent, timed out after it was approved."""
+
+    @ts.tool(approval=True)
+    def refund(order_id: str) -> None:
+        raise TimeoutError("the bank is slow")
+
+    engine = ts.Engine(ts.Scripted([ts.call(*REFUND)]), [refund], retry=ts.Retry(base_delay=0))
+    run = engine.run("Refund A-7.", journal=journal)
+    return engine.resume(run, decisions={run.pending[0].id: ts.Approve()}).pending[0]
+
+
 class TestSupportDesk:
     @pytest.fixture
     def desk(self, example):
@@ -85,6 +97,15 @@ class TestSupportDesk:
         again = desk("t1", replies=[say("Refunded.")], typed="y\n")
         assert again.results[1]["result"] == {"refunded_cents": 3900}
         assert refunds() == [("A-7", 3900)]
+
+    @pytest.mark.parametrize(("typed", "paid"), [("y\n", 0), ("again\n", 1)])
+    def test_a_yes_does_not_repeat_a_refund_that_may_have_been_paid(
+        self, desk, refunds, tmp_path, typed, paid
+    ):
+        lose_a_refund(tmp_path / "t1.jsonl")
+        done = desk("t1", replies=[say("Settled.")], typed=typed)
+        assert "Earlier tries: 1" in done.stdout and "the bank is slow" in done.stdout
+        assert len(refunds()) == paid
 
     def test_nothing_is_paid_without_a_look_up_and_a_yes(self, desk, refunds):
         done = desk("t1", replies=[calls(REFUND), calls(FIND, REFUND), say("No.")], typed="\n")
@@ -192,6 +213,18 @@ class TestWebService:
         assert ts.load(service.journals.journal("paid")).execution_history[1].attempts == 1
         assert service.shop.execute("SELECT cents FROM refunds").fetchall() == [(3900,)]
         assert service.workers[0].get("/approvals").json() == {}
+
+    def test_a_refund_that_may_have_been_paid_needs_more_than_an_approval(self, service):
+        client, id = service.workers[0], lose_a_refund(service.journals.journal("lost")).id
+        [shown] = client.get("/approvals").json()["lost"]
+        assert (shown["reason"], shown["attempts"]) == ("unknown_outcome", 1)
+        assert "the bank is slow" in shown["error"]
+        path, verdict = f"/tickets/lost/approvals/{id}", {"approve": True, "by": "desk"}
+        assert client.post(path, json=verdict).status_code == 400
+        assert service.shop.execute("SELECT * FROM refunds").fetchall() == []
+        service.model.script += [say("Settled.")]
+        assert client.post(path, json=verdict | {"again": True}).json()["state"] == "done"
+        assert service.shop.execute("SELECT cents FROM refunds").fetchall() == [(3900,)]
 
     def test_a_denial_pays_nothing_and_tells_the_model_why(self, service):
         path = f"/tickets/denied/approvals/{self.paused(service, '/tickets/denied')['id']}"
