@@ -71,11 +71,11 @@ def _opening(run: OrchestrationState, steps: Sequence[Step]) -> int:
     """The step that a reader wants first: what waits for them, or where the run stopped."""
     if run.state is State.DONE:
         return 0
-    waiting = run.pending
-    pauses = (
-        number for number, step in enumerate(steps) if step.call and step.call.pending in waiting
-    )
-    return next(pauses, len(steps) - 1)
+    waiting = {pending.id for pending in run.pending}
+    for number, step in enumerate(steps):
+        if step.call and step.call.pending and step.call.pending.id in waiting:
+            return number
+    return len(steps) - 1
 
 
 def _rows(steps: Sequence[Step]) -> Iterator[Html]:
