@@ -54,17 +54,18 @@ def guided_reply(
                 if not turn.result(step) and not step.withheld:
                     step.withheld = "no more calls could be made"
             format = config.output.schema if config.output else None
-            reply = yield from conclude(turn, format, again=bool(run._budget.discarded))
-            if isinstance(reply, Reply) and not format and _holds_a_call(reply, config):
+            again = bool(run._budget.discarded)
+            reply = yield from conclude(turn, format, again=again)
+            if isinstance(reply, Reply) and not format and _holds_a_call(reply, config, again):
                 reply = Reply((), "malformed", problem="it held a call. Answer in words")
     except Unusable as unusable:
         reply = unusable.reply
     return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
 
 
-def _holds_a_call(reply: Reply, config: Config) -> bool:
+def _holds_a_call(reply: Reply, config: Config, again: bool) -> bool:
     """A call that is written into the answer has no origin, so it must not run."""
-    recovered = recover(reply, config.specs) if reply.usage.requests else reply
+    recovered = recover(reply, config.specs, may_ask=not again) if reply.usage.requests else reply
     return bool(recovered.calls) or recovered.stop_reason == "malformed"
 
 

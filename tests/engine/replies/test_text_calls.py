@@ -175,6 +175,12 @@ def test_a_write_runs_once_it_is_sent_alone_and_the_next_is_asked_for_again(tmp_
     assert ts.replay(tmp_path / "run.jsonl", engine.replace(text_calls=False)) == run
 
 
+def test_guided_mode_asks_again_for_an_answer_that_holds_a_call():
+    model = ts.Scripted(["Hello", 'Ahora: sky(city="Rome")', "Hello", "Hello."])
+    run = ts.Engine(model, [sky], guided=True, retry=AT_ONCE).run("Hi")
+    assert (verdicts(run), run.final_result) == (["malformed", "end_turn"], "Hello.")
+
+
 def test_a_write_beside_a_read_holds_both_back():
     read = ts.Tool("clock", "", {"type": "object"}, lambda: 12, read_only=True)
     calls = ['sky(city="Rome")', '{"name": "clock", "arguments": {}}']
@@ -240,7 +246,7 @@ def test_untagged_text_that_comes_with_a_call_twice_is_the_answer(text):
     "text",
     [
         '<\uff5cDSML\uff5cinvoke name="get_weather">\n<\uff5cDSML\uff5cparameter name="city">Paris',
-        'One moment.\n\n<\uff5cDSML\uff5cfunction_calls><\uff5cDSML\uff5cinvoke name="get_weather">',
+        'Sure.\n\n<\uff5cDSML\uff5cfunction_calls><\uff5cDSML\uff5cinvoke name="get_weather">',
         f"<|tool_call_begin|>functions.get_weather:0<|tool_call_argument_begin|>{A}",
         "<|action_start|><|plugin|>\nname: get_weather\ncity: Paris<|action_end|>",
         '<acme:invoke name="get_weather"><acme:value name="city">Paris</acme:value>',
