@@ -16,12 +16,11 @@ def unsettled_after(known: Unsettled, records: Iterable[tuple[int, Any]]) -> Uns
                 calls[*data.get("within", ()), index] = seq
             case {"type": "call_started", "data": {"index": index, "effect": "write"} as data}:
                 calls[*data.get("within", ()), index] = seq
-            case {
-                "type": "decided" | "call_ended" | "call_refused",
-                "data": {"index": index} as data,
-            }:
+            case {"type": "decided" | "call_withdrawn", "data": {"index": index} as data}:
+                calls.pop((*data.get("within", ()), index), None)
+            case {"type": "call_ended" | "call_refused", "data": {"index": index} as data}:
                 key = (*data.get("within", ()), index)
                 calls.pop(key, None)
-                if record["type"] != "decided" and not data.get("will_retry"):
+                if not data.get("will_retry"):  # whatever was nested in it ends with it
                     calls = {each: at for each, at in calls.items() if each[: len(key)] != key}
     return calls

@@ -117,6 +117,8 @@ def test_waiting_tells_nested_calls_from_those_of_the_top_run(database):
     assert waits_after("call_started", 0, index=0, effect="write")
     assert waits_after("call_ended", 0, 1, index=0)
     assert not waits_after("call_ended", 0, index=0)
+    assert waits_after("call_started", 0, index=1, effect="write")
+    assert not waits_after("call_withdrawn", 0, index=1)
     assert waits_after("paused", 0, pending={"index": 1})
     assert waits_after("paused", pending={"index": 1})
     assert waits_after("decided", index=1)
