@@ -1,5 +1,6 @@
 """Events as the JSON objects of a journal, and back."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, get_args
@@ -12,16 +13,23 @@ from toolstate.states.errors import BadValue
 from toolstate.states.events import Decision, Event, Started, stamp
 from toolstate.states.messages import Part
 from toolstate.states.table import Trigger
-from toolstate.states.values import MAX_DEPTH, brief
+from toolstate.states.values import MAX_DEPTH, brief, dumps, loads
 
 FORMAT = "toolstate-journal"
 MAX_NESTING = 2 * MAX_DEPTH  # a reference can put one deep value inside another
+
+# JSON reads two lone surrogates that happen to make a pair as one character, so a record keeps
+# them apart with one more spacer than the text had there.
+_SPACER = "\u2060"
+_HALVES = re.compile(f"[\ud800-\udbff]{_SPACER}*(?=[\udc00-\udfff])")
 
 
 def to_record(event: Event, seq: int) -> dict[str, Any]:
     """Event number `seq` of its run. The record shares its JSON data with the event."""
     time = datetime.fromtimestamp(event.at, UTC).isoformat(timespec="microseconds")
     record = {"seq": seq, "type": event.type, "time": time, "data": to_fields(event)}
+    if not (text := dumps(record["data"])).isascii() and _HALVES.search(text):
+        record |= {"data": loads(_HALVES.sub(rf"\g<0>{_SPACER}", text)), "spaced": True}
     if isinstance(event, Started):
         return {"format": FORMAT, "version": event.version, "run_id": event.run_id, **record}
     return record
@@ -30,7 +38,10 @@ def to_record(event: Event, seq: int) -> dict[str, Any]:
 def from_record(record: Any, run_id: str = "") -> Event:
     """Only a header names its run, so any other record needs `run_id`. Raises BadValue."""
     try:
-        event = from_fields(record["type"], record["data"])
+        type, fields = record["type"], record["data"]
+        if record.get("spaced") is True:
+            fields = loads(_HALVES.sub(lambda found: found[0].removesuffix(_SPACER), dumps(fields)))
+        event = from_fields(type, fields)
         if isinstance(event, Started):
             run_id = _exactly(record["run_id"], str)
             event = attrs.evolve(event, version=record["version"])
@@ -40,7 +51,7 @@ def from_record(record: Any, run_id: str = "") -> Event:
         return stamp(event, run_id, time.astimezone(UTC).timestamp())
     except KeyError as error:
         raise BadValue(f"it has no {error}") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise BadValue(brief(str(error), 300)) from None
 
 
