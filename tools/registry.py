@@ -7,6 +7,7 @@ from typing import Any
 from toolstate.states.errors import BadArguments, BadValue, UnknownTool, UsageError
 from toolstate.states.run import new_id
 from toolstate.states.values import brief, to_data
+from toolstate.tools.results import Remarked
 from toolstate.tools.signature import CallContext
 from toolstate.tools.tool import Tool, tool
 
@@ -44,8 +45,8 @@ class ToolRegistry:
         if inspect.isawaitable(result):
             from toolstate.tools.background import submit
 
-            return submit(result).result()
-        return result
+            result = submit(result).result()
+        return result.value if isinstance(result, Remarked) else result
 
     def _get(self, name: str) -> Tool | None:
         return self._tools.get(name)

@@ -9,6 +9,7 @@ from toolstate.states.errors import BadReference, BadValue, UsageError
 from toolstate.states.record import Record
 from toolstate.states.references import REFERENCE, steps
 from toolstate.states.values import Copier, as_text, brief, to_data
+from toolstate.tools.results import placeholders
 
 
 def resolve_argument_dependencies(
@@ -76,7 +77,7 @@ def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> A
     tool = entry.get("tool") or f"call {index}"
     if not entry.get("success", True):
         raise BadReference(f"{reference}: {tool} failed: {brief(str(entry.get('error')), 200)}")
-    if "result" not in entry or entry.get("note"):
+    if "result" not in entry or (entry.get("note") and entry["result"] is None):
         raise BadReference(f"{reference}: {tool} left no result that can be used")
 
     value, path, walked = entry["result"], list(steps(match["path"])), ""
@@ -91,6 +92,11 @@ def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> A
             holder = f"{walked[1:]} in the result of {tool} holds" if walked else f"{tool} returned"
             raise BadReference(f"{reference}: {holder} {_contents(value)}")
         walked += f".{step}"
+    for where, placeholder in placeholders(value):
+        part = brief(where.lstrip(".")) or "it"
+        raise BadReference(
+            f"{reference}: {part} is only the placeholder {placeholder}; refer to the other values"
+        )
     return value
 
 

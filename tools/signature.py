@@ -5,6 +5,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin
 
@@ -12,8 +13,9 @@ from attrs import field, frozen
 
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import brief
-from toolstate.tools.schema.annotations import schema_of, schema_of_fields
-from toolstate.tools.schema.declarations import NO_DEFAULT, Field, documentation, is_alias, is_union
+from toolstate.tools.schema.annotations import Builder
+from toolstate.tools.schema.declarations import NO_DEFAULT, Field, is_alias, is_union
+from toolstate.tools.schema.docstrings import Docstring, documented_type, read_docstring
 from toolstate.tools.schema.json_schema import Schema
 from toolstate.tools.schema.structure import structure
 
@@ -28,6 +30,8 @@ class CallContext:
 
 
 class Signature:
+    _builder = Builder
+
     def __init__(self, fn: Callable[..., Any]) -> None:
         bound: set[str] = set()
         self.target: Any = fn
@@ -46,11 +50,14 @@ class Signature:
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         self._types: dict[str, Any] = {}
         self._other_type: Any = Any
+        # Under pydantic's validate_call, the function runs its validators itself.
+        self._constrained = not hasattr(self.target, "raw_function")
+        self.described = False
 
     def describe(self) -> tuple[str, Schema, Schema | None]:
         """The description, the parameters' schema and, if it has one, the result's."""
-        description, described = documentation(self.target)
-        fields, others = [], None
+        description, meanings, documented = self._docstring()
+        fields, others, self.described = [], NO_DEFAULT, True
         for parameter in self._parameters:
             name, default = parameter.name, parameter.default
             if name in self._contexts:
@@ -61,19 +68,20 @@ class Signature:
                 raise UsageError("self: wrap the method of an instance, as in tool(shop.refund)")
             annotation = self._resolve(name, parameter.annotation)
             if parameter.kind is parameter.VAR_KEYWORD:
-                self._other_type, others = annotation, schema_of(annotation) or True
+                self._other_type = others = annotation
                 continue
-            if type(default).__name__ == "FieldInfo":
-                raise UsageError(f"{name}: write Annotated[type, Field(...)], not a Field default")
+            if parameter.annotation is NO_DEFAULT and documented.get(name):
+                annotation = documented_type(
+                    documented[name], self._scope(), or_none=default is None
+                )
             self._types[name] = annotation
             fields.append(
-                Field(name, annotation, default is NO_DEFAULT, default, described.get(name))
+                Field(name, annotation, default is NO_DEFAULT, default, meanings.get(name))
             )
-        parameters = schema_of_fields(fields)
-        if others:
-            parameters["additionalProperties"] = others
+        parameters = self._builder().of_fields(fields, others)
         try:
-            returns = schema_of(self._resolve("return", self._signature.return_annotation)) or None
+            annotation = self._resolve("return", self._signature.return_annotation)
+            returns = self._builder().of_type(annotation) or None
         except UsageError:
             returns = None
         return description, parameters, returns
@@ -86,7 +94,9 @@ class Signature:
             if name in self._reserved or not (self._takes_any or name in self._names):
                 raise BadArguments(f"its function takes no {brief(name, 40)} from a model")
         keywords = {
-            name: structure(value, self._types.get(name, self._other_type), name)
+            name: structure(
+                value, self._types.get(name, self._other_type), name, constrained=self._constrained
+            )
             for name, value in arguments.items()
         }
         for name in self._contexts:
@@ -103,14 +113,22 @@ class Signature:
         """One at a time, so that a name known only to type checkers spoils no other annotation."""
         if annotation is NO_DEFAULT:
             return Any
-        source = inspect.unwrap(self.target)
-        module = sys.modules.get(getattr(source, "__module__", ""))
-        scope = getattr(source, "__globals__", getattr(module, "__dict__", {}))
         holder = SimpleNamespace(__annotations__={name: annotation})
         try:
-            return typing.get_type_hints(holder, scope, include_extras=True)[name]
+            return typing.get_type_hints(holder, self._scope(), include_extras=True)[name]
         except (NameError, SyntaxError, TypeError, AttributeError) as error:
             raise UsageError(f"{name}: cannot resolve {annotation!r}: {error}") from None
+
+    def _scope(self) -> dict[str, Any]:
+        source = inspect.unwrap(self.target)
+        module = sys.modules.get(getattr(source, "__module__", ""))
+        return getattr(source, "__globals__", getattr(module, "__dict__", {}))
+
+    def _docstring(self) -> Docstring:
+        names = {"self", *self._names}
+        with suppress(ValueError):  # what a partial has bound is no business of the model's
+            names |= inspect.signature(self.target).parameters.keys()
+        return read_docstring(self.target, names)
 
 
 def _names_context(annotation: Any) -> bool:

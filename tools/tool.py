@@ -9,6 +9,9 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.values import to_data
+from toolstate.tools.format_1 import Format1Signature
+from toolstate.tools.langchain import LangChainTool, function_of, is_langchain_tool, parameters_of
+from toolstate.tools.results import Remarking
 from toolstate.tools.retry import Retry, check_number
 from toolstate.tools.schema.check import Checker
 from toolstate.tools.schema.json_schema import Schema, check_schema
@@ -88,7 +91,15 @@ class Tool:
     @property
     def _spec_in_format_1(self) -> ToolSpec:
         """How the release that wrote format 1 described this tool."""
-        return self._spec
+        return self._in_format_1()._spec
+
+    def _in_format_1(self) -> "Tool":
+        """This tool as that release described and checked it."""
+        if not self._signature.described:
+            return self
+        old, signature = Tool.__new__(Tool), Format1Signature(self.fn)
+        old._declare(self.name, *signature.describe(), self.fn, signature, _options_of(self))
+        return old
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
@@ -108,26 +119,29 @@ class Tool:
     def _invoke(self, checked: dict[str, Any], context: Callable[[], CallContext]) -> Any:
         """Call the function once, on a copy that it is free to change."""
         args, kwargs = self._signature.bind(to_data(checked), context)
-        return self.fn(*args, **kwargs)
+        return (self.fn.whole if isinstance(self.fn, Remarking) else self.fn)(*args, **kwargs)
 
 
 @overload
 def tool(
-    fn: Callable[..., Any], *, name: str | None = None, **options: Unpack[Options]
+    fn: Callable[..., Any] | LangChainTool, *, name: str | None = None, **options: Unpack[Options]
 ) -> Tool: ...
 @overload
 def tool(
     *, name: str | None = None, **options: Unpack[Options]
 ) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(
-    fn: Callable[..., Any] | None = None, *, name: str | None = None, **options: Unpack[Options]
-) -> Any:
-    """Make a Tool from a function's annotations and docstring. Also a decorator."""
+def tool(fn: Any = None, *, name: str | None = None, **options: Unpack[Options]) -> Any:
+    """Make a Tool from a function's annotations and docstring, or from a LangChain tool.
+
+    Also a decorator.
+    """
     if fn is None:
         return functools.partial(tool, name=name, **options)
+    if is_langchain_tool(fn):
+        name = fn.name if name is None else name
+        return Tool(name, fn.description, parameters_of(fn), function_of(fn), **options)
     if isinstance(fn, Tool):  # the same tool, with some options changed
-        kept: Any = {option: getattr(fn, option) for option in Options.__annotations__}
-        name, options = fn.name if name is None else name, kept | options
+        name, options = fn.name if name is None else name, _options_of(fn) | options
         described = fn.description, fn.parameters, fn._spec.returns
         signature = fn._signature
         fn = fn.fn
@@ -143,6 +157,10 @@ def tool(
     functools.update_wrapper(made, fn, updated=())
     made._declare(str(name), *described, fn, signature, options)
     return made
+
+
+def _options_of(made: Tool) -> Any:
+    return {option: getattr(made, option) for option in Options.__annotations__}
 
 
 def _read(fn: Callable[..., Any]) -> Signature:

@@ -7,7 +7,7 @@ recorded. The user's limits and rules are asked again before each event, and mus
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from attrs import asdict, define, field
+from attrs import define, field
 
 from toolstate.engine.config import Config
 from toolstate.engine.core.answers import review
@@ -20,11 +20,11 @@ from toolstate.engine.journal.reading import load
 from toolstate.engine.journal.redaction import PLACEHOLDER
 from toolstate.engine.replay import real_tools
 from toolstate.engine.replay.differences import diff, doing
+from toolstate.engine.replay.format_1 import as_recorded, declared
 from toolstate.engine.replay.matching import fits
 from toolstate.states import events as ev
 from toolstate.states.errors import ReplayMismatch, UsageError
 from toolstate.states.fold import apply
-from toolstate.states.messages import ToolSpec
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import brief, dumps
@@ -119,20 +119,18 @@ class Replayer:
         raise error
 
     def _compare_setup(self) -> None:
-        recorded, present = self.run._configured, self.config.as_event()
+        recorded = self.run._configured
         if recorded is None or recorded is self._compared:
             return
         self._compared = recorded
+        if self.run.events[0]["version"] == 1:
+            self.config = as_recorded(self.config, recorded, self._same)
+        present = self.config.as_event()
         self.compare("the system prompt", recorded.system or "", present.system or "")
         names = ([spec.name for spec in setup.tools] for setup in (recorded, present))
         self.compare("the list of tools", *names)
         for pair in zip(recorded.tools, present.tools, strict=True):
-            if self.run.events[0]["version"] == 1:
-                old = self.config.tools[pair[1].name]._spec_in_format_1
-                if self._same(_declared(pair[0]), _declared(old)):
-                    continue
-            declared = map(_declared, pair)
-            self.compare(f"the schema of the tool {pair[0].name}", *declared)
+            self.compare(f"the schema of the tool {pair[0].name}", *map(declared, pair))
         self.compare("the schema of the output", recorded.output, present.output)
 
     def _compare_step(self, event: ev.Event) -> None:
@@ -221,10 +219,6 @@ class Replayer:
 
     def _hidden(self, data: Any) -> bool:
         return self.redacted and bool(PLACEHOLDER.search(dumps(data)))
-
-
-def _declared(spec: ToolSpec) -> dict[str, Any]:
-    return asdict(spec, filter=lambda each, _: each.init)
 
 
 def _setup(event: ev.Configured) -> tuple[object, ...]:

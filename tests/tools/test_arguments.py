@@ -307,3 +307,54 @@ def test_two_spellings_of_one_key_lose_no_item():
 
     assert entry_of(total, {"counts": {"1": 1, "-2": 2}}).result == 3
     assert entry_of(total, {"counts": {"1": 1, "01": 2}}).error_type == "BadArguments"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        (r"^\p{L}+$", "Åsa", "p{L}"),
+        (r"^\P{Script=Greek}$", "a", "λ"),
+        (r"^(?<letter>[a-z])\k<letter>$", "aa", "ab"),
+        (r"^[\w-.]+$", "a-b.c", "a b"),
+        (r"^\u{1F600}$", "😀", "\ud83d"),
+        (r"(?<=a+)b", "aab", "b"),
+        (r"^[^]$", "\n", "ab"),
+        (r"(?i)^(?P<word>yes)\Z", "YES", "no"),
+    ],
+    ids=ascii,
+)
+def test_a_pattern_is_enforced_in_the_dialect_of_json_schema_or_of_python(pattern, good, bad):
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"#text": {"pattern": pattern}, "#inner": {"$ref": "#"}},
+        "patternProperties": {pattern: {"const": 1}},
+        "additionalProperties": False,
+    }
+    tool = ts.Tool("f", "", schema, dict)
+    assert entry_of(tool, {"#text": good, "#inner": {good: 1}}).success
+    for sent in {"#text": bad}, {"#inner": {"#text": bad}}, {bad: 1}, {good: 2}:
+        assert entry_of(tool, sent).error_type == "BadArguments"
+
+
+def boxed(**size):
+    """A model that holds, two levels down, a class named Size."""
+    inner = pydantic.create_model("Size", **size)
+    return pydantic.create_model("Item", box=(pydantic.create_model("Box", size=(inner, ...)), ...))
+
+
+def test_classes_of_one_name_keep_their_own_schemas():
+    shirt, sheet = boxed(letter=(str, ...)), boxed(width=(int, ...))
+
+    @dataclasses.dataclass
+    class Size:
+        smaller: Size | None = None
+
+    def f(a, b, c, d, **more):
+        return [a.box.size.letter, b.box.size.width, c.smaller, d.box.size.letter, more]
+
+    f.__annotations__ = {"a": shirt, "b": sheet, "c": Size, "d": shirt, "more": Tree}
+    a, b = {"box": {"size": {"letter": "M"}}}, {"box": {"size": {"width": 3}}}
+    tree = {"name": "x", "children": [{"name": "y", "children": []}]}
+    sent = {"a": a, "b": b, "c": {"smaller": {}}, "d": a, "e": tree}
+    assert entry_of(f, sent).result == ["M", 3, {"smaller": None}, "M", {"e": tree}]
+    assert "a.box.size.letter is missing" in entry_of(f, {**sent, "a": b}).error

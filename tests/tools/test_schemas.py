@@ -159,9 +159,12 @@ def test_an_unsupported_annotation_fails_when_the_tool_is_built(annotation):
         ts.tool(taking(annotation))
 
 
-def test_a_pattern_that_python_cannot_read_fails_when_the_tool_is_built():
+@pytest.mark.parametrize("pattern", ["(", r"\p{Nothing}"])
+def test_a_pattern_that_is_not_valid_fails_when_the_tool_is_built(pattern):
     with pytest.raises(ts.ToolstateError, match="pattern"):
-        ts.tool(taking(Annotated[str, pydantic.Field(pattern=r"\p{L}+")]))
+        ts.tool(taking(Annotated[str, pydantic.Field(pattern=pattern)]))
+    with pytest.raises(ts.ToolstateError, match="pattern"):
+        ts.Tool("f", "", {"patternProperties": {pattern: {}}}, dict)
 
 
 def test_a_bound_that_no_schema_can_hold_fails_when_the_tool_is_built():

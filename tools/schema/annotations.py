@@ -1,10 +1,12 @@
 """JSON Schema from annotations."""
 
-import re
+import copy
+import itertools
 import types
 import typing
 from collections import abc
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -14,6 +16,7 @@ from uuid import UUID
 
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.values import to_data
+from toolstate.tools.schema import constraints
 from toolstate.tools.schema.declarations import (
     NO_DEFAULT,
     Field,
@@ -23,7 +26,7 @@ from toolstate.tools.schema.declarations import (
     is_union,
     unsupported,
 )
-from toolstate.tools.schema.json_schema import Schema
+from toolstate.tools.schema.json_schema import Schema, subschemas
 
 _SIMPLE: dict[Any, Schema] = {
     Any: {},
@@ -44,55 +47,47 @@ _SIMPLE: dict[Any, Schema] = {
 }
 _LISTS = (list, set, frozenset, abc.Sequence, abc.MutableSequence, abc.Set)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping)
-# The attributes that annotated-types and pydantic's Field give their constraints.
-_BOUNDS = {
-    "gt": "exclusiveMinimum",
-    "ge": "minimum",
-    "lt": "exclusiveMaximum",
-    "le": "maximum",
-    "multiple_of": "multipleOf",
-    "pattern": "pattern",
-    "description": "description",
-}
 
 
 def schema_of(annotation: Any) -> Schema:
-    builder = _Builder()
-    return builder.finish(builder.build(annotation))
+    return Builder().of_type(annotation)
 
 
-def schema_of_fields(fields: Iterable[Field]) -> Schema:
-    builder = _Builder()
-    return builder.finish(builder.record(fields))
-
-
-class _Builder:
-    """Inlines every class, but for one that holds itself, which goes to `$defs`."""
+class Builder:
+    """Makes one schema. It inlines every class, but for one that holds itself: see `$defs`."""
 
     def __init__(self) -> None:
         self._definitions: dict[str, Schema] = {}
         self._building: list[Any] = []
-        self._recursive: set[Any] = set()
+        self._recursive: dict[Any, str] = {}  # the name of each in `$defs`
 
-    def finish(self, schema: Schema) -> Schema:
+    def of_type(self, annotation: Any) -> Schema:
+        return self._finish(self._build(annotation))
+
+    def of_fields(self, fields: Iterable[Field], others: Any = NO_DEFAULT) -> Schema:
+        """`others` is the type of any field that is not listed."""
+        schema = self._record(fields)
+        if others is not NO_DEFAULT:
+            schema["additionalProperties"] = self._others(others) or True
+        return self._finish(schema)
+
+    def _finish(self, schema: Schema) -> Schema:
         return {**schema, "$defs": self._definitions} if self._definitions else schema
 
-    def record(self, fields: Iterable[Field]) -> Schema:
+    def _record(self, fields: Iterable[Field]) -> Schema:
         properties, required = {}, []
         for field in fields:
             try:
-                schema = properties[field.name] = self.build(field.annotation)
+                schema = properties[field.name] = self._build(field.annotation)
+                if field.description:
+                    schema["description"] = field.description
+                if field.required:
+                    required.append(field.name)
+                elif field.default is not NO_DEFAULT and field.default is not None:
+                    with suppress(BadValue):  # it still applies, and the model need not see it
+                        schema["default"] = self._default(field.default)
             except UsageError as error:
                 raise UsageError(f"{field.name}: {error}") from None
-            if field.description:
-                schema["description"] = field.description
-            if field.required:
-                required.append(field.name)
-            elif field.default is not NO_DEFAULT and field.default is not None:
-                try:
-                    schema["default"] = to_data(field.default)
-                except BadValue:
-                    continue  # the default still applies, and the model need not see it
         return {
             "type": "object",
             "properties": properties,
@@ -100,29 +95,32 @@ class _Builder:
             "additionalProperties": False,
         }
 
-    def build(self, annotation: Any) -> Schema:
+    def _build(self, annotation: Any) -> Schema:
         origin, args = get_origin(annotation) or annotation, get_args(annotation)
         if not isinstance(origin, abc.Hashable):
             raise unsupported(annotation)
         if origin in _SIMPLE:
             return dict(_SIMPLE[origin])
         if origin is Annotated:
-            return _annotate(self.build(args[0]), args[1:])
+            return self._annotated(annotation, self._build(args[0]))
         if origin is Literal:
             return _choice(args)
         if is_union(annotation):
-            return {"anyOf": [self.build(arg) for arg in args]}
+            return {"anyOf": [self._build(arg) for arg in args]}
         if origin is tuple and args and args[-1] is not ...:
-            items, count = [self.build(arg) for arg in args], len(args)
+            items, count = [self._build(arg) for arg in args], len(args)
             return {"type": "array", "prefixItems": items, "minItems": count, "maxItems": count}
         if origin is tuple or origin in _LISTS:
-            return {"type": "array", "items": self.build(args[0] if args else Any)}
+            return {"type": "array", "items": self._build(args[0] if args else Any)}
         if origin in _DICTS:
-            if args and self.build(args[0]).get("type", "string") not in ("string", "integer"):
+            if args and self._build(args[0]).get("type", "string") not in ("string", "integer"):
                 raise unsupported(annotation)
-            return {"type": "object", "additionalProperties": self.build(args[1]) if args else True}
+            return {
+                "type": "object",
+                "additionalProperties": self._build(args[1]) if args else True,
+            }
         if isinstance(annotation, typing.NewType):
-            return self.build(annotation.__supertype__)
+            return self._build(annotation.__supertype__)
         if isinstance(annotation, type) and issubclass(annotation, Enum):
             return _choice(list(annotation))
         if is_pydantic(annotation):
@@ -131,16 +129,18 @@ class _Builder:
 
     def _named(self, annotation: Any) -> Schema:
         if annotation in self._building:
-            self._recursive.add(annotation)
-            return {"$ref": f"#/$defs/{annotation.__name__}"}
+            if annotation not in self._recursive:
+                names = (annotation.__name__ + suffix for suffix in _suffixes())
+                self._recursive[annotation] = next(n for n in names if self._is_free(n, None))
+            return {"$ref": f"#/$defs/{self._recursive[annotation]}"}
         self._building.append(annotation)
         if is_alias(annotation):
-            schema = self.build(annotation.__value__)
+            schema = self._build(annotation.__value__)
         else:
-            schema = self.record(fields_of(annotation))
+            schema = self._record(fields_of(annotation))
         self._building.pop()
         if annotation in self._recursive:
-            self._definitions[annotation.__name__] = dict(schema)
+            self._definitions[self._recursive[annotation]] = dict(schema)
         return schema
 
     def _pydantic(self, model: Any) -> Schema:
@@ -148,38 +148,67 @@ class _Builder:
             schema: Schema = model.model_json_schema()
         except Exception as error:
             raise UsageError(f"{model.__name__} has no JSON Schema: {error}") from error
-        definitions = schema.pop("$defs", {})
-        for part in (schema, *definitions.values()):
+        for part in (schema, *schema.get("$defs", {}).values()):
             if "properties" in part:  # pydantic would drop an unknown field silently
                 part.setdefault("additionalProperties", False)
+        for suffix in _suffixes():  # another model may hold another class of the same name
+            renamed, definitions = _split(schema, suffix)
+            if all(self._is_free(*each) for each in definitions.items()):
+                break
         self._definitions.update(definitions)
+        return renamed
+
+    def _annotated(self, annotation: Any, schema: Schema) -> Schema:
+        self._vet(annotation, schema)
+        branches = schema.get("anyOf", [schema])
+        kind = "array" if any(branch.get("type") == "array" for branch in branches) else "string"
+        for note in constraints.notes_of(annotation):
+            for keywords, bound in constraints.bounds_of([note]):
+                keyword = keywords.get("number") or keywords.get(kind, "pattern")
+                schema[keyword] = self._spelt(bound)
+                for branch in branches:  # a Decimal sent as text would slip past its bounds
+                    if "number" in keywords and branch.get("type") == _SIMPLE[Decimal]["type"]:
+                        branch["type"] = "number"
+            text = note if isinstance(note, str) else getattr(note, "description", None)
+            if isinstance(text, str):
+                schema["description"] = text
         return schema
+
+    # The steps below were different in format 1.
+
+    def _vet(self, annotation: Any, schema: Schema) -> None:
+        constraints.vet(annotation, schema)
+
+    def _spelt(self, bound: Any) -> Any:
+        return constraints.spelt(bound)
+
+    def _default(self, value: Any) -> Any:
+        if type(value).__name__ == "FieldInfo":
+            raise UsageError("write Annotated[type, Field(...)], not a Field default")
+        return to_data(value)
+
+    def _others(self, annotation: Any) -> Schema:
+        return self._build(annotation)
+
+    def _is_free(self, name: str, definition: Schema | None) -> bool:
+        taken = name in self._recursive.values()
+        return not taken and self._definitions.get(name, definition) == definition
+
+
+def _suffixes() -> Iterable[str]:
+    return itertools.chain([""], map("_{}".format, itertools.count(2)))
+
+
+def _split(schema: Schema, suffix: str) -> tuple[Schema, dict[str, Schema]]:
+    """A schema and its definitions apart, with `suffix` after the name of each."""
+    schema = copy.deepcopy(schema)
+    references = {f"#/$defs/{name}" for name in schema.get("$defs", ())}
+    for part in subschemas(schema):  # a discriminator's mapping also holds references
+        part.update({k: v + suffix for k, v in part.items() if type(v) is str and v in references})
+    return schema, {name + suffix: each for name, each in schema.pop("$defs", {}).items()}
 
 
 def _choice(options: Iterable[Any]) -> Schema:
     values = to_data(list(options))
     kinds = {type(value) for value in values}
     return {**(_SIMPLE.get(kinds.pop(), {}) if len(kinds) == 1 else {}), "enum": values}
-
-
-def _annotate(schema: Schema, notes: Iterable[Any]) -> Schema:
-    branches = schema.get("anyOf", [schema])
-    unit = "Items" if any(branch.get("type") == "array" for branch in branches) else "Length"
-    keywords = {**_BOUNDS, "min_length": f"min{unit}", "max_length": f"max{unit}"}
-    for note in notes:
-        if isinstance(note, str):
-            schema["description"] = note
-            continue
-        _annotate(schema, getattr(note, "metadata", ()))
-        for attribute, keyword in keywords.items():
-            value = getattr(note, attribute, None)
-            value = value.pattern if isinstance(value, re.Pattern) else value
-            if isinstance(value, int | float | str | Decimal):
-                schema[keyword] = float(value) if isinstance(value, Decimal) else value
-            elif isinstance(value, date | time | timedelta):
-                raise UsageError(f"a schema cannot hold the bound {value}: check it in the tool")
-    if schema.keys() & {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"}:
-        for branch in branches:  # a Decimal sent as text would slip past its bounds
-            if branch.get("type") == _SIMPLE[Decimal]["type"]:
-                branch["type"] = "number"
-    return schema

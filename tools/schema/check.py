@@ -36,6 +36,8 @@ class Checker:
                 raise _wrong(where, error.message.replace(shown, brief(shown, 60)))
         except RecursionError:
             raise BadArguments("the value is nested too deeply to check") from None
+        except re.error as error:  # unevaluatedProperties reads patterns with re
+            raise BadArguments(f"it cannot be checked against {error.pattern!r}") from None
         return value
 
     def _fit(self, value: Any, schema: Any, where: str, mend: bool) -> Any:

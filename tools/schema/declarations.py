@@ -47,6 +47,10 @@ def is_alias(annotation: Any) -> bool:
     return type(annotation).__name__ == "TypeAliasType"
 
 
+def is_annotated(annotation: Any) -> bool:
+    return get_origin(annotation) is Annotated
+
+
 def is_union(annotation: Any) -> bool:
     return get_origin(annotation) in (typing.Union, types.UnionType)
 

@@ -1,6 +1,5 @@
 """Reading a JSON Schema as a document. jsonschema is slow to import, so it is imported on use."""
 
-import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import unquote
 
 from toolstate.states.errors import UsageError
 from toolstate.states.values import brief
+from toolstate.tools.schema.patterns import searcher
 
 Schema = dict[str, Any]
 
@@ -46,7 +46,7 @@ def check_schema(schema: Schema) -> None:
     from jsonschema import SchemaError
 
     try:
-        _dialect(schema).check_schema(schema)
+        _dialect(schema).check_schema(schema, format_checker=None)  # it reads patterns with re
     except SchemaError as error:
         raise UsageError(f"{error.json_path}: {brief(error.message, 200)}") from None
     for part in subschemas(schema):
@@ -60,27 +60,58 @@ def validator(schema: Schema) -> Callable[[Any], Any]:
     from jsonschema.validators import extend
     from referencing import Registry
 
-    _check_patterns(schema)
-    dialect = extend(_dialect(schema), {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+    for part in subschemas(schema):
+        for pattern in part.get("pattern"), *(part.get("patternProperties") or ()):
+            if isinstance(pattern, str):
+                searcher(pattern)
+    dialect = extend(_dialect(schema), _KEYWORDS)  # type: ignore[no-untyped-call]
+    # With `$schema`, a reference to the root would go back to the stock keywords.
+    schema = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
     made = dialect(schema, registry=Registry())  # empty, so that no reference is ever fetched
     return lambda value: best_match(made.iter_errors(value))
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
     """In binary floats, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield _error(f"{value!r} is not a multiple of {step}")
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[Exception]:
+    if isinstance(value, str) and not searcher(pattern)(value):
+        yield _error(f"{value!r} does not match {pattern!r}")
+
+
+def _patterned(validator: Any, patterns: Schema, value: Any, schema: Schema) -> Iterator[Exception]:
+    for name in value if isinstance(value, dict) else ():
+        for pattern, inner in patterns.items():
+            if searcher(pattern)(name):
+                yield from validator.descend(value[name], inner, path=name)
+
+
+def _additional(validator: Any, others: Any, value: Any, schema: Schema) -> Iterator[Exception]:
+    listed, patterns = schema.get("properties", ()), list(schema.get("patternProperties", ()))
+    for name in value if isinstance(value, dict) else ():
+        if name in listed or any(searcher(pattern)(name) for pattern in patterns):
+            continue
+        if others is False:
+            yield _error(f"{brief(name, 40)} is unknown (known: {', '.join([*listed, *patterns])})")
+        else:
+            yield from validator.descend(value[name], others, path=name)
+
+
+_KEYWORDS = {
+    "multipleOf": _multiple_of,
+    "pattern": _pattern,
+    "patternProperties": _patterned,
+    "additionalProperties": _additional,
+}
+
+
+def _error(message: str) -> Exception:
     from jsonschema import ValidationError
 
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError(f"{value!r} is not a multiple of {step}")
-
-
-def _check_patterns(schema: Schema) -> None:
-    for part in subschemas(schema):
-        if isinstance(pattern := part.get("pattern"), str):
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise UsageError(f"Python cannot read the pattern {pattern}: {error}") from None
+    return ValidationError(message)
 
 
 def _dialect(schema: Schema) -> Any:

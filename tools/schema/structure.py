@@ -13,11 +13,13 @@ import attrs
 
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import as_text, brief, dumps, to_data
+from toolstate.tools.schema import constraints
 from toolstate.tools.schema.annotations import schema_of
 from toolstate.tools.schema.check import Checker
 from toolstate.tools.schema.declarations import (
     fields_of,
     is_alias,
+    is_annotated,
     is_pydantic,
     is_record,
     is_union,
@@ -27,24 +29,28 @@ if TYPE_CHECKING:
     import cattrs
 
 
-def structure(value: Any, annotation: Any, name: str) -> Any:
-    """`value`, which fits the schema of `annotation`, as that type. Raises BadArguments."""
+def structure(value: Any, annotation: Any, name: str, *, constrained: bool = True) -> Any:
+    """`value`, which fits the schema of `annotation`, as that type. Raises BadArguments.
+
+    `constrained` applies the notes in `Annotated`.
+    """
     if annotation is Any or (type(value) is annotation and annotation in (str, int, float, bool)):
         return value
     try:
-        return _converter().structure(value, annotation)
+        return _converter(constrained).structure(value, annotation)
     except Exception as error:  # the class's own validators may raise anything
         raise BadArguments(brief(f"{name}: {_cause(error)}", 400)) from error
 
 
 def _cause(error: Exception) -> str:
     if hasattr(error, "errors"):  # pydantic's own text is long and links to its docs
-        return "; ".join(f"{'.'.join(map(str, e['loc']))} {e['msg']}" for e in error.errors())
-    return str(error.args[0]) if error.args else type(error).__name__
+        causes = (f"{'.'.join(map(str, e['loc']))} {e['msg']}" for e in error.errors())
+        return "; ".join(map(str.strip, causes))
+    return str(error.args[0]).removeprefix("the value: ") if error.args else type(error).__name__
 
 
 @functools.cache
-def _converter() -> "cattrs.Converter":
+def _converter(constrained: bool) -> "cattrs.Converter":
     import cattrs
 
     converter = cattrs.Converter(detailed_validation=False)
@@ -67,9 +73,16 @@ def _converter() -> "cattrs.Converter":
         # From the fields that the schema showed: cattrs reads postponed annotations differently.
         types = {field.name: field.annotation for field in fields_of(cls)}
         aliases = {f.name: f.alias for f in attrs.fields(cls)} if attrs.has(cls) else {}
+        # A pydantic dataclass runs its validators itself, and one that changes a value runs once.
+        inner = _converter(False) if hasattr(cls, "__pydantic_validator__") else converter
         return lambda value, _: cls(
-            **{aliases.get(k, k): converter.structure(item, types[k]) for k, item in value.items()}
+            **{aliases.get(k, k): inner.structure(item, types[k]) for k, item in value.items()}
         )
+
+    def annotated(annotation: Any) -> Callable[[Any, Any], Any]:
+        typed = functools.partial(converter.structure, cl=get_args(annotation)[0])
+        read = _constrained(annotation, typed) if constrained else typed
+        return lambda value, _: read(value)
 
     converter.register_structure_hook_func(is_union, union)
     converter.register_structure_hook_func(
@@ -79,6 +92,7 @@ def _converter() -> "cattrs.Converter":
     converter.register_structure_hook(IntEnum, _member)  # or the hook for int would take it
     converter.register_structure_hook_func(is_pydantic, _pydantic)
     converter.register_structure_hook_factory(is_record, record)
+    converter.register_structure_hook_factory(is_annotated, annotated)
     for moment in (date, datetime, time):
         converter.register_structure_hook(moment, _moment)
     converter.register_structure_hook(timedelta, lambda value, _: timedelta(seconds=value))
@@ -90,6 +104,30 @@ def _converter() -> "cattrs.Converter":
     converter.register_structure_hook(int, _int)
     converter.register_structure_hook(float, _float)
     return converter
+
+
+def _constrained(annotation: Any, typed: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    notes, by_pydantic = (
+        constraints.notes_of(annotation),
+        constraints.pydantic_reader(annotation, typed),
+    )
+    # The model's schema holds one bound of each kind, and none on an object's size or keys.
+    bounds = [
+        dict.fromkeys(keywords.values(), constraints.spelt(bound))
+        for keywords, bound in constraints.bounds_of(notes)
+    ]
+    checker = Checker({"allOf": bounds} if bounds else {})
+
+    def read(sent: Any) -> Any:
+        value = (by_pydantic or typed)(sent)
+        # A set has lost its repeats, and a number that was a key is no longer text.
+        changed = not by_pydantic and isinstance(value, int | set | frozenset)
+        if bounds:
+            checker.check(to_data(value) if changed else sent, mend=False)
+        constraints.hold(value, notes, predicates=not by_pydantic)
+        return value
+
+    return read
 
 
 @functools.lru_cache(maxsize=512)
