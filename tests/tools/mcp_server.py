@@ -1,16 +1,18 @@
-"""An MCP server on the official SDK. With the argument `http`, it prints its port first."""
+"""An MCP server on the official SDK. Given `http` or `sessions`, it prints its port first."""
 
 import os
 import socket
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import anyio
 import uvicorn
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ListToolsResult, ToolAnnotations
-from pydantic import BaseModel
+from mcp.types import CallToolResult, ListToolsResult, TextContent, ToolAnnotations
+from pydantic import BaseModel, Field
+from starlette.responses import JSONResponse
 
 
 class Paged(MCPServer):
@@ -76,10 +78,43 @@ def echo(text: str):
     return text
 
 
-if sys.argv[1:] == ["http"]:
+@server.tool()
+def closest(name: str) -> Annotated[CallToolResult, User]:
+    texts = ['{"name": "Ada", "id": 7}', f"No one is called {name}."]
+    content = [TextContent(type="text", text=text) for text in texts]
+    return CallToolResult(content=content, structured_content={"id": 7, "name": "Ada"})
+
+
+Word = Annotated[str, Field(pattern=r"^\p{L}+$")]
+
+
+@server.tool()
+def shout(word: Word) -> Word:
+    return word.upper()
+
+
+def with_sessions(app):
+    """As a server of 2025, which keeps sessions. `/sessions` lists their ids."""
+    ids = {}
+
+    async def serve(scope, receive, send):
+        headers = dict(scope.get("headers", ()))
+        if id := headers.get(b"mcp-session-id"):
+            ids[id.decode()] = None
+        if scope.get("path") == "/sessions":
+            return await JSONResponse(list(ids))(scope, receive, send)
+        if headers.get(b"mcp-protocol-version", b"") > b"2026":
+            return await JSONResponse("unknown version", 400)(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return serve
+
+
+if sys.argv[1:]:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    config = uvicorn.Config(server.streamable_http_app(), log_level="critical")
-    uvicorn.Server(config).run([listener])
+    app = server.streamable_http_app()
+    app = with_sessions(app) if sys.argv[1] == "sessions" else app
+    uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
 else:
     server.run()

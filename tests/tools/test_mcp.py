@@ -8,6 +8,7 @@ import traceback
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import pytest
 from loopback import Response, Server, closed_port_url
 
@@ -23,7 +24,7 @@ def serving(transport):
     if transport == "stdio":
         yield COMMAND
         return
-    with subprocess.Popen([*COMMAND, "http"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([*COMMAND, transport], stdout=subprocess.PIPE) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}/mcp"
         finally:
@@ -68,7 +69,8 @@ def is_running(pid):
 
 
 def test_every_page_of_tools_is_listed(tools):
-    assert " ".join(t.name for t in tools) == "find_user add staff picture fail pay process echo"
+    names = "find_user add staff picture fail pay process echo closest shout"
+    assert [tool.name for tool in tools] == names.split()
     assert tools["find_user"].description == "Look up a user."
 
 
@@ -88,6 +90,76 @@ def test_an_object_sent_as_json_text_feeds_references_and_other_text_stays_text(
     assert history[1].result == 8
     for text in ("007", "7", "null", "[1] is a note", '{"id": 7'):
         assert tools.execute("echo", {"text": text}) == text
+
+
+def test_text_beside_structured_content_reaches_the_model_unless_it_repeats_it(tools):
+    calls = [("closest", {"name": "Eda"}), ("add", {"a": "$[0].id", "b": 1}), ("staff", {})]
+    found, *others = results(tools, *calls, ("process", {}), ("shout", {"word": "a"}))
+    assert "No one is called Eda." in found.content
+    assert (found.note, others[0].result) == ("No one is called Eda.", 8)
+    assert [entry.note for entry in others] == [None] * 4
+    directly = asyncio.run(tools["closest"](name="Eda"))
+    assert found.result == directly == tools.execute("closest", {"name": "Eda"})
+
+
+def test_a_pattern_that_python_lacks_costs_neither_the_tool_nor_its_result(tools):
+    good, bad = results(tools, ("shout", {"word": "åsa"}), ("shout", {"word": "a1"}))
+    assert (good.result, bad.error_type) == ("ÅSA", "BadArguments")
+
+
+def expire_session(url):
+    """End the newest session, and give the number that there have been."""
+    ids = httpx.get(url.replace("/mcp", "/sessions"), trust_env=False).json()
+    httpx.delete(url, headers={"mcp-session-id": ids[-1]}, trust_env=False).raise_for_status()
+    return len(ids)
+
+
+def test_an_expired_session_is_renewed_once_for_all_calls_and_a_write_runs_once(tmp_path):
+    ledger = tmp_path / "ledger"
+    with serving("sessions") as url, ts.mcp(url, trust_hints=True) as tools:
+        assert expire_session(url) == 1
+        [paid] = results(tools, ("pay", {"ledger": str(ledger)}))
+        assert expire_session(url) == 2
+        found = results(tools, *[("find_user", {"name": name}) for name in "abcde"])
+        assert expire_session(url) == 3
+    assert (paid.result, paid.attempts, ledger.read_text()) == ("paid", 1, "paid\n")
+    assert [(entry.result["name"], entry.attempts) for entry in found] == [(n, 1) for n in "abcde"]
+
+
+@pytest.mark.parametrize("refuses", ["initialize", "tools/call"])
+def test_a_session_that_cannot_be_renewed_says_that_nothing_ran_and_is_tried_again(refuses):
+    about = {"capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+    answers = {
+        "initialize": {"protocolVersion": "2025-06-18", **about},
+        "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "paid"}]},
+    }
+    refused = set()
+
+    def answer(body):
+        if body.get("method") not in answers.keys() - refused:
+            return Response(404 if "id" in body else 202, "")
+        reply = {"jsonrpc": "2.0", "id": body["id"], "result": answers[body["method"]]}
+        headers = {"mcp-session-id": "1", "Content-Type": "application/json"}
+        return Response(200, reply, headers=headers)
+
+    with Server(answer) as server, ts.mcp(server.url) as tools:
+        refused |= {refuses, "tools/call"}
+        assert "pay did not run" in results(tools, ("pay", {}))[0].error
+        refused.clear()
+        assert results(tools, ("pay", {}))[0].result == "paid"
+
+
+def test_an_error_comes_whole_with_its_data():
+    error = {"code": -32602, "message": "2 faults:\n- no city\n- no day", "data": {"try": "Oslo"}}
+    long = {"code": -32603, "message": "x\n" * 1000 + "the end"}
+    failed = {"isError": True, "content": [], "structuredContent": {"reason": "no stock"}}
+    with ts.mcp(OLD_COMMAND) as tools:
+        sent = [{"error": error}, {"error": long}, {"result": failed}]
+        history = results(tools, *[("echo", each) for each in sent])
+    assert history[0].error.endswith('2 faults:\n- no city\n- no day\n{"try": "Oslo"}')
+    assert "may have taken effect" in history[1].error and "the end" in history[1].detail
+    assert "no stock" in history[2].error
 
 
 def test_output_schemas_describe_the_results(tools):

@@ -8,15 +8,19 @@ import asyncio
 import math
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 import anyio
-from mcp import Client, types
+from anyio.abc import TaskGroup, TaskStatus
+from attrs import define, field
+from mcp import Client, MCPError, SessionNotFoundError, types
 
 from toolstate.states.errors import BadArguments, ToolstateError
-from toolstate.states.values import brief, dumps
+from toolstate.states.values import as_text, brief, dumps
 from toolstate.tools.mcp.transports import Http, Stdio
 
+_LONGEST_ERROR = 10_000
 _SHORTEST_SECRET = 6  # masking a setting such as "1" or "true" would garble every message
 
 
@@ -24,10 +28,35 @@ class McpError(ToolstateError):
     """Never a ConnectionError or TimeoutError, which would ask for a second try of a write."""
 
 
+@define
+class _Session:
+    client: Client
+    tools: list[types.Tool]
+    expired: bool = False
+    calls: int = 0  # in flight
+    over: asyncio.Event = field(factory=asyncio.Event)
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        self.calls += 1
+        try:
+            return await self.client.call_tool(tool, arguments)
+        except SessionNotFoundError:
+            self.expired = True
+            raise
+        finally:
+            self.calls -= 1
+            if self.expired and not self.calls:  # sooner, the other calls would lose their answers
+                self.over.set()
+
+
 class Connection:
+    _session: _Session
+    _sessions: TaskGroup
+
     def __init__(self, transport: Stdio | Http, connect_timeout: float) -> None:
         self._transport, self._connect_timeout = transport, connect_timeout
-        self._live: tuple[Client, asyncio.AbstractEventLoop] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None  # while calls can be made
+        self._renewing = asyncio.Lock()
         self.listed: Future[list[types.Tool]] = Future()
         self._closing: Future[None] = Future()
         self._closed: Future[None] = Future()
@@ -37,22 +66,24 @@ class Connection:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         name = self._transport.name
-        if (live := self._live) is None:
+        if (loop := self._loop) is None:
             cause = "its `with` block has ended" if self._closing.done() else "it has failed"
             raise McpError(f"{tool} did not run: the MCP server {name} is closed, as {cause}")
         try:
             dumps(arguments).encode()
         except UnicodeEncodeError:  # the SDK would drop the whole connection
             raise BadArguments(f"an argument for {tool} is not valid Unicode") from None
-        client, loop = live
-        sent = asyncio.run_coroutine_threadsafe(client.call_tool(tool, arguments), loop)
+        sent = asyncio.run_coroutine_threadsafe(self._send(tool, arguments), loop)
         try:
             return await asyncio.wrap_future(sent)
+        except McpError:
+            raise
         except Exception as error:
             cause = self._cause(error)
         if isinstance(self._transport, Stdio) and cause == "Connection closed":
-            self._live = None  # so that later calls are known not to have run
-        raise McpError(f"the MCP server {name} failed: {cause}. The call may have taken effect.")
+            self._loop = None  # so that later calls are known not to have run
+        # The warning comes first, since a model reads only the start of a long error.
+        raise McpError(f"the MCP server {name} failed, and the call may have taken effect: {cause}")
 
     def close(self) -> Future[None]:
         """The future is done when the server's process has ended."""
@@ -71,20 +102,46 @@ class Connection:
     async def _hold(self) -> None:
         closing = asyncio.wrap_future(self._closing)
         try:
-            with anyio.fail_after(self._connect_timeout) as scope:
-                closing.add_done_callback(lambda _: scope.cancel())
-                async with Client(self._transport.open(), cache=None) as client:
-                    listed = await _list_tools(client)
-                    scope.deadline = math.inf
-                    self._live = client, asyncio.get_running_loop()
-                    self.listed.set_result(listed)
-                    await anyio.sleep_forever()
+            async with anyio.create_task_group() as self._sessions:
+                closing.add_done_callback(lambda _: self._sessions.cancel_scope.cancel())
+                self._session = await self._sessions.start(self._keep_session)
+                self._loop = asyncio.get_running_loop()
+                self.listed.set_result(self._session.tools)
+                await anyio.sleep_forever()
         except Exception as error:
             if not self.listed.done():
                 self.listed.set_exception(self._not_connected(error))
         finally:
-            self._live = None
+            self._loop = None
         await closing  # the loop outlives a failure, so that calls in flight get their errors
+        if calls := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(calls, timeout=1)
+
+    async def _keep_session(self, *, task_status: TaskStatus[_Session]) -> None:
+        with anyio.fail_after(self._connect_timeout) as scope:
+            # The SDK's check of a result fails after the tool has run, even for a valid pattern.
+            client = Client(self._transport.open(), cache=None, validate_tool_results=False)
+            async with client:
+                session = _Session(client, await _list_tools(client))
+                scope.deadline = math.inf
+                task_status.started(session)
+                await session.over.wait()
+
+    async def _send(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        """A server that has forgotten a session runs nothing, so even a write can be sent again."""
+        for _ in range(2):
+            async with self._renewing:
+                if self._session.expired:
+                    try:
+                        self._session = await self._sessions.start(self._keep_session)
+                    except Exception as error:
+                        raise McpError(
+                            f"{tool} did not run: {self._not_connected(error)}"
+                        ) from None
+            with suppress(SessionNotFoundError):
+                return await self._session.call(tool, arguments)
+        name = self._transport.name
+        raise McpError(f"{tool} did not run: the MCP server {name} forgot a new session at once")
 
     def _not_connected(self, error: Exception) -> McpError:
         while isinstance(error, ExceptionGroup):
@@ -97,7 +154,9 @@ class Connection:
 
     def _cause(self, error: Exception) -> str:
         text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        return brief(self._masked(text).splitlines()[0].rstrip("."), 300)
+        if isinstance(error, MCPError) and error.data not in (None, ""):
+            text += f"\n{as_text(error.data)}"
+        return brief(self._masked(text).rstrip("."), _LONGEST_ERROR)
 
     def _masked(self, text: str) -> str:
         for secret in sorted(self._transport.secrets, key=len, reverse=True):

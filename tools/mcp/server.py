@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from toolstate.states.errors import BadValue, UsageError, missing_extra
-from toolstate.states.values import brief, loads, to_data
+from toolstate.states.errors import UsageError, missing_extra
+from toolstate.states.values import as_text, brief, loads
+from toolstate.tools.results import Remarked, Remarking, data_in
 from toolstate.tools.retry import check_number
 from toolstate.tools.tool import Tool
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
     from toolstate.tools.mcp.connection import Connection
     from toolstate.tools.mcp.transports import Http, Stdio
+
+_canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 def mcp(
@@ -119,22 +123,26 @@ class McpTools:
         inner = _inner_schema(declared.output_schema)
         hints = declared.annotations if self._trust_hints else None
 
-        async def call(**arguments: Any) -> Any:
+        async def call(**arguments: Any) -> Remarked:
             result = await connection.call(declared.name, arguments)
-            text = "\n".join(map(_text, result.content))
+            texts, value = list(map(_text, result.content)), result.structured_content
             if result.is_error:
-                raise connection.error(text or f"{declared.name} failed and gave no reason")
-            if result.structured_content is None:
-                return _as_data(text)
-            return (
-                result.structured_content if inner is None else result.structured_content["result"]
-            )
+                said = [*_beside(value, texts), *([] if value is None else [as_text(value)])]
+                raise connection.error(
+                    "\n".join(said) or f"{declared.name} failed and gave no reason"
+                )
+            if value is None:
+                return Remarked(data_in("\n".join(texts)))
+            texts = _beside(value, texts)
+            if inner is not None and isinstance(value, dict) and list(value) == ["result"]:
+                value = value["result"]
+            return Remarked(value, "\n".join(_beside(value, texts)))
 
         return Tool(
             declared.name,
             declared.description or "",
             declared.input_schema,
-            call,
+            Remarking(call),
             returns=declared.output_schema if inner is None else inner,
             read_only=bool(hints and hints.read_only_hint),
             idempotent=bool(hints and hints.idempotent_hint),
@@ -151,12 +159,23 @@ def _inner_schema(schema: dict[str, Any] | None) -> dict[str, Any] | None:
     return None
 
 
-def _as_data(text: str) -> Any:
-    """A tool with no output schema sends its object as JSON text."""
-    if text.lstrip().startswith(("{", "[")):
-        with suppress(ValueError, BadValue):
-            return to_data(loads(text))
-    return text
+def _beside(value: Any, texts: list[str]) -> list[str]:
+    """The texts that do more than repeat structured content, or one item of it."""
+    spelt = set(map(_canonical, _pieces(value)))
+
+    def repeats(text: str) -> bool:
+        with suppress(ValueError):
+            if _canonical(loads(text)) in spelt:
+                return True
+        return _canonical(text) in spelt
+
+    return [text for text in texts if text and not repeats(text)]
+
+
+def _pieces(value: Any) -> Iterator[Any]:
+    yield value
+    for item in value if isinstance(value, list) else ():
+        yield from _pieces(item)
 
 
 def _text(block: types.ContentBlock) -> str:
