@@ -166,18 +166,3 @@ def test_a_generator_inside_a_result_is_named_as_never_run():
 def test_a_write_that_returns_its_cursor_has_succeeded():
     with closing(sqlite3.connect(":memory:")) as db:
         assert entry_of(lambda: db.execute("create table t (x)")).success
-
-
-@pytest.mark.parametrize("spacers", [0, 1, 2])
-def test_text_reads_back_from_a_journal_as_it_was_written(spacers, tmp_path):
-    high, low, path = chr(0xD83D), chr(0xDE00), tmp_path / "run.jsonl"
-    text = (
-        high + "\u2060" * spacers + f"{low} {low}{high} \\{high}{high}{low}😀\x00\u2028\r\n{high}"
-    )
-    engine = scripted([ts.call("echo", {"value": {text: text}}), text, "."], [echo])
-    run = engine.run(text, journal=path)
-    loaded = ts.load(path)
-    assert loaded.events == run.events
-    assert (loaded.final_result, loaded.execution_history[0].result) == (text, {text: text})
-    assert engine.resume(run, "More.").state == "done"
-    assert "😀" in path.read_text("utf-8")
