@@ -1,7 +1,8 @@
 """HTTP requests with one deadline each, from any thread or event loop.
 
-Each transport serves one request at a time, because a shared pool scans all of its connections
-for every request. No cookie is sent and no redirect is followed.
+Each of httpx's transports serves one request at a time. Shared by 200 tasks, its pool triples the
+CPU of a round, and shared by threads it can close a socket that is in use. No cookie is sent and
+no redirect is followed.
 """
 
 import os
@@ -11,7 +12,7 @@ import threading
 import time
 import urllib.request
 import weakref
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -25,23 +26,14 @@ _SLACK_SECONDS = 0.05  # how far past its deadline a request may run
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 _Idle = list[httpx.AsyncBaseTransport]
-
-
-class Dialer:
-    """Opens transports. A model overrides this to send through its server's own client."""
-
-    def dial(self, settings: dict[str, Any]) -> httpx.BaseTransport:
-        return httpx.HTTPTransport(**settings)
-
-    def adial(self, settings: dict[str, Any]) -> httpx.AsyncBaseTransport:
-        return httpx.AsyncHTTPTransport(**settings)
+Carrier = Callable[[Any], Any]  # wraps a transport, to send through a server's own client
 
 
 class Connections:
     """Those to one server. `post` and `apost` yield the response's head, then its bytes."""
 
-    def __init__(self, url: httpx.URL, headers: httpx.Headers, dialer: Dialer) -> None:
-        self._headers, self._dialer = headers, dialer
+    def __init__(self, url: httpx.URL, headers: httpx.Headers, carrier: Carrier) -> None:
+        self._headers, self._carrier = headers, carrier
         # Loading certificates takes time and memory, so plain HTTP gets a context that trusts none.
         secure = url.scheme == "https"
         verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -59,7 +51,7 @@ class Connections:
         try:
             transport = idle.pop()
         except IndexError:
-            transport = self._dialer.dial(self._settings)
+            transport = self._carrier(httpx.HTTPTransport(**self._settings))
         try:
             request = self._request(url, body, seconds)
             response = transport.handle_request(request)
@@ -82,7 +74,9 @@ class Connections:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         idle = await self._idle_on(loop)
-        transport = idle.pop() if idle else self._dialer.adial(self._settings)
+        transport = (
+            idle.pop() if idle else self._carrier(httpx.AsyncHTTPTransport(**self._settings))
+        )
         finished = False
         try:
             # A timeout must not span a yield, or it would cancel the consumer's own work.

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from toolstate.engine.models.connections import Connections, Dialer
+from toolstate.engine.models.connections import Carrier, Connections
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Reply
 from toolstate.states.values import as_text, brief, dumps
@@ -41,7 +41,7 @@ class Endpoint:
         self,
         url: str,
         headers: Mapping[str, str],
-        dialer: Dialer | None = None,
+        carrier: Carrier = lambda transport: transport,
         *,
         if_down: str,
         if_denied: str,
@@ -62,7 +62,7 @@ class Endpoint:
         sent.update(checked_headers(headers))
         sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
         try:
-            self.connections = Connections(self._base, sent, dialer or Dialer())
+            self.connections = Connections(self._base, sent, carrier)
         except (ValueError, OSError, httpx.InvalidURL):
             raise UsageError("HTTP_PROXY, HTTPS_PROXY or SSL_CERT_FILE cannot be used") from None
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import httpx
 
 from toolstate.engine.models.endpoint import Endpoint, checked_headers
-from toolstate.engine.models.ollama_client import OfficialClient
+from toolstate.engine.models.ollama_client import Session, resolve
 from toolstate.engine.models.protocol import Delta, Profile, Request
 from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, finished
 from toolstate.engine.models.schemas import as_object, simplified
@@ -47,11 +48,11 @@ class Ollama(ServedModel):
         timeout: float = DEFAULT_TIMEOUT,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        client = OfficialClient(host, checked_headers(headers))
+        url, sent = resolve(host, checked_headers(headers))
         endpoint = Endpoint(
-            client.url,
-            client.headers,
-            client,
+            url,
+            sent,
+            partial(Session, url),
             if_down="start Ollama with `ollama serve`, or set host or OLLAMA_HOST",
             if_denied="set OLLAMA_API_KEY, or pass headers",
             if_missing=f"run `ollama pull {name}`, or check the host",
