@@ -17,6 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
 
 from attrs import field, frozen
+from server_rules import Refused, check
 
 HANG = object()  # as a chunk: send nothing more until the client or the server closes
 DROP = object()  # as a chunk: close the connection in the middle of the body
@@ -83,7 +84,8 @@ class Server:
     """Each request takes the next item of `script`: a Response, a body for status 200, or a
     function from the request's body to either. A function in place of the list answers them all.
 
-    /api/show is answered with `show` (by default a 404), and is left out of `requests`.
+    /api/show is answered with `show` (by default a 404), and is left out of `requests`. A request
+    that breaks a rule of its wire is refused, and takes no item.
     """
 
     def __init__(self, script=(), *, show=None):
@@ -120,7 +122,10 @@ class Server:
             item = self.show
         else:
             try:
+                check(request.path, request.body)
                 item = self._answer or self.script.popleft()
+            except Refused as refusal:
+                item = Response(400, {"error": {"message": str(refusal)}})
             except IndexError:
                 item = Response(400, {"error": "the loopback server's script has run out"})
         item = item(request.body) if callable(item) else item

@@ -1,9 +1,9 @@
 """Anthropic's messages, which Ollama also speaks."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import groupby
 from typing import Any
 
 from attrs import evolve
@@ -11,13 +11,16 @@ from attrs import evolve
 from toolstate.engine.models.endpoint import Endpoint, checked_headers, checked_key
 from toolstate.engine.models.names import Names, distinct, names_of
 from toolstate.engine.models.protocol import Request
+from toolstate.engine.models.quirks import Quirk
 from toolstate.engine.models.reading import BROKEN, Draft, finished
-from toolstate.engine.models.schemas import as_object, closed, simplified
-from toolstate.engine.models.served import DEFAULT_TIMEOUT, ServedModel, encoded, joined
+from toolstate.engine.models.schemas import closed, parameters_of, simplified
+from toolstate.engine.models.served import DEFAULT_TIMEOUT, ServedModel
+from toolstate.engine.models.writing import Post, encoded, joined
 from toolstate.states.messages import (
     Call,
     Image,
     Message,
+    Native,
     Part,
     Reply,
     Result,
@@ -50,6 +53,7 @@ class Anthropic(ServedModel):
     """
 
     _provider = "anthropic"
+    _images = "in results"
 
     def __init__(
         self,
@@ -73,14 +77,17 @@ class Anthropic(ServedModel):
             if_denied="pass a valid api_key, or set ANTHROPIC_API_KEY",
             if_missing=f"check the model's name ({name}) and base_url",
         )
-        path = "/messages" if endpoint.path.endswith("/v1") else "/v1/messages"
-        super().__init__(name, endpoint, path, options, timeout, window)
+        self._path = "/messages" if endpoint.path.endswith("/v1") else "/v1/messages"
+        super().__init__(name, endpoint, options, timeout, window)
 
-    def _body(self, request: Request, *, streamed: bool) -> bytes:
+    def _post(self, request: Request, *, streamed: bool) -> Post:
         fields: dict[str, Any] = {"model": self.name, "stream": streamed, **self.options}
         fields["max_tokens"] = self._max_tokens(request, "max_tokens") or _MAX_TOKENS
         if system := [each.text for each in request.messages if each.role == "system"]:
             fields["system"] = "\n\n".join(system)
+        cache = fields.pop("cache_control", {"type": "ephemeral"})
+        if cache and Quirk.NO_CACHE_CONTROL not in self._quirks:
+            fields["cache_control"] = cache
         if not request.tools:
             fields.pop("tool_choice", None)
         if request.format is not None and not request.tools:
@@ -89,28 +96,53 @@ class Anthropic(ServedModel):
                 fields["output_config"] = {**fields.get("output_config", {}), "format": format}
 
         names = names_of(request.tools)
-        said = [each for each in request.messages if each.role != "system"]
-        blocks = zip(said, encoded(said, names.bound(_blocks)), strict=True)
-        # The results of one reply's calls must come back together, in one message of the user's.
-        turns = groupby([pair for pair in blocks if pair[1]], lambda p: p[0].role == "assistant")
-        messages = [
-            b'{"role": "%b", "content": [%b]}'
-            % (b"assistant" if its_own else b"user", b", ".join([each for _, each in turn]))
-            for its_own, turn in turns
-        ]
-        return joined(fields, tools=encoded(request.tools, names.bound(_tool)), messages=messages)
+        tools = encoded(request.tools, names.bound(_tool))
+        prefix = _Prefix(self._origin(self._path), names, [encode(fields.get("system")), *tools])
+        turns: list[tuple[bytes, list[bytes]]] = []
+        for message in request.messages:
+            if message.role != "system":
+                role = b"assistant" if message.role == "assistant" else b"user"
+                # The results of one reply's calls must come back together, in one message.
+                if not turns or turns[-1][0] != role:
+                    turns.append((role, []))
+                turns[-1][1].append(prefix.add(message))
+        messages = [b'{"role": "%b", "content": [%b]}' % (r, b", ".join(b)) for r, b in turns]
+        body = joined(fields, tools=tools, messages=messages)
+        return Post(self._path, body, _Draft(request, prefix.native()))
 
-    def _draft(self, request: Request, *, streamed: bool) -> Draft:
-        return _Draft(request)
+
+class _Prefix:
+    """A digest of all that the request holds so far.
+
+    The server binds a thinking block to the system prompt, tools and messages that came before it,
+    and refuses it after any others. So a block keeps their digest, and is sent only after the same.
+    """
+
+    def __init__(self, origin: str, names: Names, head: list[bytes]) -> None:
+        self._origin, self._hash = origin, hashlib.sha256(b"".join(head))
+        self._writers = {thinking: names.bound(_blocks, thinking) for thinking in (False, True)}
+
+    def native(self) -> Native:
+        return Native(self._origin, {"after": self._hash.hexdigest()[:16]})
+
+    def add(self, message: Message) -> bytes:
+        """The message's blocks."""
+        thinking = message.role == "assistant" and any(
+            isinstance(part, Thinking) and part.native == self.native() for part in message.parts
+        )
+        (blocks,) = encoded([message], self._writers[thinking])
+        self._hash.update(message.role.encode() + blocks)
+        return blocks
 
 
 def _tool(names: Names, spec: ToolSpec) -> bytes:
     wire = {"name": names.sent(spec.name), "description": spec.description}
-    return encode({**wire, "input_schema": as_object(simplified(spec.parameters))})
+    return encode({**wire, "input_schema": parameters_of(spec)})
 
 
-def _blocks(names: Names, message: Message) -> bytes:
-    return b", ".join([encode(block) for part in message.parts if (block := _block(names, part))])
+def _blocks(names: Names, thinking: bool, message: Message) -> bytes:
+    parts = [part for part in message.parts if thinking or not isinstance(part, Thinking)]
+    return b", ".join([encode(block) for part in parts if (block := _block(names, part))])
 
 
 def _block(names: Names, part: Part) -> dict[str, Any] | None:
@@ -129,15 +161,17 @@ def _block(names: Names, part: Part) -> dict[str, Any] | None:
             call = {"id": distinct(part.id), "name": names.sent(part.name), "input": part.arguments}
             return {"type": "tool_use", **call}
         case Result():
-            result = {"tool_use_id": distinct(part.call_id), "content": part.content}
+            images = [_block(names, image) for image in part.images]
+            content = [_block(names, Text(part.content)), *images] if images else part.content
+            result = {"tool_use_id": distinct(part.call_id), "content": content}
             return {"type": "tool_result", **result, "is_error": not part.success}
     return None
 
 
 class _Draft(Draft):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, native: Native) -> None:
         super().__init__()
-        self._request = request
+        self._request, self._native = request, native
         # By index: each block as it began, and the deltas that came for it.
         self._blocks: dict[int, list[dict[str, Any]]] = {}
         self._usage: dict[str, Any] = {}
@@ -174,7 +208,8 @@ class _Draft(Draft):
         read = sum(count for name, count in self._usage.items() if name.endswith("input_tokens"))
         unknown = f"the server stopped: {brief(self._reason)!r}"
         stop, problem = _STOPS.get(self._reason, ("error", unknown))
-        reply = finished(parts, stop, (read, self._usage.get("output_tokens")), problem)
+        tokens = read, self._usage.get("output_tokens"), self._usage.get("cache_read_input_tokens")
+        reply = finished(parts, stop, tokens, problem)
         if self._reason == "model_context_window_exceeded":
             # With no history to shorten, only a briefer reply can help.
             return evolve(reply, overflow=any(m.role == "tool" for m in self._request.messages))
@@ -189,9 +224,9 @@ class _Draft(Draft):
             case "text" if text := whole("text"):
                 return Text(text)
             case "thinking":
-                return Thinking(whole("thinking"), whole("signature") or None)
+                return Thinking(whole("thinking"), whole("signature") or None, native=self._native)
             case "redacted_thinking":
-                return Thinking("", _REDACTED + start["data"])
+                return Thinking("", _REDACTED + start["data"], native=self._native)
             case "tool_use":
                 name = names_of(self._request.tools).declared(start["name"])
                 return Call(name, whole("partial_json") or start.get("input"), start.get("id", ""))

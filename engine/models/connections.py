@@ -6,6 +6,7 @@ no redirect is followed.
 """
 
 import os
+import re
 import socket
 import ssl
 import threading
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 10.0
 _SLACK_SECONDS = 0.05  # how far past its deadline a request may run
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+_LOOPBACK = re.compile(r"(.+\.)?localhost\.?|(::ffff:)?127(\.\d+){1,3}|0\.0\.0\.0|[0:]+1?")
 
 _Idle = list[httpx.AsyncBaseTransport]
 Carrier = Callable[[Any], Any]  # wraps a transport, to send through a server's own client
@@ -38,6 +39,8 @@ class Connections:
         secure = url.scheme == "https"
         verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._settings: dict[str, Any] = {"verify": verify, "proxy": _proxy(url)}
+        if self._settings["proxy"]:
+            httpx.HTTPTransport(**self._settings)  # one that cannot be used fails here and now
         # By process, so that a forked child does not share its parent's sockets.
         self._idle: dict[int, list[httpx.BaseTransport]] = {}
         self._loops: dict[AbstractEventLoop, tuple[_Idle, AsyncGenerator[None, None]]] = {}
@@ -174,7 +177,8 @@ def _cut(response: httpx.Response) -> None:
 
 
 def _proxy(url: httpx.URL) -> httpx.Proxy | None:
-    if url.host in _LOOPBACK or urllib.request.proxy_bypass(url.netloc.decode()):
+    """By urllib's rules. httpx's refuse all hosts if one variable holds what they cannot use."""
+    if _LOOPBACK.fullmatch(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

@@ -1,11 +1,13 @@
 """A server's address and credentials, and what its faults mean. No credential leaves this file."""
 
 import base64
+import hashlib
 import math
 import os
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import quote
@@ -18,21 +20,28 @@ from toolstate.states.messages import Reply
 from toolstate.states.values import as_text, brief, dumps
 
 _SHORTEST_SECRET = 4  # hiding anything shorter would only garble the message
+_LONGEST_SETTING = 10  # text such as "low" or "adaptive"
+_CREDENTIAL = re.compile(r"key|token|secret|pass|auth|credential|header", re.IGNORECASE)
 _PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "user-agent"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
 _OVERFLOW = re.compile(
     r"(exceed|longer than|greater than|larger than|too (long|large)).{0,60}context(?! deadline)"
     r"|context(?! deadline).{0,40}(exceed|overflow|too small)|maximum (context|model) length"
-    r"|(prompt|input) (is )?too long|no user query found",
+    r"|(prompt|input) (is )?too long|no user query found|input token count.{0,40}exceeds",
     re.IGNORECASE,
 )
 _UNPARSED = re.compile(
     r"pars(e|ing)\b|syntax error|invalid character|unmarshal|unexpected end of JSON"
-    r"|tool.?call|^(unexpected )?EOF$",
+    r"|(invalid|malformed|incomplete) tool.?call|^(unexpected )?EOF$",
     re.IGNORECASE,
 )
-# Ollama gives these a 500.
-_BAD_SETTING = re.compile(r"option .* must be|invalid JSON schema|template: ")
+# Groq's codes for a reply that it could not use. They come with a 400.
+_BAD_OUTPUT = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
+# Ollama and llama.cpp give a 500 to requests that can never work.
+_BAD_REQUEST = re.compile(
+    r"^(option .* must be|invalid JSON schema|template: )|Jinja Exception|roles must alternate"
+    r"|image input"
+)
 _NO_TOOLS = re.compile(r"not support tools|tools param requires|enable-auto-tool-choice")
 
 
@@ -52,6 +61,7 @@ class Endpoint:
         self._advice = {401: if_denied, 403: if_denied, 404: if_missing}
         given = _parse(url)
         self._base = given.copy_with(userinfo=b"")
+        self._urls: dict[str, httpx.URL] = {}
         self.host, self.path = given.host, given.path.rstrip("/")
         self.address = f"{given.scheme}://{given.netloc.decode()}"
 
@@ -63,8 +73,17 @@ class Endpoint:
         sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
         try:
             self.connections = Connections(self._base, sent, carrier)
-        except (ValueError, OSError, httpx.InvalidURL):
-            raise UsageError("HTTP_PROXY, HTTPS_PROXY or SSL_CERT_FILE cannot be used") from None
+        except ImportError:
+            raise UsageError(
+                f"the proxy for {self.address} speaks SOCKS: pip install 'httpx[socks]', "
+                "or name the host in NO_PROXY"
+            ) from None
+        except (ValueError, httpx.InvalidURL):
+            raise UsageError(
+                "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY must be an http, https or socks5 URL"
+            ) from None
+        except OSError:
+            raise UsageError("SSL_CERT_FILE or SSL_CERT_DIR cannot be read") from None
 
         values = [value for name, value in sent.items() if name not in _PLAIN_HEADERS]
         secrets = {value.split(" ", 1)[-1] for value in values}  # without "Bearer"
@@ -74,7 +93,24 @@ class Endpoint:
         self._secrets = sorted(long_enough, key=len, reverse=True)
 
     def url(self, path: str) -> httpx.URL:
-        return self._base.copy_with(path=self.path + path)
+        if path not in self._urls:
+            self._urls[path] = self._base.copy_with(path=self.path + path)
+        return self._urls[path]
+
+    def disguised(self, value: Any, name: str = "") -> Any:
+        """Options for the record. Text that could be a credential is given as a short digest."""
+        match value:
+            case dict():
+                return {key: self.disguised(each, f"{name} {key}") for key, each in value.items()}
+            case list():
+                return [self.disguised(each, name) for each in value]
+            case str() if (
+                len(value) > _LONGEST_SETTING
+                or _CREDENTIAL.search(name)
+                or any(secret in value for secret in self._secrets)
+            ):
+                return f"sha256:{digest(value)[:6]}"
+        return value
 
     def quoted(self, text: str) -> str:
         """A server's words, made fit for an error: on one line, brief and without credentials."""
@@ -108,16 +144,23 @@ class Endpoint:
             return Reply((), "error", problem=problem, overflow=True)
         if _NO_TOOLS.search(message):
             raise ModelError(f"{problem}. Use Engine(guided=True), which needs no tool support")
-        bad_setting = _BAD_SETTING.match(message)
-        if status in (200, 500) and _UNPARSED.search(message) and not bad_setting:
+        hopeless = _BAD_REQUEST.search(message)
+        unparsed = status in (200, 500) and _UNPARSED.search(message) and not hopeless
+        if unparsed or _BAD_OUTPUT.match(code):
             problem = f"its tool call could not be parsed ({said}). Write the call as valid JSON"
             return Reply((), "malformed", problem=problem)
-        if (status in (200, 408, 429) or status >= 500) and not bad_setting:
+        if (status in (200, 408, 429) or status >= 500) and not hopeless:
             return Reply((), "error", problem=problem, retry_after=_retry_after(response.headers))
         if response.is_redirect:
             raise ModelError(f"{problem}. Redirects are not followed: give the final address")
         advice = self._advice.get(status, "check the model and its options")
+        if isinstance(body, dict) and isinstance(link := body.get("signin_url"), str):
+            advice = f"sign in with `ollama signin`, or at {self.quoted(link)}"
         raise ModelError(f"{problem.rstrip('.')}. To mend it, {advice}")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
@@ -153,7 +196,7 @@ def _parse(url: str) -> httpx.URL:
 def _explanation(body: Any) -> tuple[str, str]:
     """An error's message and its code."""
     match body:
-        case {"error": error} | {"detail": error} if error:
+        case [{"error": error}] | {"error": error} | {"detail": error} if error:
             body = error
     match body:
         case {"message": str(message)}:
@@ -162,7 +205,10 @@ def _explanation(body: Any) -> tuple[str, str]:
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
-    """The header holds either seconds or a date."""
+    """The standard header holds either seconds or a date. OpenAI's own is more exact."""
+    with suppress(KeyError, ValueError):
+        if 0 <= (seconds := float(headers["retry-after-ms"]) / 1000) < math.inf:
+            return seconds
     value = headers.get("retry-after", "")
     try:
         date = parsedate_tz(value)

@@ -4,12 +4,9 @@ import functools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Sequence
 
-from toolstate.states.messages import Message, ToolSpec
-
-T = TypeVar("T", Message, ToolSpec)
+from toolstate.states.messages import ToolSpec
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
 _LONGEST = 64
@@ -30,9 +27,10 @@ class Names:
     def declared(self, sent: str) -> str:
         return self._declared.get(sent, sent)
 
-    def bound(self, to_wire: Callable[["Names", T], bytes]) -> Callable[[T], bytes]:
+    def bound(self, to_wire: Callable[..., bytes], *settings: Hashable) -> Callable[..., bytes]:
         """The same object each time, since an item's bytes are kept under it."""
-        return self._writers.setdefault(to_wire, functools.partial(to_wire, self))
+        writer = functools.partial(to_wire, self, *settings)
+        return self._writers.setdefault((to_wire, settings), writer)
 
 
 _names = functools.lru_cache(maxsize=64)(Names)

@@ -12,21 +12,21 @@ from toolstate.engine.models.endpoint import Endpoint, checked_headers
 from toolstate.engine.models.ollama_client import Session, resolve
 from toolstate.engine.models.protocol import Delta, Profile, Request
 from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, finished
-from toolstate.engine.models.schemas import as_object, simplified
+from toolstate.engine.models.schemas import parameters_of
 from toolstate.engine.models.served import (
     DEFAULT_TIMEOUT,
     NETWORK_ERRORS,
     ServedModel,
     checked_tokens,
-    encoded,
-    joined,
 )
+from toolstate.engine.models.writing import Post, encoded, joined
 from toolstate.states.errors import ModelError, UsageError
-from toolstate.states.messages import Call, Image, Message, Reply, ToolSpec
+from toolstate.states.messages import Call, Image, Message, Reply, Thinking, ToolSpec
 from toolstate.states.values import encode, loads
 
 _DEFAULT_WINDOW = 16_384  # no larger, since the server sets memory aside for the whole window
 _SHOW_SECONDS = 5.0
+_CLOUD_HOST = "ollama.com"
 
 
 class Ollama(ServedModel):
@@ -57,15 +57,16 @@ class Ollama(ServedModel):
             if_denied="set OLLAMA_API_KEY, or pass headers",
             if_missing=f"run `ollama pull {name}`, or check the host",
         )
-        super().__init__(name, endpoint, "/api/chat", options, timeout)
+        super().__init__(name, endpoint, options, timeout)
         if not isinstance(think, bool | str | None):
             raise UsageError(f'think must be True, False or a level such as "low", not {think!r}')
         if not isinstance(keep_alive, int | float | str | None):
             raise UsageError(f'keep_alive must be seconds or text such as "5m", not {keep_alive!r}')
         extras = {"think": think, "keep_alive": keep_alive}
-        self._extras = {key: value for key, value in extras.items() if value is not None}
+        self._settings = {key: value for key, value in extras.items() if value is not None}
         self._num_ctx = checked_tokens("num_ctx", self.options.get("num_ctx"))
-        self._profile = Profile(self._num_ctx or _DEFAULT_WINDOW)
+        self._in_cloud = name.endswith((":cloud", "-cloud")) or endpoint.host == _CLOUD_HOST
+        self._take({})
         self._asked = False
         self._described = False  # /api/show has had its say, if only that it knows nothing
 
@@ -118,27 +119,41 @@ class Ollama(ServedModel):
     def _learn(self, response: Any, *body: Any) -> None:
         if response.is_success:
             with suppress(*MISSHAPEN):
-                self._profile = _profile(loads(b"".join(body)), self._num_ctx)
+                self._take(loads(b"".join(body)))
         self._described = response.status_code not in (408, 429, 500, 502, 503, 504)
 
-    def _body(self, request: Request, *, streamed: bool) -> bytes:
-        options = {"num_ctx": self._profile.window, **self.options}
+    def _take(self, shown: dict[str, Any]) -> None:
+        """Set the profile, and the options that the user has left open, from /api/show."""
+        own = dict(re.findall(r"^(num_\w+)\s+(-?\d+)", shown.get("parameters") or "", re.MULTILINE))
+        local = not self._in_cloud and not shown.get("remote_host")
+        chosen = self._num_ctx or int(own.get("num_ctx", 0)) or (local and _DEFAULT_WINDOW)
+        info = shown.get("model_info") or {}
+        trained = [info[key] for key in info if re.fullmatch(r"[^.]+\.context_length", key)]
+        # The server keeps to the trained length too, without a word.
+        window = min((n for n in (chosen, *trained) if type(n) is int and n > 0), default=None)
+        capabilities = shown.get("capabilities")  # an old server lists none
+        system = str(shown.get("system") or "") or None
+        self._profile = Profile(window, not capabilities or "tools" in capabilities, system)
+        # Left to itself, a reply that never ends would fill the window ten times over.
+        limit = int(own.get("num_predict", 0)) or window
+        self._defaults = {"num_ctx": window, "num_predict": limit} if local else {}
+
+    def _post(self, request: Request, *, streamed: bool) -> Post:
+        options = self._defaults | self.options
         if limit := self._max_tokens(request, "num_predict"):
             options["num_predict"] = limit
         # Left to itself, the server drops the start of a conversation that outgrows the window.
-        fields = {"model": self.name, "stream": streamed, "truncate": False, "shift": False}
-        fields |= {"options": options, **self._extras}
+        fields = {"model": self.name, "stream": streamed, "truncate": False}
+        fields |= {"options": options, **self._settings}
         if request.format is not None and not request.tools:
             fields["format"] = request.format
         tools, messages = encoded(request.tools, _tool), encoded(request.messages, _message)
-        return joined(fields, tools=tools, messages=messages)
-
-    def _draft(self, request: Request, *, streamed: bool) -> Draft:
-        return _Draft(streamed)
+        body = joined(fields, tools=tools, messages=messages)
+        return Post("/api/chat", body, _Draft(streamed, self._defaults.get("num_ctx")))
 
 
 def _tool(spec: ToolSpec) -> bytes:
-    parameters = as_object(simplified(spec.parameters))
+    parameters = parameters_of(spec)
     function = {"name": spec.name, "description": spec.description, "parameters": parameters}
     return encode({"type": "function", "function": function})
 
@@ -147,7 +162,8 @@ def _message(message: Message) -> bytes:
     wire: dict[str, Any] = {"role": message.role, "content": message.content}
     if result := message.result:
         return encode(wire | {"tool_name": result.tool, "tool_call_id": result.call_id})
-    if thinking := message.thinking:
+    thoughts = [part for part in message.parts if isinstance(part, Thinking)]
+    if thinking := "".join([each.text for each in thoughts if not (each.native or each.signature)]):
         wire["thinking"] = thinking
     for part in message.parts:
         if isinstance(part, Image):
@@ -159,9 +175,9 @@ def _message(message: Message) -> bytes:
 
 
 class _Draft(Draft):
-    def __init__(self, streamed: bool) -> None:
+    def __init__(self, streamed: bool, window: int | None) -> None:
         super().__init__()
-        self._streamed = streamed
+        self._streamed, self._window = streamed, window
         self._calls: list[Call] = []
         self._last: dict[str, Any] = {}
 
@@ -177,7 +193,8 @@ class _Draft(Draft):
 
     def reply(self) -> Reply:
         last, parts = self._last, [*self.said(), *self._calls]
-        tokens = last.get("prompt_eval_count"), last.get("eval_count")
+        cached = last.get("prompt_eval_cached_count")
+        tokens = last.get("prompt_eval_count"), last.get("eval_count"), cached
         if last.get("done") is not True:
             if self._streamed:
                 return BROKEN
@@ -187,15 +204,10 @@ class _Draft(Draft):
                 return finished(parts, "malformed", tokens, "nothing was generated")
             case "length":
                 return finished(parts, "max_tokens", tokens)
-        return finished(parts, "end_turn", tokens)
-
-
-def _profile(shown: dict[str, Any], num_ctx: int | None) -> Profile:
-    own = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
-    window = num_ctx or (own and int(own[1])) or _DEFAULT_WINDOW
-    for key, length in (shown.get("model_info") or {}).items():
-        if re.fullmatch(r"[^.]+\.context_length", key) and type(length) is int and length > 0:
-            window = min(window, length)  # the server does the same, without a word
-    capabilities = shown.get("capabilities")  # an old server lists none
-    system = str(shown.get("system") or "") or None
-    return Profile(window, not capabilities or "tools" in capabilities, system)
+        reply = finished(parts, "end_turn", tokens)
+        # The server made room by forgetting. Turning that off would make it load the model again.
+        if self._window and self._window < reply.usage.total_tokens:
+            return finished(
+                parts, "max_tokens", tokens, "it filled the context window, so be briefer"
+            )
+        return reply

@@ -14,6 +14,7 @@ from toolstate.states.values import MAX_SIZE, loads
 
 MAX_RESPONSE = 2 * MAX_SIZE  # bytes
 BROKEN = Reply((), "error", problem="the server's reply broke off before its end")
+FILTERED = "the server's content_filter stopped it"
 # What reading JSON of the wrong shape raises.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -31,6 +32,10 @@ class Draft(ABC):
     @abstractmethod
     def reply(self) -> Reply: ...
 
+    def fault(self, data: dict[str, Any]) -> Any:
+        """The error that a response or an item reports, if any."""
+        return data if data.get("error") else None
+
     def say(self, *, thinking: Any = None, text: Any = None) -> None:
         if not isinstance(thinking, str | None) or not isinstance(text, str | None):
             raise TypeError
@@ -47,15 +52,21 @@ class Draft(ABC):
 
 
 def finished(
-    parts: Iterable[Part], stop: StopReason, tokens: tuple[Any, Any], problem: str | None = None
+    parts: Iterable[Part],
+    stop: StopReason,
+    tokens: tuple[Any, Any, Any],
+    problem: str | None = None,
 ) -> Reply:
-    """Calls count whatever the server gave as its reason for an orderly stop, and only then."""
+    """Calls count whatever the server gave as its reason for an orderly stop, and only then.
+
+    `tokens` are those read, those written, and those read from the server's cache.
+    """
     if stop not in ("end_turn", "tool_use"):
         parts = [part for part in parts if not isinstance(part, Call)]
     elif any(isinstance(part, Call) for part in parts):
         stop = "tool_use"
-    read, written = (count if type(count) is int and count > 0 else 0 for count in tokens)
-    return Reply(parts, stop, usage=Usage(read, written, 1), problem=problem)
+    read, written, cached = (count if type(count) is int and count > 0 else 0 for count in tokens)
+    return Reply(parts, stop, usage=Usage(read, written, 1, cached), problem=problem)
 
 
 class Reader:
@@ -123,8 +134,8 @@ class Reader:
             return
         try:
             data = loads(document)
-            if data.get("error"):
-                self.failure = self._endpoint.refused(self._response, data)
+            if fault := self._draft.fault(data):
+                self.failure = self._endpoint.refused(self._response, fault)
             else:
                 self._draft.add(data)
         except MISSHAPEN:

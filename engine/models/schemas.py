@@ -1,10 +1,12 @@
 """JSON Schemas for servers that understand only a part of the standard."""
 
+from copy import deepcopy
 from typing import Any
 
 from toolstate.states.errors import UsageError
+from toolstate.states.messages import ToolSpec
 from toolstate.states.values import as_text
-from toolstate.tools.schema.json_schema import look_up
+from toolstate.tools.schema.json_schema import look_up, subschemas
 
 _MAX_INLINED = 500  # definitions that refer to each other can multiply without end
 _MAX_DEPTH = 40
@@ -25,11 +27,45 @@ _IN_WORDS = {
     "default": "default: {}",
 }
 _LEFT_OUT = {"$defs", "definitions", "$schema", "$ref", "allOf", *_IN_WORDS}
+_NOT_AT_THE_TOP = {"type", "anyOf", "enum", "not"}
 
 
-def as_object(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A tool's parameters with the two keywords that servers insist on."""
-    return {"type": "object", "properties": {}} | parameters
+def parameters_of(spec: ToolSpec) -> dict[str, Any]:
+    """A tool's parameters as every server takes them. Arguments are held to the whole schema."""
+    return with_items(_as_object(simplified(spec.parameters)))
+
+
+def with_items(schema: dict[str, Any]) -> dict[str, Any]:
+    """A copy in which every array has `items`, which OpenAI and Gemini insist on."""
+    schema = deepcopy(schema)
+    for part in subschemas(schema):
+        kind = part.get("type")
+        if "array" in (kind if isinstance(kind, list) else [kind]):
+            part.setdefault("items", {})
+    return schema
+
+
+def _as_object(schema: dict[str, Any]) -> dict[str, Any]:
+    """One plain object, with the properties of all its alternatives."""
+    flat: dict[str, Any] = {"type": "object", "properties": {}} | {
+        keyword: value for keyword, value in schema.items() if keyword not in _NOT_AT_THE_TOP
+    }
+    choices = [_as_object(each) for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    if not choices:
+        return flat
+    forms: dict[str, list[dict[str, Any]]] = {}
+    for choice in choices:
+        for name, form in choice["properties"].items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+    offered = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    needs = [choice.get("required", []) for choice in choices]
+    always = [name for name in needs[0] if all(name in each for each in needs)]
+    _merge(flat, {"properties": offered | flat["properties"], "required": always})
+    if all(len(each) > len(always) for each in needs):
+        ways = "; or ".join(", ".join(each) for each in needs)
+        flat["description"] = f"{flat.get('description', '')} (give {ways})".strip()
+    return flat
 
 
 def closed(schema: Any) -> Any:

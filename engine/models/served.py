@@ -1,25 +1,29 @@
 """What all models behind an HTTP server share. A subclass only maps its wire."""
 
 import math
+import time
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing, closing
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import httpx
+from attrs import evolve
 
-from toolstate.engine.models.endpoint import Endpoint
+from toolstate.engine.models.endpoint import Endpoint, digest
 from toolstate.engine.models.protocol import Closable, Delta, Model, Profile, Request
-from toolstate.engine.models.reading import Draft, Reader
+from toolstate.engine.models.quirks import Quirk, named_in
+from toolstate.engine.models.reading import Reader
+from toolstate.engine.models.roles import Images, alternating
+from toolstate.engine.models.writing import Post
 from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.requests.prompt import Prompt, to_messages
-from toolstate.states.errors import BadValue, UsageError
-from toolstate.states.messages import Message, Reply, ToolSpec
+from toolstate.states.errors import BadValue, ModelError, UsageError
+from toolstate.states.messages import Reply, ToolSpec
 from toolstate.states.run import OrchestrationState
-from toolstate.states.values import brief, encode, to_data
+from toolstate.states.values import brief, to_data
 from toolstate.tools.registry import ToolRegistry
 
-T = TypeVar("T", Message, ToolSpec)
 Tools = Iterable[Callable[..., Any] | Mapping[str, Any]]
 
 DEFAULT_TIMEOUT = 600.0
@@ -29,12 +33,12 @@ _LONGEST_TIMEOUT = 1e6  # a socket refuses one that is much longer
 
 class ServedModel(Closable, Model):
     _provider: ClassVar[str]  # as OpenTelemetry's GenAI conventions name it
+    _images: ClassVar[Images] = "after results"
 
     def __init__(
         self,
         name: str,
         endpoint: Endpoint,
-        path: str,
         options: Mapping[str, Any] | None,
         timeout: float,
         window: int | None = None,
@@ -45,14 +49,21 @@ class ServedModel(Closable, Model):
             raise UsageError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         self.name, self.timeout = name, min(timeout, _LONGEST_TIMEOUT)
         self.options = _checked_options(options)
-        self._endpoint, self._url = endpoint, endpoint.url(path)
+        self._endpoint = endpoint
         self._profile = Profile(checked_tokens("window", window))
+        self._settings: dict[str, Any] = {"window": window} if window else {}
+        self._quirks: frozenset[Quirk] = frozenset()
 
     @abstractmethod
-    def _body(self, request: Request, *, streamed: bool) -> bytes: ...
+    def _post(self, request: Request, *, streamed: bool) -> Post: ...
 
-    @abstractmethod
-    def _draft(self, request: Request, *, streamed: bool) -> Draft: ...
+    @property
+    def _adapter(self) -> dict[str, Any]:
+        """What a journal records of how the model is reached."""
+        options = {"options": self._endpoint.disguised(self.options)} if self.options else {}
+        return (
+            {"type": self._provider, "address": self._endpoint.address} | self._settings | options
+        )
 
     def chat(self, messages: Prompt, tools: Tools = ()) -> Reply:
         """One request, with no retry and no tool run. `tools` are functions, Tools or schemas."""
@@ -96,66 +107,83 @@ class ServedModel(Closable, Model):
     def _exchange(
         self, request: Request, *, streamed: bool
     ) -> Generator[Delta | Reply, None, None]:
-        reader, body, seconds = self._prepare(request, streamed)
-        try:
-            with closing(self._endpoint.connections.post(self._url, body, seconds)) as chunks:
-                for chunk in chunks:
-                    reader.feed(chunk)
-                    yield from reader.news()
-                    if reader.failure:
-                        break
-            reply = reader.end()
-        except NETWORK_ERRORS as error:
-            reply = self._endpoint.unreachable(error, seconds)
-        yield from reader.news()
-        yield reply
+        exchange = _Exchange(self, request, streamed)
+        while exchange.reply is None:
+            with exchange as reader:
+                with closing(self._endpoint.connections.post(*exchange.arguments())) as chunks:
+                    for chunk in chunks:
+                        reader.feed(chunk)
+                        yield from reader.news()
+                        if reader.failure:
+                            break
+                exchange.reply = reader.end()
+            yield from reader.news()
+        yield exchange.reply
 
     async def _aexchange(
         self, request: Request, *, streamed: bool
     ) -> AsyncGenerator[Delta | Reply, None]:
-        reader, body, seconds = self._prepare(request, streamed)
-        try:
-            async with aclosing(
-                self._endpoint.connections.apost(self._url, body, seconds)
-            ) as chunks:
-                async for chunk in chunks:
-                    reader.feed(chunk)
-                    for piece in reader.news():
-                        yield piece
-                    if reader.failure:
-                        break
-            reply = reader.end()
-        except NETWORK_ERRORS as error:
-            reply = self._endpoint.unreachable(error, seconds)
-        for piece in reader.news():
-            yield piece
-        yield reply
+        exchange = _Exchange(self, request, streamed)
+        while exchange.reply is None:
+            with exchange as reader:
+                async with aclosing(
+                    self._endpoint.connections.apost(*exchange.arguments())
+                ) as chunks:
+                    async for chunk in chunks:
+                        reader.feed(chunk)
+                        for piece in reader.news():
+                            yield piece
+                        if reader.failure:
+                            break
+                exchange.reply = reader.end()
+            for piece in reader.news():
+                yield piece
+        yield exchange.reply
 
-    def _max_tokens(self, request: Request, option: str) -> int | None:
+    def _max_tokens(self, request: Request, *options: str) -> int | None:
         """The lower of the request's limit and the user's."""
-        limits = (request.max_tokens, self.options.get(option))
+        limits = (request.max_tokens, *map(self.options.get, options))
         return min((each for each in limits if type(each) is int and each > 0), default=None)
 
-    def _prepare(self, request: Request, streamed: bool) -> tuple[Reader, bytes, float]:
-        reader = Reader(self._endpoint, self._draft(request, streamed=streamed), streamed=streamed)
-        left = self.timeout if request.timeout is None else max(request.timeout, 0.001)
-        return reader, self._body(request, streamed=streamed), min(left, self.timeout)
+    def _origin(self, path: str) -> str:
+        """Whom the fields in a reply belong to: this model, on this server and wire."""
+        return digest(f"{self._endpoint.address}{self._endpoint.path}{path} {self.name}")
 
 
-def encoded(items: Iterable[T], to_wire: Callable[[T], bytes]) -> list[bytes]:
-    """Each item's bytes. They are made once in its life, so a long history costs only a join."""
-    return [
-        item._memo.get(to_wire) or item._memo.setdefault(to_wire, to_wire(item)) for item in items
-    ]
+class _Exchange:
+    """One request, which is posted again if a refusal teaches us a quirk that changes it."""
 
+    def __init__(self, model: ServedModel, request: Request, streamed: bool) -> None:
+        self._model, self._request, self._streamed = model, request, streamed
+        left = model.timeout if request.timeout is None else max(request.timeout, 0.001)
+        self._seconds = min(left, model.timeout)
+        self._deadline = time.monotonic() + self._seconds
+        self._post = self._written()
+        self.reply: Reply | None = None
 
-def joined(fields: dict[str, Any], **arrays: list[bytes]) -> bytes:
-    """A JSON object of `fields`, and of those `arrays` of encoded items that are not empty."""
-    pieces = [encode(fields)[:-1]]
-    for name, items in arrays.items():
-        if items:
-            pieces += b', "%b": [' % name.encode(), b", ".join(items), b"]"
-    return b"".join([*pieces, b"}"])
+    def arguments(self) -> tuple[httpx.URL, bytes, float]:
+        left = max(self._deadline - time.monotonic(), 0.001)
+        return self._model._endpoint.url(self._post.path), self._post.body, left
+
+    def __enter__(self) -> Reader:
+        return Reader(self._model._endpoint, self._post.draft, streamed=self._streamed)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, NETWORK_ERRORS):
+            self.reply = self._model._endpoint.unreachable(error, self._seconds)
+            return True
+        if isinstance(error, ModelError) and (quirks := named_in(str(error))):
+            self._model._quirks |= quirks
+            refused, self._post = self._post, self._written()
+            return self._post != refused
+        return False
+
+    def _written(self) -> Post:
+        model, request = self._model, self._request
+        images = "nowhere" if Quirk.NO_IMAGES in model._quirks else model._images
+        if (messages := alternating(request.messages, images)) is not request.messages:
+            request = evolve(request, messages=messages)
+        return model._post(request, streamed=self._streamed)
 
 
 def checked_tokens(name: str, count: Any) -> int | None:

@@ -11,7 +11,7 @@ def plain_turns(messages: list[Message]) -> list[Message]:
     told: list[Message] = []
     for message in messages:
         if message.result:
-            told = joined(told, Message("user", _fact(message.result)))
+            told = joined(told, Message("user", [_fact(message.result), *message.result.images]))
         elif message.role != "system" and not message.calls:
             images = [part for part in message.parts if isinstance(part, Image)]
             told = joined(told, Message(message.role, [Text(message.text), *images]))

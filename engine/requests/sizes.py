@@ -51,7 +51,7 @@ def shortened(message: Message, size: int) -> Message:
 def _part_tokens(part: Part) -> int:
     match part:
         case Result():
-            return tokens(part.content)
+            return tokens(part.content) + _IMAGE_TOKENS * len(part.images)
         case Call():
             return _FRAMING_TOKENS + tokens(part.name + dumps(part.arguments))
         case Image():
@@ -60,9 +60,12 @@ def _part_tokens(part: Part) -> int:
 
 
 def _shortened_result(result: Result, size: int) -> Result:
+    images = result.images[: size // 2 // _IMAGE_TOKENS]
+    lost = " Images are left out." * (len(images) < len(result.images))
+    result, size = evolve(result, images=images), size - _IMAGE_TOKENS * len(images)
     if result.error is not None:
         return evolve(result, error=brief(result.error, 3 * size))
-    note = f"Shortened. $[{result.index}] is the whole value."
+    note = f"Shortened. $[{result.index}] is the whole value.{lost}"
     length, depth = 4 * size, 8
     while True:
         short = evolve(result, result=_sketch(result.result, length, depth), note=note)

@@ -148,8 +148,7 @@ def test_the_bytes_on_the_wire_come_from_the_official_client_as_it_is_configured
         "model": "m",
         "stream": False,
         "truncate": False,
-        "shift": False,
-        "options": {"num_ctx": 16_384, "seed": 1},
+        "options": {"num_ctx": 16_384, "num_predict": 16_384, "seed": 1},
         "think": False,
         "keep_alive": "5m",
         "messages": [
@@ -199,6 +198,35 @@ def test_the_window_is_known_set_and_asked_for_once(show, num_ctx, window):
         assert model.describe() == ts.Profile(window)
     assert [each["options"]["num_ctx"] for each in server.requests] == [num_ctx or window] * 2
     assert len(server.received) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "show", "window"),
+    [
+        ("m:cloud", shown(context_length=262_144), 262_144),
+        ("m:120b-cloud", None, None),
+        ("m", shown(context_length=262_144) | {"remote_host": "elsewhere"}, 262_144),
+    ],
+)
+def test_a_cloud_model_has_its_whole_context(name, show, window):
+    with Server([say("Hi")], show=show) as server:
+        model = ts.Ollama(name, host=server.url)
+        model.chat("Go")
+    assert (model.describe().window, server.requests[0]["options"]) == (window, {})
+
+
+def test_a_user_who_is_signed_out_is_told_where_to_sign_in():
+    link = f"https://ollama.invalid/connect?name=box&key={'k' * 110}"
+    with pytest.raises(ts.ModelError) as caught:
+        play([Response(401, {"error": "unauthorized", "signin_url": link})])
+    assert link in str(caught.value)
+
+
+def test_a_reply_is_bounded_and_counts_as_cut_off_once_it_has_outgrown_the_window():
+    script = [say("On and on", tool_calls=[CALL]) | {"eval_count": 8190}, say("Done.")]
+    run, requests = play(script, show=shown(parameters="num_predict 9000"))
+    assert (run.transitions[0].trigger, run.execution_history) == ("max_tokens", [])
+    assert requests[0]["options"] == {"num_ctx": 8192, "num_predict": 9000}
 
 
 def test_the_profile_tells_of_tool_support_and_the_models_own_system_prompt():

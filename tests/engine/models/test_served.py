@@ -1,12 +1,16 @@
-"""What holds for all three protocols, against loopback servers."""
+"""What holds for every protocol, against loopback servers."""
 
 import asyncio
 import logging
+import os
+import subprocess
+import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from pathlib import Path
 
 import pytest
 from loopback import DROP, HANG, Response, Server, closed_port_url, stream
@@ -18,6 +22,7 @@ pytestmark = pytest.mark.parametrize("protocol", PROTOCOLS)
 AT_ONCE = ts.Retry(base_delay=0)
 HELLO = ts.Request([ts.Message("user", "Hello")])
 KEY = "sk-test-0123456789"
+TESTS = Path(__file__).parents[2]
 
 
 def add(a: int, b: int) -> int:
@@ -55,7 +60,7 @@ def test_a_conversation_with_parallel_calls_is_the_same_however_it_is_driven(pro
         *items, run = DRIVERS[driver](ts.Engine(connect(protocol, server.url), [add]))
     assert [entry.result for entry in run.execution_history] == [3, 7]
     assert (run.final_result, run.messages[1].thinking) == ("It is 7 ✓", "Hmm.")
-    assert run.usage == ts.Usage(20, 10, 2)
+    assert run.usage == ts.Usage(20, 10, 2, cached_tokens=12)
     pieces = [(item.kind, item.text) for item in items if isinstance(item, ts.Delta)]
     if "stream" in driver:
         assert pieces[:3] == [("thinking", "Hm"), ("thinking", "m."), ("text", "Add")]
@@ -174,6 +179,13 @@ def test_retry_after_is_read_as_seconds_or_as_a_date(protocol):
     assert (seconds, others) == (7, [None, None, 0]) and 200 < date <= 300
 
 
+def test_a_wait_in_milliseconds_comes_before_one_in_seconds(protocol):
+    headers = [{"retry-after-ms": value, "Retry-After": "7"} for value in ("1500", "soon", "nan")]
+    with Server([Response(429, {}, each) for each in headers]) as server:
+        model = connect(protocol, server.url)
+        assert [model.send(HELLO).retry_after for _ in headers] == [1.5, 7, 7]
+
+
 def test_the_machine_waits_as_long_as_the_server_asks(protocol):
     run, _ = play(protocol, [Response(429, {}, {"Retry-After": "0.05"}), reply(protocol, "Done.")])
     assert 0.05 in [each.get("waited") for each in run.events]
@@ -229,6 +241,48 @@ def test_a_mistake_in_set_up_fails_at_once(protocol, settings):
     assert KEY not in str(caught.value)
 
 
+def test_the_adapter_and_its_options_are_recorded_without_a_secret(protocol):
+    def recorded(**options):
+        return (
+            play(protocol, [reply(protocol, "Hi")], key=KEY, options=options)[0].events[1].adapter
+        )
+
+    plain = {"temperature": 0.5, "max_tokens": 9, "thinking": {"type": "adaptive"}}
+    assert recorded(**plain)["options"] == plain
+    adapter = recorded(user=KEY, api_key="swordfish", servers=[{"url": "https://a:swordfish@b"}])
+    assert adapter["type"] == protocol.replace("responses", "openai")
+    assert KEY not in str(adapter) and "swordfish" not in str(adapter)
+    assert recorded(user=KEY)["options"] != recorded(user=f"{KEY}2")["options"]
+
+
+def test_a_loopback_server_is_reached_whatever_the_proxy_variables_hold(protocol):
+    """In a process of its own, since the ollama package reads them when it is imported."""
+    code = (
+        "import sys, wires\n"
+        "for _ in 'ab': print(wires.connect(*sys.argv[1:]).chat('Go').text, end='')"
+    )
+    proxy = closed_port_url()
+    variables = {"ALL_PROXY": proxy.replace("http", "socks5"), "HTTP_PROXY": proxy}
+    with Server(reply(protocol, "Hi")) as server:
+        for more in {"NO_PROXY": ""}, {"NO_PROXY": "[::1]"}, {"HTTP_PROXY": "ftp://:x"}:
+            own = {k: v for k, v in os.environ.items() if not k.upper().endswith("_PROXY")}
+            command = [sys.executable, "-c", code, protocol, server.url]
+            said = subprocess.check_output(command, env=own | variables | more, cwd=TESTS)
+            assert said == b"HiHi"
+
+
+def test_another_server_is_reached_through_the_proxy_that_is_named_for_it(protocol, monkeypatch):
+    with Server(reply(protocol, "Hi")) as proxy:
+        monkeypatch.setenv("no_proxy", "[::1]")
+        monkeypatch.setenv("all_proxy", proxy.url.replace("http", "socks5"))
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert connect(protocol, "http://model.invalid:81").chat("Go").text == "Hi"
+        assert proxy.received[-1].path.startswith("http://model.invalid:81/")
+        monkeypatch.setenv("http_proxy", proxy.url.replace("http", "ftp"))
+        with pytest.raises(ts.ToolstateError, match="HTTP_PROXY"):
+            connect(protocol, "http://model.invalid:81")
+
+
 def test_a_model_outlives_event_loops_and_being_closed(protocol):
     async def ask():
         return (await model.asend(HELLO)).text
@@ -251,7 +305,7 @@ def test_two_hundred_runs_are_in_flight_at_once_and_do_not_mix(protocol, on):
 
     def echo(request):
         everyone.wait(60)
-        return reply(protocol, str(request["messages"]))(request)
+        return reply(protocol, str(request))(request)
 
     async def gather():
         return await asyncio.gather(*map(engine.arun, prompts))
@@ -267,6 +321,6 @@ def test_two_hundred_runs_are_in_flight_at_once_and_do_not_mix(protocol, on):
 def test_each_request_extends_the_one_before(protocol):
     script = [reply(protocol, calls=[("add", {"a": n, "b": 1})]) for n in range(3)]
     _, requests = play(protocol, [*script, reply(protocol, "Done.")])
-    last = requests[-1]
+    last, key = requests[-1], "input" if protocol == "responses" else "messages"
     for request in requests:
-        assert request == last | {"messages": last["messages"][: len(request["messages"])]}
+        assert request == last | {key: last[key][: len(request[key])]}

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from unittest.mock import ANY
 
 import pytest
 from loopback import Server, stream
@@ -14,7 +15,7 @@ HELLO = [ts.Message("user", "Hello")]
 PNG = b"\x89PNG\r\n\x1a\n"
 BASE64 = base64.b64encode(PNG).decode()
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
-both = pytest.mark.parametrize("protocol", ["openai", "anthropic"])
+hosted = pytest.mark.parametrize("protocol", ["openai", "responses", "anthropic"])
 
 
 def divide(a: int, b: int) -> float:
@@ -45,6 +46,10 @@ def sent(protocol, request, **settings):
         ("openai", "length", "max_tokens", "max_tokens"),
         ("openai", "content_filter", "malformed", "malformed"),
         ("openai", "abort", "error", "error"),
+        ("responses", None, "tool_use", "end_turn"),
+        ("responses", "max_output_tokens", "max_tokens", "max_tokens"),
+        ("responses", "content_filter", "malformed", "malformed"),
+        ("responses", "something_new", "error", "error"),
         ("anthropic", "end_turn", "tool_use", "end_turn"),
         ("anthropic", "stop_sequence", "tool_use", "end_turn"),
         ("anthropic", "tool_use", "tool_use", "malformed"),
@@ -64,7 +69,7 @@ def test_every_stop_reason_is_mapped(protocol, stop, with_a_call, without, strea
         assert bool(run.execution_history) == (trigger == "tool_use")
 
 
-@both
+@hosted
 def test_names_that_the_server_forbids_travel_under_distinct_legal_ones(protocol):
     names = ["math.add", "a.b", "a_b", "long." * 12 + "name_1", "long." * 12 + "name_2"]
     tools = [ts.Tool(name, "A tool.", {"type": "object"}, lambda n=name: n) for name in names]
@@ -79,7 +84,7 @@ def test_names_that_the_server_forbids_travel_under_distinct_legal_ones(protocol
     assert [(each.tool, each.result) for each in run.execution_history] == [(n, n) for n in names]
     legal = offered(requests[0])
     assert legal[0] == "math_add" and all(re.fullmatch(r"[\w-]{1,64}", name) for name in legal)
-    assert re.findall(r'"name": "(.*?)"', json.dumps(requests[1]["messages"])) == legal
+    assert re.findall(r'"name": "(.*?)"', json.dumps(requests[1] | {"tools": []})) == legal
 
 
 def two_calls(protocol):
@@ -114,7 +119,7 @@ def test_anthropic_gets_its_thinking_back_and_all_results_in_one_user_message(st
     source = {"type": "base64", "media_type": "image/png", "data": BASE64}
     assert user["content"][1] == {"type": "image", "source": source}
     assert asked["content"][:2] == [
-        {"type": "thinking", "thinking": "Hmm.", "signature": "signed"},
+        {"type": "thinking", "thinking": "Hmm.", "signature": ANY},
         {"type": "tool_use", "id": "toolu_divide0", "name": "divide", "input": {"a": 4, "b": 2}},
     ]
     assert results["role"] == "user"
@@ -142,7 +147,7 @@ def test_anthropic_is_sent_nothing_that_it_refuses_from_another_models_history()
         {"role": "user", "content": "Again"},
     ]
     _, (request,) = play("anthropic", [reply("anthropic", "Done.")], history)
-    _, (use,), (result, _) = [each["content"] for each in request["messages"]]
+    _, (use,), (result,), _, _ = [each["content"] for each in request["messages"]]
     assert use["id"] == result["tool_use_id"] and re.fullmatch(r"[\w-]+", use["id"])
 
 
@@ -210,13 +215,22 @@ def test_a_format_and_a_limit_are_sent_in_each_protocols_terms():
     assert (openai["max_tokens"], openai["temperature"]) == (50, 0)
     newer = sent("openai", request, options={"max_completion_tokens": 99})
     assert newer["max_completion_tokens"] == 50 and "max_tokens" not in newer
+    responses = sent("responses", ts.Request(HELLO, format=CITY, max_tokens=4))
+    assert (responses["text"]["format"]["schema"], responses["max_output_tokens"]) == (CITY, 16)
     anthropic = sent("anthropic", request)
     assert anthropic["output_config"]["format"]["schema"] == CITY | {"additionalProperties": False}
     assert anthropic["max_tokens"] == 50
     assert "output_config" not in sent("anthropic", ts.Request(HELLO, format={"type": "object"}))
 
 
-@both
+def test_anthropic_caches_the_prompt_unless_it_is_told_otherwise():
+    request, hour = ts.Request(HELLO), {"type": "ephemeral", "ttl": "1h"}
+    assert sent("anthropic", request)["cache_control"] == {"type": "ephemeral"}
+    assert sent("anthropic", request, options={"cache_control": hour})["cache_control"] == hour
+    assert "cache_control" not in sent("anthropic", request, options={"cache_control": False})
+
+
+@hosted
 def test_a_stated_window_is_kept_to(protocol):
     def read() -> str:
         return "word " * 4000

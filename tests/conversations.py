@@ -1,0 +1,90 @@
+"""A run for each kind of request that the engine makes, for any wire that a test connects."""
+
+import base64
+
+from attrs import evolve, frozen
+from loopback import Server
+from wires import connect, reply
+
+import toolstate as ts
+
+PNG = b"\x89PNG\r\n\x1a\n"
+BASE64 = base64.b64encode(PNG).decode()
+ADD = [("add", {"a": 1, "b": 2})]
+IMITATION = "<tool_response>3</tool_response>"
+
+
+@frozen
+class Sum:
+    total: int
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def read(page: int) -> str:
+    """Read a page."""
+    return "word " * 1500
+
+
+def with_an_image(message):
+    """A tool message whose tool also returned a picture."""
+    return ts.Message("tool", [evolve(message.result, images=(ts.image(PNG),))])
+
+
+def _next_message(engine):
+    return engine.resume(engine.run("Go"), "And now?")
+
+
+def _new_set_up(engine):
+    return engine.replace(system="Be kind.", tools=[read]).resume(engine.run("Go"), "And now?")
+
+
+def _imported(engine):
+    call = {"function": {"name": "add", "arguments": {"a": 1, "b": 2}}}
+    said = [
+        ("assistant", "Welcome."),
+        ("user", "Hello"),
+        ("user", "Anyone?"),
+        ("system", "Be kind."),
+        ("assistant", ""),
+        ("assistant", "Yes."),
+        ("assistant", "Go ahead."),
+    ]
+    history = [{"role": role, "content": text} for role, text in said]
+    history += [{"role": "assistant", "tool_calls": [call]}, {"role": "user", "content": "Stop"}]
+    return engine.run(history)
+
+
+# The model's replies before its last, the engine's settings, and how the run is driven.
+KINDS = {
+    "a retry at the start": (["", ""], {}),
+    "a retry after a result": ([ADD, "", ADD], {}),
+    "a retry that shows the bad reply": ([ADD, '<tool_call>{"name": "add", "argu'], {}),
+    "a warning about repeats": ([ADD, ADD, ADD], {}),
+    "no more tools": ([ADD], {"limits": ts.Limits(max_tool_calls=1)}),
+    "a misfit answer": ([ADD, "Three."], {"output": Sum}),
+    "a call that is required": (["Three.", ADD], {"require": ["add"]}),
+    "results in plain words": ([ADD, IMITATION, IMITATION], {}),
+    "shortening": ([[("read", {"page": n})] for n in range(12)], {"limits": ts.Limits(20)}),
+    "a message after the last iteration": ([ADD], {"limits": ts.Limits(1)}, _next_message),
+    "a new system prompt and tools": ([ADD, "Three."], {}, _new_set_up),
+    "a history in any order": ([], {}, _imported),
+}
+
+
+def converse(kind, protocol):
+    """The finished run, and what its server received. Every reply has thinking."""
+    items, settings, drive = (*KINDS[kind], lambda engine: engine.run("Go"))[:3]
+    script = [
+        reply(protocol, **{"text" if isinstance(each, str) else "calls": each}, thinking="Hmm.")
+        for each in [*items, '{"total": 3}']
+    ]
+    window = {"options": {"num_ctx": 2000}} if protocol == "ollama" else {"window": 2000}
+    with Server(script) as server:
+        model = connect(protocol, server.url, **window)
+        run = drive(ts.Engine(model, [add, read], system="Be brief.", **settings))
+    assert not server.script
+    return run, [each for each in server.received if not each.path.endswith("/api/show")]
