@@ -10,6 +10,7 @@ from toolstate.diagrams.text import count, line, seconds, value_line
 from toolstate.states import events as ev
 from toolstate.states.fold import apply
 from toolstate.states.messages import Call, Image, Message, Result, Usage
+from toolstate.states.progress import open_call
 from toolstate.states.references import references_in
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State, Transition, Trigger
@@ -146,7 +147,10 @@ class Timeline:
         counts = run.events and not isinstance(event, ev.Resumed)
         gap = max(0.0, event.at - run.events[-1].at) if counts else 0.0
         self._elapsed += gap
-        open = run._open_call(event.index) if isinstance(event, ev.Decided) else None
+        if event.within:
+            apply(run, event)
+            return []
+        open = open_call(run, event.index) if isinstance(event, ev.Decided) else None
         apply(run, event)
         moved = run.transitions[-1] if len(run.transitions) > moves else None
         return [
@@ -197,6 +201,16 @@ class Timeline:
                 return [Step(actor="engine", title=title, message=event.text)]
             case ev.Shortened():
                 return [Step(actor="engine", title="The request is shortened to fit the context")]
+            case ev.Briefed(system):
+                return [
+                    Step(actor="engine", title="This turn's system prompt", message=system or "")
+                ]
+            case ev.Entered(phase):
+                return [Step(actor="engine", title=f"Entered the phase {line(phase)}")]
+            case ev.Stayed(_, error):
+                return [Step(actor="engine", title="Stayed in the phase", message=error or "")]
+            case ev.CallWithdrawn():
+                return [Step(actor="engine", title=f"Call {event.index} is put back to wait")]
             case _:
                 assert_never(event)
 

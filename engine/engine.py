@@ -6,20 +6,25 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, TypedDict, Unpack
 
-from toolstate.engine.config import Config, Limits
-from toolstate.engine.core.resuming import checked_decisions
+from toolstate.engine.config import Config, Limits, System
+from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
 from toolstate.engine.journal.protocol import Journal, JournalLike
 from toolstate.engine.models.protocol import Delta, Model
 from toolstate.engine.replies.output import OutputType
 from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
-from toolstate.states.errors import BadValue, UsageError
+from toolstate.engine.routines.kinds import SubAgent
+from toolstate.engine.workflow import Workflow
+from toolstate.states.errors import BadValue, UsageError, expect
 from toolstate.states.events import Decision, Event
+from toolstate.states.messages import Message
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief, to_data
 from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.retry import Retry
+from toolstate.tools.tool import Options, Tool
 
 Item = Delta | Event | OrchestrationState
 Resumable = OrchestrationState | JournalLike
@@ -42,10 +47,10 @@ class Engine:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | None,
         tools: ToolRegistry | Iterable[Callable[..., Any]] = (),
         *,
-        system: str | None = None,
+        system: System = None,
         limits: Limits = Limits(),  # noqa: B008 (frozen)
         retry: Retry = Retry(),  # noqa: B008 (frozen)
         guided: bool | None = None,
@@ -53,14 +58,16 @@ class Engine:
         require: Iterable[str] = (),
         on_event: Callable[[Event], object] | None = None,
         text_calls: bool = True,
+        workflow: Workflow | None = None,
     ) -> None:
-        _expect("model", model, Model, 'a model such as Ollama("qwen3:4b")')
-        _expect("system", system, str | None, "text")
-        _expect("limits", limits, Limits, "a Limits")
-        _expect("retry", retry, Retry, "a Retry")
-        _expect("guided", guided, bool | None, "True, False or None")
-        _expect("text_calls", text_calls, bool, "True or False")
-        _expect("require", require, Iterable, "a list of tools' names")
+        expect("model", model, Model | None, 'a model such as Ollama("qwen3:4b")')
+        expect("system", system, str | Callable | None, "text, or a function that gives it")
+        expect("workflow", workflow, Workflow | None, "a Workflow")
+        expect("limits", limits, Limits, "a Limits")
+        expect("retry", retry, Retry, "a Retry")
+        expect("guided", guided, bool | None, "True, False or None")
+        expect("text_calls", text_calls, bool, "True or False")
+        expect("require", require, Iterable, "a list of tools' names")
         if on_event is not None and (
             not callable(on_event) or inspect.iscoroutinefunction(on_event)
         ):
@@ -72,6 +79,9 @@ class Engine:
         for name in self.require:
             if not isinstance(name, str) or name not in self.tools:
                 raise UsageError(f"require takes names of the engine's tools, not {name!r}")
+        self.workflow = workflow
+        if workflow:
+            workflow._check_with(self.tools)
         self._output = None if output is None else OutputType(output)
         self._warned: set[str] = set()
 
@@ -81,6 +91,17 @@ class Engine:
         if unknown := changes.keys() - names.keys():
             raise UsageError(f"an Engine has no {min(unknown)}; it has {', '.join(names)}")
         return Engine(**{name: getattr(self, name) for name in names} | changes)
+
+    def as_tool(self, name: str, description: str, **options: Unpack[Options]) -> Tool:
+        """A sub-agent: a tool that hands its one parameter, `task`, to this engine.
+
+        The engine's run is part of the run that calls the tool, and shares its journal.
+        """
+        if self.model is None:
+            raise UsageError("an engine with no model cannot take a task in words")
+        task = {"type": "string", "minLength": 1}
+        parameters = {"type": "object", "properties": {"task": task}, "required": ["task"]}
+        return Tool(name, description, parameters, SubAgent(self._config), **options)
 
     def run(self, prompt: Prompt, **options: Unpack[RunOptions]) -> OrchestrationState:
         """Hold a conversation until it is done, exhausted or waits for a person.
@@ -125,12 +146,12 @@ class Engine:
         return _astream(self._resuming(run, message, **options))
 
     def __repr__(self) -> str:
-        return f"<Engine {self.model.name}, tools: {brief(', '.join(t.name for t in self.tools))}>"
+        model = self.model.name if self.model else "with no model"
+        return f"<Engine {model}, tools: {brief(', '.join(t.name for t in self.tools))}>"
 
-    def _config(self) -> Config:
+    def _config(self, deps: Any = None) -> Config:
         return Config(
-            model_name=self.model.name,
-            adapter=getattr(self.model, "_adapter", None),
+            model=self.model,
             tools=self.tools,
             specs=tuple([tool._spec for tool in self.tools]),
             system=self.system,
@@ -140,8 +161,16 @@ class Engine:
             output=self._output,
             require=self.require,
             text_calls=self.text_calls,
+            workflow=self.workflow,
+            on_event=self.on_event,
+            deps=deps,
             warned=self._warned,
         )
+
+    def _checked(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        if self.model is None and not (messages[-1].role == "user" and messages[-1].calls):
+            raise UsageError("this engine has no model, so its prompt must be a call()")
+        return messages
 
     def _starting(
         self,
@@ -155,15 +184,18 @@ class Engine:
         if if_exists not in ("error", "resume"):
             raise UsageError(f'if_exists takes "error" or "resume", not {if_exists!r}')
         if journal is not None:
-            _expect("journal", journal, str | os.PathLike | Journal, "a path or a Journal")
-        _expect("metadata", metadata, Mapping | None, "a dict")
+            expect("journal", journal, str | os.PathLike | Journal, "a path or a Journal")
+        expect("metadata", metadata, Mapping | None, "a dict")
         try:
             intent = Start(
-                to_messages(prompt), journal, if_exists == "resume", to_data(metadata or {})
+                self._checked(to_messages(prompt)),
+                journal,
+                if_exists == "resume",
+                to_data(metadata or {}),
             )
         except BadValue as error:
             raise UsageError(f"a value in metadata is {error}") from None
-        return Session(self._config(), self.model, self.on_event, deps, intent)
+        return Session(self._config(deps), intent)
 
     def _resuming(
         self,
@@ -173,19 +205,14 @@ class Engine:
         decisions: Mapping[str, Decision] | None = None,
         deps: Any = None,
     ) -> Session:
-        said = None if message is None else to_message(message)
+        said = None if message is None else self._checked((to_message(message),))[0]
         decided = checked_decisions(decisions)
         if isinstance(run, OrchestrationState):
-            intent = Resume(run, run._journal, said, decided)
+            intent = Resume(run, progress(run).journal, said, decided)
         else:
-            _expect("resume", run, str | os.PathLike | Journal, "a state, a path or a Journal")
+            expect("resume", run, str | os.PathLike | Journal, "a state, a path or a Journal")
             intent = Resume(None, run, said, decided)
-        return Session(self._config(), self.model, self.on_event, deps, intent)
-
-
-def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
-    if isinstance(value, type) or not isinstance(value, kind):  # a class fits its own protocol
-        raise UsageError(f"{name} takes {wanted}, not {brief(repr(value))}")
+        return Session(self._config(deps), intent)
 
 
 def _finish(session: Session) -> OrchestrationState:

@@ -3,23 +3,41 @@
 from typing import Literal
 
 # lost: it was running when the process died. failed: it waits to pass through `retrying`.
-CallStatus = Literal["waiting", "running", "lost", "failed", "paused", "ended"]
+# nested: it is a routine or a sub-agent, whose own run is under way.
+CallStatus = Literal["waiting", "running", "nested", "lost", "failed", "paused", "ended"]
 CallTrigger = Literal[
-    "start", "finish", "fail", "retry", "crash", "pause", "approve", "settle", "refuse", "add"
+    "start",
+    "descend",
+    "finish",
+    "fail",
+    "retry",
+    "withdraw",
+    "crash",
+    "pause",
+    "approve",
+    "settle",
+    "refuse",
+    "add",
+    "reopen",
+    "doubt",
 ]
 
 # Each trigger, with the statuses that allow it and the status that it leads to.
 CALL_TABLE: dict[CallTrigger, tuple[tuple[CallStatus, ...], CallStatus]] = {
     "start": (("waiting", "lost"), "running"),
-    "finish": (("running",), "ended"),
-    "fail": (("running",), "failed"),
+    "descend": (("waiting", "lost"), "nested"),
+    "finish": (("running", "nested"), "ended"),
+    "fail": (("running", "nested"), "failed"),
     "retry": (("failed",), "waiting"),
+    "withdraw": (("running",), "waiting"),
     "crash": (("running",), "lost"),
     "pause": (("waiting", "lost"), "paused"),
     "approve": (("paused",), "waiting"),
     "settle": (("paused",), "ended"),
-    "refuse": (("waiting", "lost", "failed", "paused"), "ended"),
+    "refuse": (("waiting", "lost", "failed", "paused", "nested"), "ended"),
     "add": (("waiting",), "ended"),
+    "reopen": (("ended",), "waiting"),
+    "doubt": (("ended",), "lost"),
 }
 
 

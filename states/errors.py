@@ -1,8 +1,9 @@
 """Every error that toolstate raises."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from toolstate.states.messages import Result
     from toolstate.states.run import OrchestrationState
 
 
@@ -28,6 +29,12 @@ class ReplayMismatch(ToolstateError, AssertionError):
     """The engine no longer does what the journal recorded."""
 
 
+class StepFailed(ToolstateError):
+    """A routine's step failed or was denied. `entry` says how, and `run` is a sub-agent's state."""
+
+    entry: "Result | None" = None
+
+
 class BadReference(ToolstateError, ValueError):
     """A `$[n].field` that points at nothing."""
 
@@ -46,6 +53,11 @@ class BadValue(ToolstateError, ValueError):
 
 class IllegalEvent(ToolstateError):
     """An event that cannot happen in the run's present state."""
+
+
+def expect(name: str, value: object, kind: Any, wanted: str) -> None:
+    if isinstance(value, type) or not isinstance(value, kind):  # a class fits its own protocol
+        raise UsageError(f"{name} takes {wanted}, not {value!r:.80}")
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:

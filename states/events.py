@@ -1,15 +1,22 @@
 """Everything that can happen to a run. A journal holds these, so their fields and defaults are
 part of its format."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from attrs import field, frozen
 
 from toolstate.states.messages import Image, Message, Reply, ToolSpec
 from toolstate.states.record import Record
 from toolstate.states.table import Trigger
+from toolstate.states.workflow import MoveKind, WorkflowSpec
 
 VERSION = 2
+
+# The index of each call, from the top down, that leads to a nested run. The top run's is empty.
+Within = tuple[int, ...]
+CallEffect = Literal["read", "idempotent", "write", "routine"]
+# Who asked for a call or gave an answer. All but the model's are replies of the engine's making.
+Origin = Literal["model", "enter", "prompt", "routine"]
 
 
 @frozen
@@ -38,9 +45,11 @@ class Pending(Record):
     index: int
     tool: str
     arguments: dict[str, Any]
-    reason: Literal["approval", "unknown_outcome"]
+    reason: Literal["approval", "unknown_outcome", "question"]
     attempts: int = 0  # its earlier tries
     error: str | None = None  # how the last of them failed, unless the process died under it
+    within: Within = ()
+    schema: dict[str, Any] | None = None  # of a question's answer
 
 
 @frozen
@@ -62,7 +71,7 @@ class Deny(Record):
 
 @frozen
 class Resolve(Record):
-    """The call has happened, and `result` came back."""
+    """The call has happened, and `result` came back. Or `result` is the answer to a question."""
 
     result: Any = None
     by: str | None = field(default=None, kw_only=True)
@@ -76,11 +85,12 @@ Decision = Approve | Deny | Resolve
 class _Event(Record):
     at: float = field(default=0.0, repr=False)  # seconds since the epoch
     run_id: str = field(default="", repr=False)
+    within: Within = field(default=(), repr=False)
 
 
 @frozen
 class Started(_Event):
-    """The first event. It is the journal's header, so a journal always holds its prompt."""
+    """A run's first event. The top run's is the journal's header, so it always holds its prompt."""
 
     messages: tuple[Message, ...] = ()
     metadata: dict[str, Any] = field(factory=dict)
@@ -98,7 +108,42 @@ class Configured(_Event):
     tools: tuple[ToolSpec, ...] = ()
     output: dict[str, Any] | None = None
     adapter: dict[str, Any] | None = None  # how the model is reached, with no secret
+    workflow: WorkflowSpec | None = None
+    with_deps: bool = False  # the run has been given deps, now or earlier
     type: Literal["configured"] = "configured"
+
+    @property
+    def specs(self) -> tuple[ToolSpec, ...]:
+        """The engine's own tools, and those of its phases."""
+        return self.tools + (self.workflow.tools if self.workflow else ())
+
+
+@frozen
+class Briefed(_Event):
+    """The system prompt that the user's function gave for this turn."""
+
+    system: str | None = None
+    type: Literal["briefed"] = "briefed"
+
+
+@frozen
+class Entered(_Event):
+    """The run goes on in another phase."""
+
+    phase: str
+    cause: Literal["start", MoveKind] = "start"
+    index: int | None = None  # of the call that caused it
+    reason: str | None = None  # with exhausted: how the turn would have ended
+    type: Literal["entered"] = "entered"
+
+
+@frozen
+class Stayed(_Event):
+    """A call or an answer could have caused a move, and `when` said no or raised `error`."""
+
+    index: int | None = None
+    error: str | None = None
+    type: Literal["stayed"] = "stayed"
 
 
 @frozen
@@ -123,16 +168,20 @@ class Replied(_Event):
     output: Any = None  # a typed answer, as JSON data
     tools_withheld: bool = False  # max_tool_calls was spent
     guided: bool = False
+    origin: Origin = "model"
+    next_phase: str | None = None  # the phase that goes on after this answer
     type: Literal["replied"] = "replied"
 
     @property
     def trigger(self) -> Trigger:
+        if self.next_phase is not None:
+            return Trigger.NEXT_PHASE
         return Trigger.MALFORMED if self.rejection else Trigger(self.reply.stop_reason)
 
     @property
     def discarded(self) -> bool:
         """Whether the reply is left out of the conversation, and the run goes to `retrying`."""
-        return self.trigger not in (Trigger.END_TURN, Trigger.TOOL_USE)
+        return self.trigger not in (Trigger.END_TURN, Trigger.TOOL_USE, Trigger.NEXT_PHASE)
 
     @property
     def problem(self) -> str | None:
@@ -152,7 +201,7 @@ class CallStarted(_Event):
     index: int
     tool: str
     arguments: dict[str, Any]  # resolved and mended: exactly what runs
-    effect: Literal["read", "idempotent", "write"]
+    effect: CallEffect
     unmended: dict[str, Any] | None = None  # the resolved arguments, where mending changed them
     type: Literal["call_started"] = "call_started"
 
@@ -164,6 +213,15 @@ class CallEnded(_Event):
     outcome: Outcome
     will_retry: bool = False
     type: Literal["call_ended"] = "call_ended"
+
+
+@frozen
+class CallWithdrawn(_Event):
+    """A try had no effect and does not count: it was never launched, or was a read and cut off."""
+
+    index: int
+    tool: str
+    type: Literal["call_withdrawn"] = "call_withdrawn"
 
 
 @frozen
@@ -233,12 +291,16 @@ class Shortened(_Event):
 Event = (
     Started
     | Configured
+    | Briefed
+    | Entered
+    | Stayed
     | Resumed
     | Prompted
     | Replied
     | ModelFailed
     | CallStarted
     | CallEnded
+    | CallWithdrawn
     | CallRefused
     | Paused
     | Decided
@@ -247,6 +309,15 @@ Event = (
     | Warned
     | Shortened
 )
+
+
+_E = TypeVar("_E", bound=_Event)
+
+
+def place(event: _E, within: Within) -> _E:
+    """Say which run an event that has just been made belongs to."""
+    object.__setattr__(event, "within", within)
+    return event
 
 
 def stamp(event: Event, run_id: str, at: float) -> Event:

@@ -2,154 +2,225 @@
 
 from __future__ import annotations
 
-import json
-from typing import TYPE_CHECKING, Any, assert_never
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, assert_never
 
 import attrs
 
+from toolstate.states import calls
 from toolstate.states import events as ev
-from toolstate.states.call_table import CALL_TABLE, CallTrigger, allows
 from toolstate.states.errors import IllegalEvent
-from toolstate.states.messages import Call, Message, Result
-from toolstate.states.progress import Budget, OpenCall
-from toolstate.states.table import State, Trigger, move
+from toolstate.states.messages import Call, Message
+from toolstate.states.progress import Budget, OpenCall, Stay, Turn, open_call
+from toolstate.states.table import Condition, Facts, State, Trigger, first_allowed, move
+from toolstate.states.values import written
 
 if TYPE_CHECKING:
     from toolstate.states.run import OrchestrationState
 
-_canonical = json.JSONEncoder(sort_keys=True).encode
-_OF_MESSAGES = {"end_turn", "tool_use", "max_tokens", "malformed", "error", "user_message"}
+_OF_OTHER_EVENTS = {
+    "end_turn", "tool_use", "max_tokens", "malformed", "error", "user_message", "next_phase"
+}  # fmt: skip
 
 
 def apply(run: OrchestrationState, event: ev.Event) -> None:
     """An event applies whole, even under Ctrl-C, or not at all if it is illegal."""
     count = len(run.events)
     try:
-        _apply(run, event)
+        _apply(run, event, event.within)
     except BaseException as error:
         # Folding afresh costs nothing until it is needed, and a copy before each event would.
-        fresh = type(run)(id=run.id)
-        for each in run.events[:count] + ([] if isinstance(error, Exception) else [event]):
-            _apply(fresh, each)
-        for field in attrs.fields(type(run)):
-            if field.init:
-                setattr(run, field.name, getattr(fresh, field.name))
+        refold(run, run.events[:count] + ([] if isinstance(error, Exception) else [event]))
         raise
 
 
-def _apply(run: OrchestrationState, event: ev.Event) -> None:
-    if isinstance(event, ev.Started) == bool(run.events):
+def refold(run: OrchestrationState, events: Iterable[ev.Event]) -> None:
+    """Make `run` the fold of `events`."""
+    fresh = type(run)(id=run.id)
+    for event in events:
+        _apply(fresh, event, event.within)
+    fresh._progress.journal = run._progress.journal
+    for field in attrs.fields(type(run)):
+        setattr(run, field.name, getattr(fresh, field.name))
+
+
+def detached(run: OrchestrationState) -> OrchestrationState:
+    """A nested run as a run of its own."""
+    alone, depth = type(run)(id=run.id), len(run.events[0].within)
+    refold(alone, [attrs.evolve(e, run_id=run.id, within=e.within[depth:]) for e in run.events])
+    return alone
+
+
+def allowed(run: OrchestrationState, *triggers: Trigger) -> Trigger | None:
+    """The first of `triggers` that the table allows now."""
+    return first_allowed(run.state, _facts(run), *triggers)
+
+
+def _facts(run: OrchestrationState) -> Facts:
+    open = run._progress.open
+    facts: Facts = (Condition.CALL_LEFT,) if open else (Condition.NOTHING_OPEN,)
+    if run.state is State.RETRYING:
+        of_a_call = run.transitions[-1].trigger is Trigger.TOOL_FAILED
+        return (*facts, Condition.AFTER_A_CALL if of_a_call else Condition.AFTER_A_REPLY)
+    if run.exhausted_reason and calls.can_reopen(run):
+        return (*facts, Condition.CALL_LEFT)
+    if open and any(each.status == "failed" for each in open):
+        return (*facts, Condition.RETRY_DUE)
+    return facts
+
+
+def _apply(run: OrchestrationState, event: ev.Event, below: ev.Within) -> None:
+    now = run._progress
+    if (isinstance(event, ev.Started) and not below) == bool(run.events):
         raise IllegalEvent("a run has one started event, and it comes first")
     if run.events and not isinstance(event, ev.Resumed):
-        run._budget.seconds += max(0.0, event.at - run.events[-1].at)
+        now.budget.seconds += max(0.0, event.at - now.clock)
+    now.clock = event.at
+    if below:
+        _pass_down(run, event, below)
+    else:
+        _take(run, event)
+    run.events.append(event)
+
+
+def _pass_down(run: OrchestrationState, event: ev.Event, below: ev.Within) -> None:
+    index = below[0]
+    if (open := open_call(run, index)) is None or open.status != "nested":
+        raise IllegalEvent(f"call {index} has no run of its own under way")
+    if index not in run._nested:
+        run._nested[index] = type(run)(id=f"{run.id}/{index}")
+    _apply(run._nested[index], event, below[1:])
+    if isinstance(event, ev.Replied) and event.origin == "model":
+        _spend(run, event)
+        run.error = None
+    elif isinstance(event, ev.ModelFailed):
+        run.error = event.error
+
+
+def _take(run: OrchestrationState, event: ev.Event) -> None:
+    now = run._progress
     match event:
         case ev.Replied():
             _replied(run, event)
         case ev.CallStarted():
-            _call_started(run, event)
+            calls.started(run, event)
+            if (nested := run._nested.get(event.index)) and nested.state is State.EXHAUSTED:
+                nested._progress.clock = event.at
+                _resume(nested, allowed(nested, Trigger.RESUME_TOOLS) or Trigger.RESUME_MODEL)
         case ev.CallEnded():
-            _call_ended(run, event)
+            _end_nested(run, event.index, event.outcome.error)
+            calls.ended(run, event)
         case ev.Moved():
             _moved(run, event)
         case ev.CallRefused():
-            open = _move_call(run, event.index, "refuse")
-            open.arguments = open.arguments or event.arguments
-            _end(run, open, ev.Outcome(error=event.error, error_type=event.error_type))
+            _end_nested(run, event.index, event.error)
+            calls.refused(run, event)
+        case ev.CallWithdrawn():
+            calls.withdrawn(run, event)
         case ev.Paused():
-            open = _move_call(run, event.pending.index, "pause")
-            open.pending = event.pending
-            open.arguments, open.approved = event.pending.arguments, False
+            calls.paused(run, event)
         case ev.Decided():
-            _decided(run, event)
+            calls.decided(run, event)
         case ev.Started():
-            for message in event.messages:
-                _add(run, message)
-            run._turn_start = len(run.execution_history)
+            _begin_turn(run, event.messages, event.at)
         case ev.Prompted():
-            _nothing_open(run, event)
             _move(run, Trigger.USER_MESSAGE)
-            _add(run, event.message)
-            run._turn_start = len(run.execution_history)
+            now.handovers = tuple([at for at in now.handovers if at < len(run.messages)])
+            _begin_turn(run, [event.message], event.at)
             _refill(run)
         case ev.Resumed():
-            _move_calls(run, "crash")
+            _crashed(run, event.at)
         case ev.ResultAdded():
-            _nothing_open(run, event)
-            index = len(run.execution_history)
-            call = Call(event.tool, event.arguments, free_call_id(run._call_ids, index))
-            _add(run, Message("assistant", (call,)))
-            run._open.append(OpenCall(index, call, event.at))
-            _end(run, _move_call(run, index, "add"), ev.Outcome(event.result))
+            _result_added(run, event)
         case ev.Configured():
-            run._configured = event
+            now.configured = event
+            now.stay.triggers = _triggers(run)
+        case ev.Briefed():
+            now.turn.briefed, now.turn.system = True, event.system
+        case ev.Entered():
+            _entered(run, event)
+        case ev.Stayed():
+            now.stay.unjudged = tuple([each for each in now.stay.unjudged if each != event.index])
         case ev.ModelFailed():
             run.error = event.error
         case ev.Warned():
-            run._budget.warned, run._budget.warning = True, event.text
+            now.budget.warned, now.budget.warning = True, event.text
         case ev.Shortened():
-            run._shortened, run._budget.overflowed = event, False
+            now.shortened, now.budget.overflowed = event, False
         case _:
             assert_never(event)
-    run.events.append(event)
-
-
-def free_call_id(taken: dict[str, int], index: int) -> str:
-    """An id for a call whose own is absent or taken. Mistral's templates want nine characters."""
-    while (id := f"call{index:05d}") in taken:
-        index += 1
-    return id
 
 
 def _move(run: OrchestrationState, trigger: Trigger) -> None:
-    transition = move(run.state, trigger)
+    transition = move(run.state, trigger, _facts(run))
     run.transitions.append(transition)
     run.state = transition.dest
 
 
 def _refill(run: OrchestrationState) -> None:
-    run._budget = Budget()
-    run.final_result = run.exhausted_reason = run.error = run._output = run._typed_output = None
-    for open in run._open:
+    now = run._progress
+    now.budget = Budget()
+    run.final_result = run.exhausted_reason = run.error = now.output = now.typed_output = None
+    for open in now.open:
         open.failures = 0
 
 
-def _add(run: OrchestrationState, message: Message) -> None:
-    run.messages.append(message)
-    if result := message.result:
-        run.execution_history.append(result)
-        run._call_ids[result.call_id] = result.index
+def _spend(run: OrchestrationState, event: ev.Replied) -> None:
+    run.usage += event.reply.usage
+    run._progress.budget.tokens += event.reply.usage.total_tokens
+
+
+def _begin_turn(run: OrchestrationState, messages: Iterable[Message], at: float) -> None:
+    now, call = run._progress, None
+    for message in messages:
+        if message.role == "user" and message.calls:
+            call = message.calls[0]
+            message = Message("user", written(call.name, call.arguments))
+        elif result := message.result:
+            message = Message("tool", (attrs.evolve(result, imported=True),))
+        calls.add_message(run, message)
+    now.turn, now.closed = Turn(at, len(run.execution_history), call=call), []
 
 
 def _replied(run: OrchestrationState, event: ev.Replied) -> None:
-    reply, budget, calls = event.reply, run._budget, event.reply.calls
+    now, reply, asked = run._progress, event.reply, event.reply.calls
+    budget, first = now.budget, len(run.execution_history)
     _move(run, event.trigger)
-    run.usage += reply.usage
-    budget.tokens += reply.usage.total_tokens
-    if run.state is State.RETRYING:
-        budget.discarded.append(event)
-        budget.overflowed = reply.overflow
-        return
-    if bool(calls) != (run.state is State.EXECUTING_TOOLS):
-        raise IllegalEvent(f"a reply with {len(calls)} calls cannot be {reply.stop_reason}")
-    if not all(isinstance(call.arguments, dict) for call in calls):
+    if event.origin == "model":
+        _spend(run, event)
+        if run.state is State.RETRYING:
+            budget.discarded.append(event)
+            budget.overflowed = reply.overflow
+            return
+        budget.iterations += 1
+        budget.discarded, budget.warning = [], None
+        budget.asked_without_tools = event.tools_withheld and event.next_phase is None
+    elif event.origin == "prompt" and asked:
+        now.turn.call_index = first
+    if event.discarded or bool(asked) != (run.state is State.EXECUTING_TOOLS):
+        raise IllegalEvent(f"a reply with {len(asked)} calls cannot be {reply.stop_reason}")
+    if not all(isinstance(call.arguments, dict) for call in asked):
         raise IllegalEvent("the arguments of a call must be an object")
-    budget.replies += 1
-    budget.discarded, budget.warning, budget.learned = [], None, False
-    budget.asked_without_tools = event.tools_withheld
-    run.error = None
+    run.error, budget.learned = None, False
     run.messages.append(Message("assistant", reply.parts))
-    first = len(run.execution_history)
-    run._open = [OpenCall(index, call, event.at) for index, call in enumerate(calls, first)]
-    if not calls:
-        run.final_result, run._output = reply.text, event.output
+    now.origin, now.moved, now.closed = event.origin, False, []
+    now.stay.entering, now.stay.next_phase = False, event.next_phase
+    phase = run.phase
+    now.open = [
+        OpenCall(index, call, event.at, event.origin, phase)
+        for index, call in enumerate(asked, first)
+    ]
+    if run.state is State.DONE:
+        run.final_result, now.output = reply.text, event.output
 
 
 def _moved(run: OrchestrationState, event: ev.Moved) -> None:
-    trigger, budget = event.trigger, run._budget
-    if trigger in _OF_MESSAGES:
+    trigger, budget = event.trigger, run._progress.budget
+    if trigger in _OF_OTHER_EVENTS:
         raise IllegalEvent(f"{trigger} needs the message that caused it")
-    if trigger in (Trigger.TOOLS_FINISHED, Trigger.RETRY_MODEL, Trigger.RESUME_MODEL):
-        _nothing_open(run, event)
+    if trigger in (Trigger.RESUME_MODEL, Trigger.RESUME_TOOLS):
+        _resume(run, trigger)
+        return
     _move(run, trigger)
     match trigger:
         case Trigger.TOOLS_FINISHED:
@@ -157,108 +228,66 @@ def _moved(run: OrchestrationState, event: ev.Moved) -> None:
             budget.warned = budget.warned and not budget.learned
         case Trigger.LIMIT_REACHED:
             run.exhausted_reason, run.error = event.reason, event.error
-        case Trigger.RESUME_MODEL:
-            run._shortened = None  # the window may have grown
-            _refill(run)
-        case Trigger.RESUME_TOOLS:
-            _refill(run)
-    if trigger in (Trigger.RETRY_TOOLS, Trigger.RESUME_TOOLS):
-        _move_calls(run, "retry")
+        case Trigger.RETRY_TOOLS:
+            calls.move_calls(run, "retry")
 
 
-def _call_started(run: OrchestrationState, event: ev.CallStarted) -> None:
-    open = _move_call(run, event.index, "start")
-    if run.state is not State.EXECUTING_TOOLS:
-        raise IllegalEvent(f"no call can start in {run.state}")
-    if not open.attempts:
-        run._budget.calls += 1
-    open.arguments, open.effect = event.arguments, event.effect
-    open.attempts, open.error = open.attempts + 1, None
+def _resume(run: OrchestrationState, trigger: Trigger) -> None:
+    _move(run, trigger)
+    if trigger is Trigger.RESUME_MODEL:
+        run._progress.shortened = None  # the window may have grown
+    elif not run._progress.open:
+        calls.reopen(run)
+    _refill(run)
+    calls.move_calls(run, "retry")
 
 
-def _call_ended(run: OrchestrationState, event: ev.CallEnded) -> None:
-    open = _move_call(run, event.index, "fail" if event.will_retry else "finish")
-    if event.outcome.error_type == "NotStarted" and not event.outcome.raised:
-        open.attempts -= 1  # only the driver could see that an earlier write was in its way
-        if not open.attempts:
-            run._budget.calls -= 1
-    if event.will_retry:
-        open.failures += 1
-        open.error = f"{event.outcome.error_type}: {event.outcome.error}"
-        open.approved = open.approved and open.effect == "read"  # one approval, one try of a write
+def _crashed(run: OrchestrationState, at: float) -> None:
+    run._progress.clock = at
+    calls.move_calls(run, "crash")
+    for open in run._progress.open:
+        if open.index in run._nested:
+            _crashed(run._nested[open.index], at)
+
+
+def _end_nested(run: OrchestrationState, index: int, error: str | None) -> None:
+    """A routine's run ends with its call."""
+    nested = run._nested.get(index)
+    if nested is None or nested.state in (State.DONE, State.EXHAUSTED):
+        return
+    if error is None:
+        _move(nested, Trigger.END_TURN)
     else:
-        _end(run, open, event.outcome)
+        _moved(nested, ev.Moved(Trigger.LIMIT_REACHED, "call_failed", error))
 
 
-def _decided(run: OrchestrationState, event: ev.Decided) -> None:
-    approved = isinstance(event.decision, ev.Approve)
-    open = _move_call(run, event.index, "approve" if approved else "settle")
-    if open.pending is None or open.pending.id != event.id:
-        raise IllegalEvent(f"nothing is pending under the id {event.id}")
-    match event.decision:
-        case ev.Approve():
-            open.approved, open.pending = True, None
-        case ev.Deny(reason):
-            error = "A person denied this call, and it did not run."
-            if open.attempts:
-                error = "A person denied another try of this call. The last may have taken effect."
-            error += f" Reason: {reason}" if reason else ""
-            _end(run, open, ev.Outcome(error=error, error_type="Denied"))
-        case ev.Resolve(result):
-            _end(run, open, ev.Outcome(result))
+def _result_added(run: OrchestrationState, event: ev.ResultAdded) -> None:
+    now, index = run._progress, len(run.execution_history)
+    if now.open:
+        raise IllegalEvent(f"{event.type} cannot happen while call {now.open[0].index} is open")
+    call = Call(event.tool, event.arguments, calls.free_call_id(now.call_ids, index))
+    calls.add_message(run, Message("assistant", (call,)))
+    now.open, now.closed, unjudged = [OpenCall(index, call, event.at)], [], now.stay.unjudged
+    calls.end(run, calls.move_call(run, index, "add"), ev.Outcome(event.result))
+    now.stay.unjudged = unjudged  # only the run's own calls move it
 
 
-def _end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
-    open.pending = None
-    open.result = Result(
-        index=open.index,
-        call_id=open.call.id,
-        tool=open.call.name,
-        arguments=open.call.arguments if open.arguments is None else open.arguments,
-        success=outcome.error is None,
-        result=outcome.result,
-        error=outcome.error,
-        error_type=outcome.error_type,
-        recoverable=outcome.recoverable,
-        attempts=open.attempts,
-        detail=outcome.detail,
-        note=outcome.note,
-        images=outcome.images,
-    )
-    while run._open and (result := run._open[0].result):
-        del run._open[0]
-        _note_progress(run, result)
-        _add(run, Message("tool", (result,)))
+def _entered(run: OrchestrationState, event: ev.Entered) -> None:
+    now, budget = run._progress, run._progress.budget
+    if event.cause == "exhausted":
+        _move(run, Trigger.NEXT_PHASE)
+        budget.discarded, budget.overflowed, now.shortened = [], False, None
+        budget.stale_rounds, budget.warned, budget.warning = 0, False, None
+    elif event.cause == "answer":
+        now.handovers += (len(run.messages),)
+    if event.cause != "start":
+        now.moved = True
+        if event.cause == "exhausted" or now.origin != "model":
+            budget.iterations += 1  # so that every cycle ends
+    run.phases.append(event.phase)
+    now.stay = Stay(len(run.messages), entering=True, triggers=_triggers(run))
 
 
-def _note_progress(run: OrchestrationState, result: Result) -> None:
-    def gist(entry: Result) -> Any:
-        # Our own refusals quote the call's index, so only a tool's words can be news.
-        return entry.result, entry.error_type, entry.error if entry.attempts else None
-
-    budget, key = run._budget, _canonical((result.tool, result.arguments))
-    last = budget.last_index.get(key)
-    if last is None or gist(run.execution_history[last]) != gist(result):
-        budget.learned = True
-    budget.last_index[key] = result.index
-
-
-def _move_call(run: OrchestrationState, index: int, trigger: CallTrigger) -> OpenCall:
-    open, (sources, dest) = run._open_call(index), CALL_TABLE[trigger]
-    if open is None or open.status not in sources:
-        found = open.status if open else "not open"
-        raise IllegalEvent(f"call {index} is {found}, and this event needs it {sources[0]}")
-    open.status = dest
-    return open
-
-
-def _move_calls(run: OrchestrationState, trigger: CallTrigger) -> None:
-    for open in run._open:
-        if allows(open.status, trigger):
-            _move_call(run, open.index, trigger)
-
-
-def _nothing_open(run: OrchestrationState, event: ev.Event) -> None:
-    if run._open:
-        what = event.trigger if isinstance(event, ev.Moved) else event.type
-        raise IllegalEvent(f"{what} cannot happen while call {run._open[0].index} is open")
+def _triggers(run: OrchestrationState) -> tuple[str, ...]:
+    workflow = run._progress.configured and run._progress.configured.workflow
+    return tuple([m.tool for m in workflow.moves_from(run.phase) if m.tool]) if workflow else ()

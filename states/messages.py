@@ -72,7 +72,10 @@ class Result(Record):
     detail: str | None = field(default=None, repr=False)  # the traceback, never sent to a model
     note: str | None = None  # why `result` is not what the tool returned
     images: tuple[Image, ...] = ()  # those that the tool returned
-    imported: bool = False  # it came with the prompt, so nothing vouches for it
+    imported: bool = field(
+        default=False, eq=False
+    )  # it came with the prompt: nothing vouches for it
+    steps: "tuple[Result, ...]" = field(default=(), repr=False)  # of a routine or a sub-agent
     type: Literal["result"] = "result"
 
     @property

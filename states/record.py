@@ -1,6 +1,9 @@
 """What all records share."""
 
+from enum import Enum
 from typing import Any
+
+import attrs
 
 
 class Record:
@@ -19,3 +22,22 @@ class Record:
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name) if name in self else default
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy that is JSON data."""
+        cls: Any = type(self)
+        return {each.name: plain(self[each.name]) for each in attrs.fields(cls) if each.init}
+
+
+def plain(value: Any) -> Any:
+    """A copy of records and JSON data, as JSON data alone."""
+    match value:
+        case Record():
+            return value.to_dict()
+        case Enum():
+            return value.value
+        case dict():
+            return {key: plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+    return value

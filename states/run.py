@@ -5,13 +5,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from toolstate.states.errors import BadValue, ToolstateError, UsageError
-from toolstate.states.events import Configured, Event, Pending, ResultAdded, Shortened, Started
-from toolstate.states.fold import apply
+from toolstate.states.events import Event, Pending, ResultAdded, Started
+from toolstate.states.fold import apply, refold
 from toolstate.states.messages import Message, Result, Usage
-from toolstate.states.progress import Budget, OpenCall
+from toolstate.states.nesting import open_calls
+from toolstate.states.progress import Progress
+from toolstate.states.record import plain
 from toolstate.states.table import State, Transition
 from toolstate.states.values import brief, to_data
 
@@ -34,28 +36,29 @@ class OrchestrationState:
     error: str | None = None
     usage: Usage = field(factory=Usage)
     events: list[Event] = field(factory=list)
+    phases: list[str] = field(factory=list)  # each that it has entered, in order
 
-    _open: list[OpenCall] = field(factory=list)
-    _budget: Budget = field(factory=Budget)
-    _turn_start: int = 0  # the index of the turn's first call
-    _call_ids: dict[str, int] = field(factory=dict)
-    _configured: Configured | None = None
-    _shortened: Shortened | None = None
-    _output: Any = None
+    _progress: Progress = field(factory=Progress)
+    _nested: "dict[int, OrchestrationState]" = field(factory=dict)
 
-    # Objects of this process, which are no part of the record.
-    _typed_output: Any = field(default=None, init=False, eq=False)
-    _journal: Any = field(default=None, init=False, eq=False)
+    def __attrs_post_init__(self) -> None:
+        if self.events and self._progress == Progress():  # data that held the public fields alone
+            refold(self, self.events)
 
     @property
     def pending(self) -> list[Pending]:
-        """The calls that wait for a person. These are copies, so editing one approves nothing."""
-        return [copy.deepcopy(open.pending) for open in self._open if open.pending]
+        """What waits for a person, at any depth. These are copies, so an edit approves nothing."""
+        return [copy.deepcopy(open.pending) for _, open in open_calls(self) if open.pending]
+
+    @property
+    def phase(self) -> str | None:
+        return self.phases[-1] if self.phases else None
 
     @property
     def output(self) -> Any:
         """The answer as the engine's `output` type, or as JSON data in a run that was loaded."""
-        return self._output if self._typed_output is None else self._typed_output
+        typed = self._progress.typed_output
+        return self._progress.output if typed is None else typed
 
     @property
     def path(self) -> list[State]:
@@ -81,7 +84,7 @@ class OrchestrationState:
 
     def add_tool_result(self, name: str, arguments: Mapping[str, Any], result: Any) -> None:
         """Record, under the next index, a result that was obtained elsewhere."""
-        if self._open:
+        if self._progress.open:
             raise UsageError("cannot add a result while calls are open: resume the run first")
         if not isinstance(name, str) or not name or not isinstance(arguments, Mapping):
             raise UsageError(
@@ -96,35 +99,24 @@ class OrchestrationState:
         at = self.events[-1].at
         apply(self, ResultAdded(name, dict(arguments), result, at=at, run_id=self.id))
 
-    def _copy(self) -> "OrchestrationState":
-        """A state that can go on without changing this one. Frozen records are shared."""
-        budget = self._budget
-        twin = evolve(
-            self,
-            messages=list(self.messages),
-            transitions=list(self.transitions),
-            execution_history=list(self.execution_history),
-            events=list(self.events),
-            open=[evolve(open) for open in self._open],
-            budget=evolve(budget, discarded=[*budget.discarded], last_index={**budget.last_index}),
-            call_ids=dict(self._call_ids),
+    def to_dict(self) -> dict[str, Any]:
+        """The run as JSON data, without its events."""
+        names = (
+            "id state phase phases final_result exhausted_reason error usage pending metadata "
+            "execution_history messages transitions"
         )
-        twin._typed_output, twin._journal = self._typed_output, self._journal
-        return twin
-
-    def _open_call(self, index: int) -> OpenCall | None:
-        position = index - len(self.execution_history)
-        return self._open[position] if 0 <= position < len(self._open) else None
+        fields = {name: plain(getattr(self, name)) for name in names.split()}
+        return fields | {"output": plain(self._progress.output)}
 
     def _standing(self) -> str:
         if self.state is State.EXHAUSTED:
             return f"exhausted ({self.exhausted_reason})"
-        waiting = [f"{o.pending.tool} ({o.pending.reason})" for o in self._open if o.pending]
+        waiting = [f"{each.tool} ({each.reason})" for each in self.pending]
         return f"paused on {brief(', '.join(waiting))}" if waiting else self.state.value
 
     def __repr__(self) -> str:
         answer = "" if self.final_result is None else f": {brief(self.final_result, 60)!r}"
-        calls = len(self.execution_history) + len(self._open)
+        calls = len(self.execution_history) + len(self._progress.open)
         return (
             f"<OrchestrationState {self._standing()}, {calls} call{'s' * (calls != 1)}, "
             f"{self.usage.total_tokens} tokens{answer}>"

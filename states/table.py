@@ -1,6 +1,8 @@
 """The only statement of what may follow what."""
 
 import functools
+from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
 
 from attrs import define, frozen
@@ -32,6 +34,15 @@ class Trigger(StrEnum):
     USER_MESSAGE = "user_message"
     RESUME_MODEL = "resume_model"
     RESUME_TOOLS = "resume_tools"
+    NEXT_PHASE = "next_phase"
+
+
+class Condition(StrEnum):
+    NOTHING_OPEN = "no call is open"
+    CALL_LEFT = "a call is open, or its failure ended the run"
+    RETRY_DUE = "a failed call has another try"
+    AFTER_A_REPLY = "a reply failed"
+    AFTER_A_CALL = "a call failed"
 
 
 @frozen
@@ -44,47 +55,73 @@ class Transition(Record):
         return f"{self.source} --{self.trigger}--> {self.dest}"
 
 
-TABLE = (
-    Transition(State.AWAITING_MODEL, Trigger.END_TURN, State.DONE),
-    Transition(State.AWAITING_MODEL, Trigger.TOOL_USE, State.EXECUTING_TOOLS),
-    Transition(State.AWAITING_MODEL, Trigger.MAX_TOKENS, State.RETRYING),
-    Transition(State.AWAITING_MODEL, Trigger.MALFORMED, State.RETRYING),
-    Transition(State.AWAITING_MODEL, Trigger.ERROR, State.RETRYING),
-    Transition(State.EXECUTING_TOOLS, Trigger.TOOLS_FINISHED, State.AWAITING_MODEL),
-    Transition(State.EXECUTING_TOOLS, Trigger.TOOL_FAILED, State.RETRYING),
-    Transition(State.RETRYING, Trigger.RETRY_MODEL, State.AWAITING_MODEL),
-    Transition(State.RETRYING, Trigger.RETRY_TOOLS, State.EXECUTING_TOOLS),
-    Transition(State.AWAITING_MODEL, Trigger.LIMIT_REACHED, State.EXHAUSTED),
-    Transition(State.EXECUTING_TOOLS, Trigger.LIMIT_REACHED, State.EXHAUSTED),
-    Transition(State.RETRYING, Trigger.LIMIT_REACHED, State.EXHAUSTED),
-    Transition(State.DONE, Trigger.USER_MESSAGE, State.AWAITING_MODEL),
-    Transition(State.EXHAUSTED, Trigger.USER_MESSAGE, State.AWAITING_MODEL),
-    Transition(State.AWAITING_MODEL, Trigger.USER_MESSAGE, State.AWAITING_MODEL),
-    Transition(State.EXHAUSTED, Trigger.RESUME_MODEL, State.AWAITING_MODEL),
-    Transition(State.EXHAUSTED, Trigger.RESUME_TOOLS, State.EXECUTING_TOOLS),
-)
+_AWAITING, _EXECUTING, _RETRYING, _DONE, _EXHAUSTED = State
+
+# Each transition, with the condition that must hold for it.
+TABLE: dict[Transition, Condition | None] = {
+    Transition(_AWAITING, Trigger.END_TURN, _DONE): None,
+    Transition(_AWAITING, Trigger.TOOL_USE, _EXECUTING): None,
+    Transition(_AWAITING, Trigger.MAX_TOKENS, _RETRYING): None,
+    Transition(_AWAITING, Trigger.MALFORMED, _RETRYING): None,
+    Transition(_AWAITING, Trigger.ERROR, _RETRYING): None,
+    Transition(_EXECUTING, Trigger.TOOLS_FINISHED, _AWAITING): Condition.NOTHING_OPEN,
+    Transition(_EXECUTING, Trigger.TOOL_FAILED, _RETRYING): Condition.RETRY_DUE,
+    Transition(_RETRYING, Trigger.RETRY_MODEL, _AWAITING): Condition.AFTER_A_REPLY,
+    Transition(_RETRYING, Trigger.RETRY_TOOLS, _EXECUTING): Condition.AFTER_A_CALL,
+    Transition(_AWAITING, Trigger.LIMIT_REACHED, _EXHAUSTED): None,
+    Transition(_EXECUTING, Trigger.LIMIT_REACHED, _EXHAUSTED): None,
+    Transition(_RETRYING, Trigger.LIMIT_REACHED, _EXHAUSTED): None,
+    Transition(_DONE, Trigger.USER_MESSAGE, _AWAITING): None,
+    Transition(_EXHAUSTED, Trigger.USER_MESSAGE, _AWAITING): Condition.NOTHING_OPEN,
+    Transition(_AWAITING, Trigger.USER_MESSAGE, _AWAITING): None,
+    Transition(_EXHAUSTED, Trigger.RESUME_MODEL, _AWAITING): Condition.NOTHING_OPEN,
+    Transition(_EXHAUSTED, Trigger.RESUME_TOOLS, _EXECUTING): Condition.CALL_LEFT,
+    Transition(_AWAITING, Trigger.NEXT_PHASE, _AWAITING): None,
+    Transition(_RETRYING, Trigger.NEXT_PHASE, _AWAITING): Condition.AFTER_A_REPLY,
+}
+
+Facts = tuple[Condition, ...]  # the conditions that hold
+
+
+@define
+class Cursor:
+    """A machine is shared, and moves one of these."""
+
+    state: str
+
+
+def _check(condition: Condition | None) -> Callable[[Facts], bool]:
+    return lambda facts: condition is None or condition in facts
+
 
 _MACHINE = Machine(
     model=None,
     states=[state.value for state in State],
-    transitions=[[row.trigger.value, row.source.value, row.dest.value] for row in TABLE],
     initial=State.AWAITING_MODEL.value,
     auto_transitions=False,
     queued=False,  # the queue is shared, so it would not be thread-safe
 )
+for _row, _condition in TABLE.items():
+    _MACHINE.add_transition(_row.trigger, _row.source.value, _row.dest.value, _check(_condition))
 
 
-@define
-class _Cursor:
-    state: str
-
-
-@functools.cache  # the machine has no conditions or callbacks, so a pair has one answer
-def move(source: State, trigger: Trigger) -> Transition:
+@functools.cache  # the machine reads nothing but its arguments
+def move(source: State, trigger: Trigger, facts: Facts = tuple(Condition)) -> Transition:
     """The transition that `trigger` causes in `source`."""
-    cursor = _Cursor(source.value)
+    cursor = Cursor(source.value)
     try:
-        _MACHINE.events[trigger].trigger(cursor)
+        moved = _MACHINE.events[trigger].trigger(cursor, facts)
     except MachineError:
         raise IllegalEvent(f"the table does not allow {trigger} in {source}") from None
+    if not moved:
+        row = next(row for row in TABLE if (row.source, row.trigger) == (source, trigger))
+        raise IllegalEvent(f"{trigger} can happen only if {TABLE[row]}")
     return Transition(source, trigger, State(cursor.state))
+
+
+@functools.cache
+def first_allowed(source: State, facts: Facts, *triggers: Trigger) -> Trigger | None:
+    for trigger in triggers:
+        with suppress(IllegalEvent):
+            return move(source, trigger, facts).trigger
+    return None

@@ -41,6 +41,10 @@ def as_text(data: Any) -> str:
     return data if isinstance(data, str) else dumps(data)
 
 
+def written(tool: str, arguments: dict[str, Any]) -> str:
+    return f"{tool}({', '.join(f'{name}={dumps(value)}' for name, value in arguments.items())})"
+
+
 def brief(text: str, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 

@@ -37,6 +37,8 @@ class ToolRegistry:
     def execute(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """Check the arguments, call the tool once, and raise what it raises."""
         found = self[name]
+        if found._signature.steps:
+            raise UsageError(f"{name} is a routine: run it with Engine(None, tools).run(call(...))")
         try:
             checked = found._check(to_data(arguments))
         except BadValue as error:

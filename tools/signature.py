@@ -29,6 +29,10 @@ class CallContext:
     idempotency_key: str = ""  # the same for every try of one call, across crashes too
 
 
+class Stepper:
+    """The base of `Steps`. A function with a parameter of that type is a routine."""
+
+
 class Signature:
     _builder = Builder
 
@@ -43,9 +47,10 @@ class Signature:
         except ValueError:
             self._signature = inspect.signature(lambda **_: None)
         self._parameters = [p for p in self._signature.parameters.values() if p.name not in bound]
-        self._contexts = [p.name for p in self._parameters if self._is_context(p)]
+        self._contexts = [p.name for p in self._parameters if self._is_a(CallContext, p)]
+        self.steps = [p.name for p in self._parameters if self._is_a(Stepper, p)]
         self._positional = [p for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
-        self._reserved = bound | set(self._contexts)
+        self._reserved = {*bound, *self._contexts, *self.steps}
         self._names = {p.name for p in self._parameters if p.kind is not p.VAR_POSITIONAL}
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         self._types: dict[str, Any] = {}
@@ -60,7 +65,7 @@ class Signature:
         fields, others, self.described = [], NO_DEFAULT, True
         for parameter in self._parameters:
             name, default = parameter.name, parameter.default
-            if name in self._contexts:
+            if name in self._reserved:
                 continue
             if parameter.kind is parameter.VAR_POSITIONAL:
                 raise UsageError(f"*{name}: a model passes arguments by name; take a list instead")
@@ -87,7 +92,7 @@ class Signature:
         return description, parameters, returns
 
     def bind(
-        self, arguments: dict[str, Any], context: Callable[[], CallContext]
+        self, arguments: dict[str, Any], context: Callable[[], CallContext], steps: Any = None
     ) -> tuple[list[Any], dict[str, Any]]:
         """Checked JSON arguments as the function takes them. Raises BadArguments."""
         for name in arguments:  # an open schema lets any name through
@@ -101,11 +106,23 @@ class Signature:
         }
         for name in self._contexts:
             keywords[name] = context()
+        for name in self.steps:
+            keywords[name] = steps
         return [keywords.pop(p.name, p.default) for p in self._positional], keywords
 
-    def _is_context(self, parameter: inspect.Parameter) -> bool:
+    @functools.cached_property
+    def returns(self) -> Any:
+        """The type of the result, or Any if it has none that JSON data can be read as."""
         try:
-            return _names_context(self._resolve(parameter.name, parameter.annotation))
+            annotation = self._resolve("return", self._signature.return_annotation)
+            self._builder().of_type(annotation)
+        except UsageError:
+            return Any
+        return annotation
+
+    def _is_a(self, kind: type, parameter: inspect.Parameter) -> bool:
+        try:
+            return _names(kind, self._resolve(parameter.name, parameter.annotation))
         except UsageError:
             return False
 
@@ -131,9 +148,9 @@ class Signature:
         return read_docstring(self.target, names)
 
 
-def _names_context(annotation: Any) -> bool:
+def _names(kind: type, annotation: Any) -> bool:
     if is_alias(annotation):
-        return _names_context(annotation.__value__)
+        return _names(kind, annotation.__value__)
     if is_union(annotation) or get_origin(annotation) is Annotated:
-        return any(map(_names_context, get_args(annotation)))
-    return annotation is CallContext
+        return any(_names(kind, each) for each in get_args(annotation))
+    return isinstance(annotation, type) and kind in annotation.__mro__

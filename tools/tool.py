@@ -3,11 +3,11 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from toolstate.states.errors import BadArguments, BadValue, UsageError
-from toolstate.states.messages import Result, ToolSpec
+from toolstate.states.messages import ToolSpec
 from toolstate.states.values import to_data
 from toolstate.tools.format_1 import Format1Signature
 from toolstate.tools.langchain import LangChainTool, function_of, is_langchain_tool, parameters_of
@@ -24,8 +24,8 @@ class Options(TypedDict, total=False):
     timeout: float | None
     retry: Retry | None
     references: bool
-    approval: bool | Callable[[dict[str, Any]], object]
-    guard: Callable[[dict[str, Any], Sequence[Result]], str | None] | None
+    approval: bool | Callable[..., object]
+    guard: Callable[..., str | Awaitable[str | None] | None] | None
 
 
 class Tool:
@@ -81,7 +81,7 @@ class Tool:
         self._effect: Literal["read", "idempotent", "write"] = (
             "read" if self.read_only else "idempotent" if self.idempotent else "write"
         )
-        self._is_async = _is_async(fn)
+        self._is_async = is_async(fn)
         self._signature = signature
         self._checker = Checker(_closed(parameters))
         self._spec = ToolSpec(
@@ -116,9 +116,11 @@ class Tool:
             raise BadArguments(f"wrong arguments for {self.name}: {error}") from None
         return mended
 
-    def _invoke(self, checked: dict[str, Any], context: Callable[[], CallContext]) -> Any:
+    def _invoke(
+        self, checked: dict[str, Any], context: Callable[[], CallContext], steps: Any = None
+    ) -> Any:
         """Call the function once, on a copy that it is free to change."""
-        args, kwargs = self._signature.bind(to_data(checked), context)
+        args, kwargs = self._signature.bind(to_data(checked), context, steps)
         return (self.fn.whole if isinstance(self.fn, Remarking) else self.fn)(*args, **kwargs)
 
 
@@ -171,7 +173,7 @@ def _read(fn: Callable[..., Any]) -> Signature:
     return Signature(fn)
 
 
-def _is_async(fn: Any) -> bool:
+def is_async(fn: Any) -> bool:
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
@@ -190,8 +192,8 @@ def _check_options(name: str, options: Options) -> None:
         raise UsageError(f"tool {name}: retry takes a Retry, such as Retry(attempts=1)")
     approval, guard = options.get("approval", False), options.get("guard")
     for option, rule, flag in (("approval", approval, bool), ("guard", guard, type(None))):
-        if not isinstance(rule, flag) and (not callable(rule) or _is_async(rule)):
-            raise UsageError(f"tool {name}: {option} takes a plain function, not {rule!r}")
+        if not isinstance(rule, flag) and not callable(rule):
+            raise UsageError(f"tool {name}: {option} takes a function, not {rule!r}")
 
 
 def _closed(schema: Schema) -> Schema:

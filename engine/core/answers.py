@@ -6,6 +6,7 @@ from toolstate.engine.config import Config
 from toolstate.states.errors import BadArguments
 from toolstate.states.events import Replied
 from toolstate.states.messages import Reply
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 
 
@@ -29,6 +30,6 @@ def review(
 def still_required(run: OrchestrationState, config: Config) -> list[str]:
     if not config.require:
         return []
-    turn = run.execution_history[run._turn_start :]
+    turn = run.execution_history[progress(run).turn.first_call :]
     called = {entry.tool for entry in turn if entry.success or entry.attempts}
     return [name for name in config.require if name not in called]

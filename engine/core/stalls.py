@@ -1,6 +1,7 @@
 """Noticing that the same calls keep getting the same results."""
 
 from toolstate.states.events import Moved, Warned
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 
@@ -10,13 +11,17 @@ _WARNING = (
 )
 
 
-def check_stall(run: OrchestrationState) -> Warned | Moved | None:
-    """Warn after two rounds in a row that brought nothing new, and stop if that does not help."""
-    budget = run._budget
-    if budget.stale_rounds >= 2 and not budget.warned:
-        return Warned(_WARNING)
-    if budget.stale_rounds >= 3 and budget.replies >= 5:
-        tool = run.execution_history[-1].tool
-        cause = f"the model kept repeating calls such as {tool}, which gave the same results"
-        return Moved(Trigger.LIMIT_REACHED, "no_progress", cause)
-    return None
+def warning(run: OrchestrationState) -> Warned | None:
+    """After two rounds in a row that brought nothing new."""
+    budget = progress(run).budget
+    return Warned(_WARNING) if budget.stale_rounds >= 2 and not budget.warned else None
+
+
+def stalled(run: OrchestrationState) -> Moved | None:
+    """If the warning has not helped."""
+    budget = progress(run).budget
+    if budget.stale_rounds < 3 or budget.iterations < 5:
+        return None
+    tool = run.execution_history[-1].tool
+    cause = f"the model kept repeating calls such as {tool}, which gave the same results"
+    return Moved(Trigger.LIMIT_REACHED, "no_progress", cause)

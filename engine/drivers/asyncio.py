@@ -2,17 +2,24 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing, closing, suppress
 from typing import Any, TypeVar
 
-from toolstate.engine.core.loop import advance, run_loop
-from toolstate.engine.drivers.running_calls import RunningCalls, in_thread, watched
+from toolstate.engine.core.loop import advance, collected
+from toolstate.engine.drivers.running_calls import (
+    LAST_WAIT,
+    Collected,
+    RunningCalls,
+    in_thread,
+    watched,
+)
 from toolstate.engine.drivers.session import Session
-from toolstate.engine.effects import Collect, Describe, Send, Wait
+from toolstate.engine.effects import Await, Collect, Describe, Send, Wait
 from toolstate.engine.models.protocol import Delta
-from toolstate.states.errors import ModelError
+from toolstate.states.errors import JournalError, ModelError
 from toolstate.states.events import Event, Outcome
 
 T = TypeVar("T")
@@ -21,10 +28,8 @@ T = TypeVar("T")
 async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta | Event, None]:
     failure, running, journal = None, None, _JournalThread(session)
     try:
-        if (first_events := await journal.do(session.open)) is None:
+        if (loop := await journal.do(session.open)) is None:
             return
-        session.watch()
-        loop = run_loop(session.run, session.config, first_events)
         running = RunningCalls[asyncio.Future[Outcome]](session.run.id)
         answer: object = None
         while (effect := advance(loop, answer)) is not None:
@@ -34,14 +39,14 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                     await asyncio.sleep(0)  # a model that never waits must not starve the loop
                     try:
                         if isinstance(effect, Describe):
-                            answer = await session.model.adescribe()
+                            answer = await effect.model.adescribe()
                         elif streaming and effect.shown:
-                            async with aclosing(session.model.astream(effect.request)) as pieces:
+                            async with aclosing(effect.model.astream(effect.request)) as pieces:
                                 async for answer in pieces:
                                     if isinstance(answer, Delta):
-                                        yield answer
+                                        yield effect.placed(answer)
                         else:
-                            answer = await session.model.asend(effect.request)
+                            answer = await effect.model.asend(effect.request)
                     except ModelError as error:
                         answer = error
                 case Delta():
@@ -51,11 +56,16 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                     answer = await _collect(session, running)
                 case Wait():
                     await asyncio.sleep(effect.then.waited)
+                case Await():
+                    answer = await _done(effect.work)
                 case _:
                     await journal.do(session.save, effect, then=session.apply)
                     yield effect
     except BaseException as error:
         failure = error
+        with suppress(JournalError, asyncio.CancelledError):  # the write then stays in doubt
+            for event in [*session.withdrawals(), *await _last_write(session, running)]:
+                await journal.do(session.save, event, then=session.apply)
         raise
     finally:
         try:
@@ -66,6 +76,29 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
             with closing(journal):
                 session.close(failure)
                 await journal.do(session.unlock)
+
+
+async def _done(work: Awaitable[Any] | Future[Any]) -> asyncio.Future[Any]:
+    future = asyncio.wrap_future(work) if isinstance(work, Future) else asyncio.ensure_future(work)
+    with suppress(Exception):  # the core takes it from the future
+        await future
+    return future
+
+
+async def _last_write(
+    session: Session, running: RunningCalls[asyncio.Future[Outcome]] | None
+) -> list[Event]:
+    """The end of a write that is under way, if it comes in time. Cancelling again changes nothing:
+    a web framework does that until the task is gone."""
+    deadline = time.monotonic() + LAST_WAIT
+    while running and running.has_a_write and not session.torn:
+        if finished := running.finished():
+            return [collected(session.scope, *finished)]
+        if (left := deadline - time.monotonic()) <= 0:
+            break
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait(running.futures, timeout=min(left, running.patience or left))
+    return []
 
 
 class _JournalThread:
@@ -105,27 +138,24 @@ class _JournalThread:
             self._thread.shutdown(wait=False)
 
 
-async def _collect(
-    session: Session, running: RunningCalls[asyncio.Future[Outcome]]
-) -> tuple[int, Outcome]:
+async def _collect(session: Session, running: RunningCalls[asyncio.Future[Outcome]]) -> Collected:
     loop = asyncio.get_running_loop()
 
     def finish(awaitable: Awaitable[Any]) -> Any:
         return asyncio.run_coroutine_threadsafe(asyncio.wait_for(awaitable, None), loop).result()
 
-    jobs = session.jobs(launched=running)
-    if jobs and (overdue := running.overdue):
+    if session.unlaunched and (overdue := running.overdue):
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.wrap_future(overdue.work), overdue.patience)
-    for index, job in jobs.items():
+    for key, job in session.jobs():
         if outcome := running.blocked():
-            return index, outcome
+            return key, outcome
         if job.tool._is_async:
             work = Future[None]()
-            running.add(index, job, loop.create_task(watched(job.acall, work)), work)
+            running.add(key, job, loop.create_task(watched(job.acall, work)), work)
         else:
             thread = in_thread(job.call, finish)
-            running.add(index, job, asyncio.wrap_future(thread), thread)
+            running.add(key, job, asyncio.wrap_future(thread), thread)
     while (finished := running.finished()) is None:
         await asyncio.wait(
             running.futures, timeout=running.patience, return_when=asyncio.FIRST_COMPLETED

@@ -10,9 +10,11 @@ from typing import Any, Generic, Protocol, TypeVar
 from attrs import frozen
 
 from toolstate.engine.drivers.job import Job
-from toolstate.states.events import Outcome
+from toolstate.states.events import Outcome, Within
 
 T = TypeVar("T")
+Collected = tuple[Within, Outcome | None]  # the answer to a Collect
+LAST_WAIT = 10.0  # seconds that a run which has been told to stop waits for a write to end
 _GRACE = 5.0  # seconds that later calls wait for a write that timed out, if its timeout is less
 
 
@@ -55,10 +57,12 @@ class RunningCalls(Generic[F]):
 
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
-        self._calls: dict[int, _RunningCall[F]] = {}
+        self._calls: dict[Within, _RunningCall[F]] = {}
 
-    def __contains__(self, index: object) -> bool:
-        return index in self._calls
+    @property
+    def has_a_write(self) -> bool:
+        """A write runs alone."""
+        return any(not call.job.tool.read_only for call in self._calls.values())
 
     @property
     def futures(self) -> list[F]:
@@ -75,9 +79,10 @@ class RunningCalls(Generic[F]):
         deadlines = [each.deadline for each in self._calls.values() if each.deadline is not None]
         return _until(min(deadlines)) if deadlines else None
 
-    def add(self, index: int, job: Job, future: F, work: Future[Any]) -> None:
-        deadline = None if job.tool.timeout is None else time.monotonic() + job.tool.timeout
-        self._calls[index] = _RunningCall(job, future, work, deadline)
+    def add(self, key: Within, job: Job, future: F, work: Future[Any]) -> None:
+        limits = [each for each in (job.tool.timeout, job.cutoff) if each is not None]
+        deadline = time.monotonic() + min(limits) if limits else None
+        self._calls[key] = _RunningCall(job, future, work, deadline)
 
     def blocked(self) -> Outcome | None:
         """What becomes of a call that would start now, if an overdue write is in its way."""
@@ -89,14 +94,16 @@ class RunningCalls(Generic[F]):
             return Outcome(error=error, error_type="NotStarted")
         return None
 
-    def finished(self) -> tuple[int, Outcome] | None:
+    def finished(self) -> Collected | None:
         """Take the first call that has ended or run out of time."""
-        for index, call in self._calls.items():
+        for key, call in self._calls.items():
             if call.future.done():
-                return index, self._calls.pop(index).future.result()
+                return key, self._calls.pop(key).future.result()
             if call.deadline is not None and call.deadline <= time.monotonic():
-                self._abandon(self._calls.pop(index))
-                return index, call.job.timed_out()
+                self._abandon(self._calls.pop(key))
+                cutoff, timeout = call.job.cutoff, call.job.tool.timeout
+                cut_off = cutoff is not None and (timeout is None or cutoff < timeout)
+                return key, None if cut_off else call.job.timed_out()
         return None
 
     def close(self) -> None:

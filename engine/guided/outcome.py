@@ -9,9 +9,8 @@ from toolstate.engine.guided.scope import left_over
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import LIGHT, stems, topics
 from toolstate.engine.models.protocol import Delta
-from toolstate.engine.requests.plain_turns import written
 from toolstate.states.messages import Reply, Usage
-from toolstate.states.values import as_text, brief, dumps
+from toolstate.states.values import as_text, brief, dumps, written
 
 _SPOKEN_OF = 4  # the relevance of two words of a tool's name or description
 

@@ -6,6 +6,7 @@ import cattrs
 from attrs import define, field
 
 from toolstate.states.messages import Result, Thinking
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import dumps, loads
 
@@ -57,7 +58,7 @@ class Plan:
     @classmethod
     def of(cls, run: OrchestrationState) -> "Plan | None":
         """The plan of the turn in progress."""
-        for message in reversed(run.messages):
+        for message in reversed(run.messages[progress(run).stay.first_message :]):
             if message.role == "user":
                 break
             if message.thinking.startswith(_HEADING):

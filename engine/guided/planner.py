@@ -21,7 +21,8 @@ from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.replies.text_calls.recover import recover
-from toolstate.states.messages import Call, Message, Reply
+from toolstate.states.messages import Call, Message, Reply, ToolSpec
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 
 _MAX_EXTENSIONS = 3  # further questions for calls, before the first is made
@@ -38,11 +39,11 @@ def guided_reply(
     may_call: bool,
 ) -> Asking[Reply]:
     """The calls that are due, or else the answer."""
-    catalog, plan = Catalog(config.specs), Plan.of(run)
+    catalog, plan = Catalog(_still_to_do(run, config)), Plan.of(run)
     if plan and not all(step.tool in catalog.entries for step in plan.steps):
         plan = None
     model = Questioner(catalog, messages, timeout)
-    turn = current_turn(run, config.system or "", catalog, model, plan or Plan())
+    turn = current_turn(run, str(config.system or ""), catalog, model, plan or Plan())
     try:
         if plan is None:
             yield from _plan(turn)
@@ -54,13 +55,21 @@ def guided_reply(
                 if not turn.result(step) and not step.withheld:
                     step.withheld = "no more calls could be made"
             format = config.output.schema if config.output else None
-            again = bool(run._budget.discarded)
+            again = bool(progress(run).budget.discarded)
             reply = yield from conclude(turn, format, again=again)
             if isinstance(reply, Reply) and not format and _holds_a_call(reply, config, again):
                 reply = Reply((), "malformed", problem="it held a call. Answer in words")
     except Unusable as unusable:
         reply = unusable.reply
     return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
+
+
+def _still_to_do(run: OrchestrationState, config: Config) -> tuple[ToolSpec, ...]:
+    """Each phase plans the request afresh, so it must not see the writes of the one before it."""
+    now = progress(run)
+    before = [each.result for each in run.messages[: now.stay.first_message] if each.result]
+    done = {each.tool for each in before if each.success and each.index >= now.turn.first_call}
+    return tuple([spec for spec in config.specs if spec.read_only or spec.name not in done])
 
 
 def _holds_a_call(reply: Reply, config: Config, again: bool) -> bool:

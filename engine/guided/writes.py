@@ -9,8 +9,8 @@ from toolstate.engine.guided.questions import Asking
 from toolstate.engine.guided.request import mentions
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.guided.words import LIGHT, UNDOING, stems
-from toolstate.engine.requests.plain_turns import written
 from toolstate.states.messages import Call
+from toolstate.states.values import written
 
 
 def orders(turn: Turn) -> Sequence[Order]:

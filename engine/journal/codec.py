@@ -30,7 +30,7 @@ def to_record(event: Event, seq: int) -> dict[str, Any]:
     record = {"seq": seq, "type": event.type, "time": time, "data": to_fields(event)}
     if not (text := dumps(record["data"])).isascii() and _HALVES.search(text):
         record |= {"data": loads(_HALVES.sub(rf"\g<0>{_SPACER}", text)), "spaced": True}
-    if isinstance(event, Started):
+    if isinstance(event, Started) and not event.within:
         return {"format": FORMAT, "version": event.version, "run_id": event.run_id, **record}
     return record
 
@@ -42,7 +42,7 @@ def from_record(record: Any, run_id: str = "") -> Event:
         if record.get("spaced") is True:
             fields = loads(_HALVES.sub(lambda found: found[0].removesuffix(_SPACER), dumps(fields)))
         event = from_fields(type, fields)
-        if isinstance(event, Started):
+        if isinstance(event, Started) and not event.within:
             run_id = _exactly(record["run_id"], str)
             event = attrs.evolve(event, version=record["version"])
         time = datetime.fromisoformat(record["time"])
@@ -131,7 +131,7 @@ def _record_writer(cls: Any) -> Callable[[Any], Any]:
 
 def _tuple_reader(kind: Any) -> Callable[[Any, Any], Any]:
     item, _ = get_args(kind)
-    structure = _converter.get_structure_hook(item)
+    structure = _converter.structure  # which finds the hook late, as a Result holds Results
     return lambda value, _: tuple([structure(each, item) for each in _exactly(value, list)])
 
 

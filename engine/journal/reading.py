@@ -10,6 +10,7 @@ from toolstate.engine.journal.protocol import Ending, Journal, JournalLike, Seek
 from toolstate.states.errors import BadValue, IllegalEvent, JournalError, UsageError
 from toolstate.states.events import VERSION, ResultAdded
 from toolstate.states.fold import apply
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
 
@@ -41,7 +42,7 @@ def read_run(journal: Journal) -> OrchestrationState | None:
     if not records:
         return None
     run = _fold(records, journal)
-    run._journal = journal
+    progress(run).journal = journal
     return run
 
 

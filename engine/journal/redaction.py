@@ -11,6 +11,7 @@ from toolstate.states import events as ev
 from toolstate.states.errors import UsageError
 from toolstate.states.messages import Image
 from toolstate.states.values import dumps
+from toolstate.states.workflow import MoveSpec, PhaseSpec
 
 Secret = str | int | re.Pattern[str]
 Secrets = Secret | Iterable[Secret]
@@ -18,11 +19,16 @@ Secrets = Secret | Iterable[Secret]
 PLACEHOLDER = re.compile(r"\[redacted-[0-9]+\]")
 
 # These fields hold the format's own words and ids, which a reader and a replay depend on.
-_KEPT = {"type", "role", "stop_reason", "trigger", "effect", "broken_rule", "error_type", "run_id"}
+_KEPT = {"type", "role", "stop_reason", "trigger", "effect", "broken_rule", "error_type"}
+_KEPT |= {"run_id", "within"}
 _KEPT_IN: dict[type, set[str]] = {
     ev.Pending: {"id", "reason"},
     ev.Decided: {"id"},
     ev.Moved: {"reason"},
+    ev.Replied: {"origin", "next_phase"},
+    ev.Entered: {"phase", "cause", "reason"},
+    PhaseSpec: {"name", "tools"},
+    MoveSpec: {"sources", "dest", "kind", "tool"},
     Image: {"data", "media_type"},
 }
 
@@ -31,7 +37,8 @@ def redacted(events: Sequence[ev.Event], secrets: Secrets) -> Sequence[ev.Event]
     """A run's events without `secrets`. Equal values get equal placeholders."""
     if not (patterns := patterns_of(secrets)):
         return events
-    tools = {spec.name for each in events if isinstance(each, ev.Configured) for spec in each.tools}
+    tools = {spec.name for each in events if isinstance(each, ev.Configured) for spec in each.specs}
+    tools |= {each.tool for each in events if isinstance(each, ev.CallStarted)}
     header, *rest = map(_Redactor(patterns, tools).record, events)
     return [attrs.evolve(header, redacted=True), *rest]
 

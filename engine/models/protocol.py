@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
-from attrs import frozen
+from attrs import field, frozen
 
 from toolstate.states.messages import Message, Reply, ToolSpec
 from toolstate.states.record import Record
@@ -33,6 +33,7 @@ class Delta(Record):
 
     kind: Literal["text", "thinking"]
     text: str
+    within: tuple[int, ...] = field(default=(), repr=False)  # the sub-agent's call, as on events
 
 
 @runtime_checkable

@@ -20,6 +20,7 @@ from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.requests.prompt import Prompt, to_messages
 from toolstate.states.errors import BadValue, ModelError, UsageError
 from toolstate.states.messages import Reply, ToolSpec
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief, to_data
 from toolstate.tools.registry import ToolRegistry
@@ -72,7 +73,7 @@ class ServedModel(Closable, Model):
         request = Request(to_messages(messages), tuple(map(_spec, tools or ())))
         run = OrchestrationState()
         results = [each.result for each in request.messages if each.result]
-        run._call_ids.update({result.call_id: result.index for result in results})
+        progress(run).call_ids.update({result.call_id: result.index for result in results})
         return interpret(self.send(request), run, request.tools)
 
     def describe(self) -> Profile:

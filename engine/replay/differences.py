@@ -8,7 +8,7 @@ from typing import Any
 from toolstate.engine.core.step import Ask
 from toolstate.engine.effects import Collect
 from toolstate.states import events as ev
-from toolstate.states.values import brief, dumps
+from toolstate.states.values import brief, dumps, written
 
 _LINES = 20
 _WIDTH = 120
@@ -40,8 +40,21 @@ def doing(what: object, verdict: bool) -> str:
 
 def _doing(what: object, verdict: bool) -> str:
     match what:
+        case ev.Replied(next_phase=str(phase)) if verdict:
+            return f"go on in the phase {phase}"
         case ev.Replied(rejection=rejection) if verdict:
             return f"reject the answer: {rejection}" if rejection else "accept the answer"
+        case ev.Replied(reply, origin="enter" | "prompt" | "routine"):
+            calls = ", ".join([written(call.name, call.arguments) for call in reply.calls])
+            return f"call {calls}" if calls else "end with the call's result"
+        case ev.Entered(phase):
+            return f"enter the phase {phase}"
+        case ev.Stayed():
+            return "stay in the phase"
+        case ev.Briefed():
+            return "ask the function for the system prompt"
+        case ev.Started():
+            return "start a nested run"
         case Ask(tools_withheld=True) | ev.Replied(tools_withheld=True):
             return "ask the model without tools, since max_tool_calls is spent"
         case Ask() | ev.Replied() | ev.ModelFailed() | ev.Warned() | ev.Shortened():

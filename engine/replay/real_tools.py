@@ -6,6 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.config import Config
+from toolstate.engine.core.scope import Scope
 from toolstate.engine.drivers.job import Job
 from toolstate.engine.drivers.running_calls import in_thread
 from toolstate.states.errors import UsageError
@@ -16,8 +17,10 @@ from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.retry import Retry
 
 
-def chosen(run_tools: bool | Iterable[str], tools: ToolRegistry) -> set[str]:
+def chosen(run_tools: bool | Iterable[str], config: Config) -> set[str]:
     """The names of the tools that are to run for real."""
+    phased = config.workflow._listed.values() if config.workflow else ()
+    tools = ToolRegistry([*config.tools, *phased])
     if run_tools is True:
         if not (reads := {tool.name for tool in tools if tool.read_only}):
             raise UsageError(
@@ -41,10 +44,10 @@ def is_repeatable(event: CallEnded) -> bool:
     return not event.will_retry and (event.outcome.error is None or event.outcome.raised)
 
 
-def run_again(run_id: str, open: OpenCall, config: Config, deps: Any) -> Outcome:
+def run_again(scope: Scope, open: OpenCall) -> Outcome:
     """Call the real tool, with no more tries than it had in the recording and no waits."""
     for attempt in range(1, open.attempts + 1):
-        job = Job.of(run_id, evolve(open, attempts=attempt), config, deps)
+        job = Job.of(scope, evolve(open, attempts=attempt))
         if job.tool.timeout is None:
             outcome = job.call()
         else:

@@ -2,22 +2,26 @@
 
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from attrs import define, field, frozen
 
-from toolstate.engine.core.resuming import checked_decisions, resuming
+from toolstate.engine.core.decisions import checked_decisions
+from toolstate.engine.core.resuming import resuming
+from toolstate.engine.effects import waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.reading import failure, load
 from toolstate.engine.journal.redaction import Secrets, patterns_of
-from toolstate.engine.replay.replayer import Replayer
+from toolstate.engine.replay.replayer import Replayer, scope_of
 from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
 from toolstate.states import events as ev
 from toolstate.states.errors import JournalError, ReplayMismatch, UsageError
 from toolstate.states.fold import apply
+from toolstate.states.progress import copy_of
 from toolstate.states.run import OrchestrationState
 
 _FLAG = "--toolstate-record"
@@ -78,22 +82,23 @@ class Recorder:
         recording = self._recordings[run.id]
         said = None if message is None else to_message(message)
         decided = checked_decisions(decisions)
-        if resuming(run, engine._config(), said, decided) is None:
-            return run
+        with closing(scope_of(run, engine, deps, run.events[0]["redacted"])) as top:
+            if waited_for(resuming(top, said, decided)) is None:
+                return run
         if self._live:
-            live = self._live_runs[recording.path]._copy()
+            live = copy_of(self._live_runs[recording.path])
             if len(run.events) < len(live.events):
                 raise UsageError("a recording cannot branch: resume the run's latest state")
             for added in run.events[len(live.events) :]:
                 apply(live, added)
             self._keep(engine.resume(live, message, decisions=decisions, deps=deps), recording)
         given: list[ev.Event] = [
-            ev.Decided(each.id, each.index, decided[each.id])
+            ev.Decided(each.id, each.index, decided[each.id], within=each.within)
             for each in run.pending
             if each.id in decided
         ]
         given += [ev.Prompted(said)] if said else []
-        return self._replay(run._copy(), engine, recording, "the input to resume", given, deps)
+        return self._replay(copy_of(run), engine, recording, "the input to resume", given, deps)
 
     def _keep(self, run: OrchestrationState, recording: _Recording) -> None:
         path = recording.path
@@ -152,5 +157,6 @@ class Recorder:
 
 
 def _fields(events: Iterable[ev.Event], kind: Any) -> list[dict[str, Any]]:
-    found = [to_fields(event) for event in events if isinstance(event, kind)]
+    given = [event for event in events if not (isinstance(event, ev.Started) and event.within)]
+    found = [to_fields(event) for event in given if isinstance(event, kind)]
     return [{name: each[name] for name in each if name != "redacted"} for each in found]

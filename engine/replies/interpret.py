@@ -8,9 +8,10 @@ from toolstate.engine.replies.output import OutputType
 from toolstate.engine.replies.text_calls.recover import AMID_TEXT, recover
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
 from toolstate.engine.replies.thoughts import thoughts_apart
+from toolstate.states.calls import free_call_id
 from toolstate.states.errors import BadValue, ModelError
-from toolstate.states.fold import free_call_id
 from toolstate.states.messages import Call, Image, Part, Reply, Text, Thinking, ToolSpec, Usage
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import MAX_SIZE, as_text, brief, loads, to_data
 
@@ -46,7 +47,7 @@ def interpret(
         return _malformed(evolve(reply, parts=()), "it is too large")
     reply = thoughts_apart(reply, tools)
     if tools and not reply.calls:
-        asked = any(AMID_TEXT in (each.problem or "") for each in run._budget.discarded)
+        asked = any(AMID_TEXT in (each.problem or "") for each in progress(run).budget.discarded)
         may_ask = bool(run.events) and not asked  # outside a run there is no second request
         reply = recover(reply, tools, may_run=text_calls, may_ask=may_ask, output=output)
         if reply.stop_reason == "malformed":
@@ -109,8 +110,8 @@ def _with_sound_calls(reply: Reply, run: OrchestrationState) -> Reply:
                 return _malformed(reply, "a call did not name its tool")
             part = read_arguments(part)
             id, number = part.id, index
-            while not id or not isinstance(id, str) or id in ids or id in run._call_ids:
-                id, number = free_call_id(run._call_ids, number), number + 1
+            while not id or not isinstance(id, str) or id in ids or id in progress(run).call_ids:
+                id, number = free_call_id(progress(run).call_ids, number), number + 1
             if id != part.id:
                 part = evolve(part, id=id)
             ids.add(id)

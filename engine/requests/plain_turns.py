@@ -1,9 +1,7 @@
 """A conversation as plain turns, for a model that the syntax of calls and results confuses."""
 
-from typing import Any
-
 from toolstate.states.messages import Image, Message, Result, Text
-from toolstate.states.values import dumps
+from toolstate.states.values import dumps, written
 
 
 def plain_turns(messages: list[Message]) -> list[Message]:
@@ -27,7 +25,3 @@ def joined(messages: list[Message], new: Message) -> list[Message]:
     if not messages or messages[-1].role != new.role:
         return [*messages, new]
     return [*messages[:-1], Message(new.role, [*messages[-1].parts, Text("\n\n"), *new.parts])]
-
-
-def written(tool: str, arguments: dict[str, Any]) -> str:
-    return f"{tool}({', '.join(f'{name}={dumps(value)}' for name, value in arguments.items())})"

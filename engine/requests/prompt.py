@@ -9,12 +9,12 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.replies.interpret import is_sayable, read_arguments
+from toolstate.states.calls import free_call_id
 from toolstate.states.errors import BadValue, UsageError
-from toolstate.states.fold import free_call_id
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking
 from toolstate.states.values import MAX_SIZE, brief, loads, to_data
 
-Prompt = str | Message | Sequence[Message | Mapping[str, Any] | str | Image]
+Prompt = str | Call | Message | Sequence[Message | Mapping[str, Any] | str | Image]
 
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _TOO_LARGE = f"larger than the limit of {MAX_SIZE // 1_000_000} MB"
@@ -49,6 +49,11 @@ def to_message(said: Prompt) -> Message:
 
 def to_messages(prompt: Prompt) -> tuple[Message, ...]:
     """A conversation in which every call is followed by its result, numbered from 0."""
+    if isinstance(prompt, Call):
+        call = read_arguments(prompt)
+        if call.problem or not isinstance(call.name, str):
+            raise UsageError(f"the call cannot be a prompt: {call.problem or 'it names no tool'}")
+        return (Message("user", (call,)),)
     items = [prompt] if isinstance(prompt, str | Message | Image) else prompt
     if not isinstance(items, Sequence) or isinstance(items, bytes):
         raise UsageError(f"a prompt is a string or a list of messages, not {brief(repr(prompt))}")
@@ -127,7 +132,7 @@ class _History:
         index = (by_id or by_name)[0]
         call = waiting[index][1]
         self._results[index] = (
-            evolve(known, index=index, call_id=call.id)
+            evolve(known, index=index, call_id=call.id, imported=False, steps=())
             if known
             else _result(index, call, _envelope(item.get("content")))
         )

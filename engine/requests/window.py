@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 from toolstate.engine.requests.sizes import message_tokens, shortened, spec_tokens
 from toolstate.states.events import Moved, Shortened
 from toolstate.states.messages import Message, ToolSpec
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 
@@ -28,22 +29,24 @@ class Frame:
     system: str
     tools: Sequence[ToolSpec]
     notes: list[Message]
+    instructions: str = ""  # of the present phase
 
 
 def view(run: OrchestrationState, frame: Frame, cut: Shortened | None = None) -> list[Message]:
     """The messages that the model is sent."""
-    cut, messages, system = cut or run._shortened, run.messages, frame.system
+    cut, messages, system = cut or progress(run).shortened, run.messages, frame.system
     if cut:
         # The question of the turn that the cut falls in: many templates need one to begin with.
-        question = _last(messages[: cut.drop_before + 1], "user")
-        dropped = messages[: cut.drop_before]
-        kept = [m for at, m in enumerate(dropped) if m.role == "system" or at == question]
-        messages = kept + [
-            _as_seen(message, at, cut)
-            for at, message in enumerate(messages[cut.drop_before :], cut.drop_before)
-        ]
-        if last := next((m.result for m in reversed(dropped) if m.result), None):
-            system += f"\n\nCalls 0 to {last.index} have been made, and are left out to save room."
+        question = _last(messages, "user", cut.drop_before + 1)
+        given = min(cut.drop_before, len(run.events[0]["messages"]))  # no system message is later
+        kept = {at for at in range(given) if messages[at].role == "system"} | {question}
+        rest = enumerate(messages[cut.drop_before :], cut.drop_before)
+        messages = [messages[at] for at in sorted(kept) if at < cut.drop_before]
+        messages += [_as_seen(message, at, cut) for at, message in rest]
+        if made := len(run.execution_history) - sum([m.role == "tool" for m in messages]):
+            system += f"\n\nCalls 0 to {made - 1} have been made, and are left out to save room."
+    if progress(run).handovers:
+        messages = _with_handovers(run, messages, frame, cut.drop_before if cut else 0)
     if messages and messages[0].role == "system" and system:  # many templates read only one
         own = messages[0].text
         system, messages = system if own in system else f"{own}\n\n{system}", messages[1:]
@@ -53,8 +56,9 @@ def view(run: OrchestrationState, frame: Frame, cut: Shortened | None = None) ->
 
 def fit(run: OrchestrationState, frame: Frame, window: int | None) -> Shortened | Moved | None:
     """What must happen before the next request: nothing, a shortening, or the end of the run."""
-    overflowed, messages = run._budget.overflowed, run.messages
-    now = evolve(run._shortened, at=0.0, run_id="") if run._shortened else None
+    overflowed, messages = progress(run).budget.overflowed, run.messages
+    if now := progress(run).shortened:
+        now = evolve(now, at=0.0, run_id="")
     if window is None and not overflowed:
         latest = messages[max(_last(messages, "assistant"), now.cut_before if now else 0) :]
         if any(each.result and message_tokens(each) > _RESULT_TOKENS for each in latest):
@@ -111,6 +115,23 @@ def _shorten(run: OrchestrationState, frame: Frame, cut: Shortened, target: int)
     return ladder[min(bisect_left(ladder, True, key=fits), len(ladder) - 1)]
 
 
+def _with_handovers(
+    run: OrchestrationState, seen: list[Message], frame: Frame, dropped: int
+) -> list[Message]:
+    """An answer that led on to another phase is followed by a note, for the model to reply to."""
+    now, left_out, seen = progress(run), len(run.messages) - len(seen), seen.copy()
+    for at in reversed(now.handovers):
+        if at > dropped:
+            latest = frame.instructions if at == now.stay.first_message else ""
+            seen.insert(at - left_out, _handover(latest))
+    return seen
+
+
+@functools.lru_cache(maxsize=64)
+def _handover(instructions: str) -> Message:
+    return Message("user", f"Go on with the next step. {instructions}".strip())
+
+
 def _as_seen(message: Message, at: int, cut: Shortened) -> Message:
     if at < cut.outline_before:
         return shortened(message, _OUTLINE_TOKENS)
@@ -123,8 +144,9 @@ def _size(run: OrchestrationState, frame: Frame, cut: Shortened | None) -> int:
     return size + sum(map(spec_tokens, frame.tools))
 
 
-def _last(messages: list[Message], role: str) -> int:
-    return next((at for at in reversed(range(len(messages))) if messages[at].role == role), 0)
+def _last(messages: list[Message], role: str, before: int | None = None) -> int:
+    places = range(len(messages))[:before]
+    return next((at for at in reversed(places) if messages[at].role == role), 0)
 
 
 @functools.lru_cache(maxsize=64)

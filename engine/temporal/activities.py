@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError
 from toolstate.engine.drivers.running_calls import RunningCalls, in_thread
 from toolstate.engine.drivers.session import Resume, Session
 from toolstate.engine.drivers.sync import collect
+from toolstate.engine.effects import waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.codec import to_record
 from toolstate.engine.temporal import wire
@@ -24,6 +25,8 @@ from toolstate.engine.temporal.history import History
 from toolstate.engine.temporal.wire import Batch, Cue, Landing, Order, Page
 from toolstate.states.errors import UsageError
 from toolstate.states.events import Outcome, Resumed
+from toolstate.states.nesting import open_calls
+from toolstate.states.progress import copy_of
 from toolstate.states.values import encode
 
 T = TypeVar("T")
@@ -73,11 +76,12 @@ class Activities:
 
     async def _call(self, order: Order) -> Landing:
         session = self._session(await self._read())
-        open = session.run._open_call(order.index)
+        key = wire.key_from(order.index)
+        is_open = any((*at, open.index) == key for at, open in open_calls(session.run))
         since = session.run.events[order.events :]
-        if open is None or any(isinstance(event, Resumed) for event in since):
+        if not is_open or any(isinstance(event, Resumed) for event in since):
             raise ApplicationError("this worker stalled, and the run has gone on without it")
-        session.run._open = [open]  # the calls beside it have activities of their own
+        session.unlaunched = [key]  # the calls beside it have activities of their own
         return await _off_loop(_try_call, session)
 
     async def _read(self, execution: str | None = None) -> History:
@@ -87,14 +91,15 @@ class Activities:
         return history
 
     def _session(self, history: History) -> Session:
-        engine, run = self._engine, history.run._copy()
+        engine, run = self._engine, copy_of(history.run)
         intent = Resume(run, None, None, {})
-        return Session(engine._config(), engine.model, engine.on_event, self._deps, intent, run)
+        return Session(engine._config(self._deps), intent, run)
 
 
 def _try_call(session: Session) -> Landing:
-    with closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
+    with closing(session.scope), closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
         try:
+            waited_for(session.scope.enter_all())
             _, outcome = collect(session, running)
         except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
             raise ApplicationError(f"the tool raised {stop!r}") from None

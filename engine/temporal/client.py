@@ -7,7 +7,7 @@ import time
 from collections.abc import Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from toolstate.engine.core.resuming import checked_decisions
+from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.protocol import JournalLike

@@ -10,7 +10,7 @@ from attrs import field, frozen
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadConverter
 
-from toolstate.states.events import Outcome
+from toolstate.states.events import Outcome, Within
 from toolstate.states.messages import Image
 from toolstate.states.values import encode
 
@@ -25,6 +25,7 @@ HISTORY_GROWTH = 8_000_000  # bytes that a history gains before the workflow con
 HISTORY_LENGTH = 4_000  # likewise, in Temporal's events
 
 Fields = dict[str, Any]  # an event as the journal's codec spells it, or an Outcome
+Key = int | str  # a call's index, or within a nested run its whole key, as in "3.0"
 
 
 @frozen
@@ -50,7 +51,7 @@ class Cue:
 
     started: Fields | None = None
     resumption: Fields | None = None
-    ended: tuple[int, Fields] | None = None
+    ended: tuple[Key, Fields] | None = None
     waited: bool = False
     halt: str | None = None  # why the run is to stop where it is
 
@@ -62,7 +63,7 @@ class Batch:
     first: int
     records: list[Fields]
     due: Literal["decide", "ask", "collect", "wait", "copy", "rest"]
-    running: list[int] = field(factory=list)
+    running: list[Key] = field(factory=list)
     seconds: float = 0.0  # with wait
     finished: bool = False  # with rest: done or exhausted, so it waits for no one
     error: str | None = None  # with rest: what interrupted the run
@@ -73,7 +74,7 @@ class Batch:
 class Order:
     """Try call `index`, which was running once the run had `events` events."""
 
-    index: int
+    index: Key
     events: int
 
 
@@ -95,11 +96,21 @@ def fields_of(record: Any) -> Fields:
     return attrs.asdict(record, recurse=False)
 
 
-def outcome_fields(outcome: Outcome) -> Fields:
-    return attrs.asdict(outcome)
+def key_of(within: Within, index: int) -> Key:
+    return ".".join(map(str, (*within, index))) if within else index
 
 
-def outcome_from(fields: Fields) -> Outcome:
+def key_from(key: Key) -> Within:
+    return tuple(map(int, str(key).split(".")))
+
+
+def outcome_fields(outcome: Outcome | None) -> Fields:
+    return attrs.asdict(outcome) if outcome else {}
+
+
+def outcome_from(fields: Fields) -> Outcome | None:
+    if not fields:
+        return None
     images = tuple(Image(**each) for each in fields.get("images", ()))
     return Outcome(**{**fields, "images": images})
 

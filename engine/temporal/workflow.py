@@ -28,8 +28,8 @@ _UNTIL_DONE = RetryPolicy(maximum_interval=timedelta(seconds=10))
 class RunWorkflow:
     def __init__(self) -> None:
         self._batch = Batch(first=0, records=[], due="copy")
-        self._calls: dict[int, asyncio.Task[Landing | None]] = {}
-        self._lost: set[int] = set()
+        self._calls: dict[wire.Key, asyncio.Task[Landing | None]] = {}
+        self._lost: set[wire.Key] = set()
         self._blocked: wire.Fields | None = None
         self._crashes = 0
         self._resting = False
@@ -115,7 +115,7 @@ class RunWorkflow:
         else:
             self._lost.add(index)
 
-    async def _call(self, index: int, events: int) -> Landing | None:
+    async def _call(self, index: wire.Key, events: int) -> Landing | None:
         if self._blocked:
             return Landing(self._blocked)
         return await _once("call", Order(index, events), Landing)

@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
 from toolstate.states import events as ev
+from toolstate.states.nesting import run_at
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ class Observer(Protocol):
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
         """Called after the event has been applied."""
 
-    def calling(self, index: int) -> AbstractContextManager[object]:
+    def calling(self, key: ev.Within) -> AbstractContextManager[object]:
         """Entered around a tool's function, in its thread or task."""
 
     def close(self, run: OrchestrationState, error: BaseException | None) -> None: ...
@@ -62,7 +64,7 @@ class _Log:
         self._transitions_told = len(run.transitions)
         self._write(run, event.type, "; ".join(filter(None, words)) or event.type)
 
-    def calling(self, index: int) -> AbstractContextManager[object]:
+    def calling(self, key: ev.Within) -> AbstractContextManager[object]:
         return nullcontext()
 
     def close(self, run: OrchestrationState, error: BaseException | None) -> None:
@@ -87,7 +89,8 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             ending = "succeeded" if outcome.error is None else f"failed with {outcome.error_type}"
             return f"call {index} ({tool}) {ending}"
         case ev.CallRefused(index, tool):
-            return f"call {index} ({declared_name(run, tool)}) refused with {event.error_type}"
+            name = declared_name(run_at(run, event.within), tool)
+            return f"call {index} ({name}) refused with {event.error_type}"
         case ev.Paused(pending):
             return f"call {pending.index} ({pending.tool}) paused for {pending.reason}"
         case ev.Decided():
@@ -98,5 +101,8 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
 
 
 def declared_name(run: OrchestrationState, tool: str) -> str:
-    tools = run._configured.tools if run._configured else ()
-    return tool if any(spec.name == tool for spec in tools) else "unknown"
+    if (setup := progress(run).configured) is None:
+        return tool  # a routine's own code names its steps
+    moves = setup.workflow.moves if setup.workflow else ()
+    known = [spec.name for spec in setup.specs] + [move.tool for move in moves]
+    return tool if tool in known else "unknown"

@@ -11,6 +11,8 @@ from opentelemetry.trace import Span
 from toolstate.engine.tracing.observers import declared_name
 from toolstate.states import events as ev
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking, Usage
+from toolstate.states.nesting import run_at
+from toolstate.states.progress import open_call, progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.values import encode
@@ -29,21 +31,22 @@ class Spans:
         self._agent = self._tracer.start_span(
             "invoke_agent", attributes={"gen_ai.operation.name": "invoke_agent", **self._model}
         )
-        self._calls: dict[int, Span] = {}
+        self._calls: dict[ev.Within, Span] = {}
         self._usage = Usage()
         self._last_event = time.time_ns()
 
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
+        run = run_at(run, event.within)
         match event:
-            case ev.Replied():
+            case ev.Replied(origin="model"):
                 self._replied(run, event)
             case ev.ModelFailed(error):
                 self._end(self._chat(run, run.messages), "ModelError", error)
             case ev.CallStarted(index, tool, arguments):
-                self._calls[index] = span = self._tool(run, index, tool)
+                self._calls[*event.within, index] = span = self._tool(run, index, tool)
                 self._content(span, "gen_ai.tool.call.arguments", arguments)
-            case ev.CallEnded(index, _, outcome) if index in self._calls:
-                span = self._calls.pop(index)
+            case ev.CallEnded(index, _, outcome) if (*event.within, index) in self._calls:
+                span = self._calls.pop((*event.within, index))
                 if outcome.error is None:
                     self._content(span, "gen_ai.tool.call.result", outcome.result)
                 self._end(span, outcome.error_type, outcome.error)
@@ -53,8 +56,8 @@ class Spans:
                 self._agent.add_event(event.type, self._details(event))
         self._last_event = time.time_ns()
 
-    def calling(self, index: int) -> AbstractContextManager[object]:
-        span = self._calls.get(index, self._agent)
+    def calling(self, key: ev.Within) -> AbstractContextManager[object]:
+        span = self._calls.get(key, self._agent)
         return trace.use_span(span, record_exception=False, set_status_on_exception=False)
 
     def close(self, run: OrchestrationState, error: BaseException | None) -> None:
@@ -65,7 +68,7 @@ class Spans:
             {
                 "gen_ai.conversation.id": run.id,
                 "toolstate.state": run.state.value,
-                "toolstate.pending": sum(1 for open in run._open if open.pending),
+                "toolstate.pending": len(run.pending),
                 **_tokens(self._usage),
             }
         )
@@ -95,16 +98,16 @@ class Spans:
             {"gen_ai.operation.name": "chat", "gen_ai.conversation.id": run.id, **self._model},
             start_time=self._last_event,
         )
-        if run._configured and run._configured.output:
+        if (setup := progress(run).configured) and setup.output:
             span.set_attribute("gen_ai.output.type", "json")
         if self._capture:
             self._content(span, "gen_ai.input.messages", [_message(each) for each in messages])
-            if run._configured and (system := run._configured.system):
+            if setup and (system := setup.system):
                 self._content(span, "gen_ai.system_instructions", [_part(Text(system))])
         return span
 
     def _tool(self, run: OrchestrationState, index: int, tool: str) -> Span:
-        open = run._open_call(index)
+        open = open_call(run, index)
         return self._tracer.start_span(
             f"execute_tool {tool}",
             trace.set_span_in_context(self._agent),

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from toolstate._pictures import diagram as diagram
     from toolstate._pictures import report as report
     from toolstate.engine.config import Limits as Limits
+    from toolstate.engine.config import TurnContext as TurnContext
     from toolstate.engine.engine import Engine as Engine
     from toolstate.engine.journal.copying import fork as fork
     from toolstate.engine.journal.copying import save as save
@@ -27,17 +28,27 @@ if TYPE_CHECKING:
     from toolstate.engine.models.scripted import call as call
     from toolstate.engine.replay.replayer import replay as replay
     from toolstate.engine.requests.prompt import image as image
+    from toolstate.engine.routines.steps import Steps as Steps
+    from toolstate.engine.routines.steps import ask_user as ask_user
+    from toolstate.engine.routines.steps import routine as routine
     from toolstate.engine.temporal.client import Temporal as Temporal
+    from toolstate.engine.workflow import Move as Move
+    from toolstate.engine.workflow import Phase as Phase
+    from toolstate.engine.workflow import Workflow as Workflow
     from toolstate.states.errors import BadReference as BadReference
     from toolstate.states.errors import JournalError as JournalError
     from toolstate.states.errors import ModelError as ModelError
     from toolstate.states.errors import ReplayMismatch as ReplayMismatch
+    from toolstate.states.errors import StepFailed as StepFailed
     from toolstate.states.errors import ToolstateError as ToolstateError
     from toolstate.states.events import Approve as Approve
     from toolstate.states.events import Deny as Deny
+    from toolstate.states.events import Event as Event
+    from toolstate.states.events import Pending as Pending
     from toolstate.states.events import Resolve as Resolve
     from toolstate.states.messages import Message as Message
     from toolstate.states.messages import Reply as Reply
+    from toolstate.states.messages import Result as Result
     from toolstate.states.messages import Usage as Usage
     from toolstate.states.run import OrchestrationState as OrchestrationState
     from toolstate.states.table import State as State
@@ -54,7 +65,7 @@ else:
     # A name is imported on first use, so that a program pays only for what it touches.
     _MODULES = {
         "_pictures": "diagram report",
-        "engine.config": "Limits",
+        "engine.config": "Limits TurnContext",
         "engine.engine": "Engine",
         "engine.journal.copying": "fork save",
         "engine.journal.postgres": "Postgres",
@@ -67,10 +78,14 @@ else:
         "engine.models.scripted": "Scripted call",
         "engine.requests.prompt": "image",
         "engine.replay.replayer": "replay",
+        "engine.routines.steps": "Steps ask_user routine",
+        "engine.workflow": "Move Phase Workflow",
         "engine.temporal.client": "Temporal",
-        "states.errors": "BadReference JournalError ModelError ReplayMismatch ToolstateError",
-        "states.events": "Approve Deny Resolve",
-        "states.messages": "Message Reply Usage",
+        "states.errors": (
+            "BadReference JournalError ModelError ReplayMismatch StepFailed ToolstateError"
+        ),
+        "states.events": "Approve Deny Event Pending Resolve",
+        "states.messages": "Message Reply Result Usage",
         "states.run": "OrchestrationState",
         "states.table": "State",
         "tools.mcp.server": "mcp",

@@ -30,6 +30,8 @@ exhausted user_message awaiting_model
 awaiting_model user_message awaiting_model
 exhausted resume_model awaiting_model
 exhausted resume_tools executing_tools
+awaiting_model next_phase awaiting_model
+retrying next_phase awaiting_model
 """.strip().splitlines()
 
 

@@ -7,8 +7,9 @@ import pytest
 from attrs import evolve
 
 import toolstate as ts
-from toolstate.states import fold
+from toolstate.states import calls, fold
 from toolstate.states.call_table import CALL_TABLE
+from toolstate.states.progress import copy_of
 
 
 def test_the_manual_draws_the_table_of_a_call():
@@ -25,7 +26,7 @@ def interrupt_at(line):
     lines = count()
 
     def trace(frame, event, _):
-        if frame.f_code.co_filename != fold.__file__:
+        if frame.f_code.co_filename not in (fold.__file__, calls.__file__):
             return None
         if event == "line" and next(lines) == line:
             raise KeyboardInterrupt
@@ -42,8 +43,8 @@ def pay_twice(trace):
         paid.append(amount)
         return "paid"
 
-    calls = [ts.call("pay", {"amount": amount}) for amount in (1, 2)]
-    engine = ts.Engine(ts.Scripted([*calls, "Paid."]), [pay])
+    asked = [ts.call("pay", {"amount": amount}) for amount in (1, 2)]
+    engine = ts.Engine(ts.Scripted([*asked, "Paid."]), [pay])
     before = sys.gettrace()
     sys.settrace(trace)
     try:
@@ -70,7 +71,7 @@ def test_ctrl_c_at_any_line_of_the_fold_leaves_a_run_that_is_the_fold_of_its_eve
 
 def test_an_illegal_event_changes_nothing():
     run, _, _ = pay_twice(None)
-    before = run._copy()
+    before = copy_of(run)
     ended = next(event for event in run.events if event.type == "call_ended")
     late = evolve(ended, at=ended.at + 60)
     with pytest.raises(ts.ToolstateError, match="not open"):

@@ -23,6 +23,8 @@ PROMISED = {
     ("awaiting_model", "user_message"): "awaiting_model",
     ("exhausted", "resume_model"): "awaiting_model",
     ("exhausted", "resume_tools"): "executing_tools",
+    ("awaiting_model", "next_phase"): "awaiting_model",
+    ("retrying", "next_phase"): "awaiting_model",
 }
 
 

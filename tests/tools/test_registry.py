@@ -60,9 +60,6 @@ def generator():
     yield 1
 
 
-async def async_rule(arguments): ...
-
-
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
@@ -77,8 +74,6 @@ async def async_rule(arguments): ...
         (lambda: ts.tool(add, timeout=0), "timeout"),
         (lambda: ts.tool(add, retry=3), "takes a Retry"),
         (lambda: ts.tool(add, approval="yes"), "approval"),
-        (lambda: ts.tool(add, approval=async_rule), "plain function"),
-        (lambda: ts.tool(add, guard=async_rule), "plain function"),
         (lambda: ts.ToolRegistry(add), "list of functions"),
         (lambda: ts.ToolRegistry([add]).get_schema(add), "no tool named"),
         (lambda: ts.Retry(attempts=0), "attempts"),

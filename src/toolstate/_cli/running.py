@@ -16,6 +16,7 @@ from toolstate.diagrams.text import count, visible
 from toolstate.engine.journal.reading import as_journal, read_run
 from toolstate.states.errors import UsageError, missing_extra
 from toolstate.states.events import Approve, Decision, Deny
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
@@ -178,12 +179,14 @@ def _engine_to_resume(
     flags: EngineFlags, run: OrchestrationState, *, needs_tools: bool = True
 ) -> "ts.Engine":
     """The recorded model and system prompt stand unless a flag replaces them."""
-    if (recorded := run._configured) is None:
+    if (recorded := progress(run).configured) is None:
         return flags.build()
     engine = flags.build(model=recorded.model, system=recorded.system)
     # A forgotten flag must not turn the run's open calls into failures for good.
     needed = (
-        [o.call.name for o in run._open] if len(engine.tools) else [t.name for t in recorded.tools]
+        [o.call.name for o in progress(run).open]
+        if len(engine.tools)
+        else [t.name for t in recorded.tools]
     )
     missing = [t.name for t in recorded.tools if t.name in needed and t.name not in engine.tools]
     if needs_tools and missing:

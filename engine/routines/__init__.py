@@ -1,0 +1,1 @@
+"""Tools whose steps are journalled: routines, sub-agents and questions."""

@@ -1,0 +1,23 @@
+"""Calling a guard or an approval rule."""
+
+from collections.abc import Callable
+from typing import Any
+
+from toolstate.tools.signature import CallContext, Signature
+
+
+def call_rule(rule: Callable[..., Any], context: CallContext, *given: Any) -> Any:
+    """`context` goes to each parameter that is annotated with its type, wherever that stands."""
+    signature, by_position, by_name = Signature(rule), list(given), {}
+    for position, parameter in enumerate(signature._parameters):
+        if parameter.name not in signature._contexts:
+            continue
+        if parameter.kind is parameter.KEYWORD_ONLY or position > len(by_position):
+            by_name[parameter.name] = context
+        else:
+            by_position.insert(position, context)
+    return rule(*by_position, **by_name)
+
+
+def takes_context(rule: object) -> bool:
+    return callable(rule) and bool(Signature(rule)._contexts)
