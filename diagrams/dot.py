@@ -18,8 +18,13 @@ def source(graph: Graph) -> str:
         f'node [shape=box, margin="0.18,0.1", {_FONT}, fontsize=12, fontcolor="{INK}"]',
         f"edge [arrowsize=0.7, {_FONT}, fontsize=11]",
         *map(_node, _stacked(graph) if graph.sideways else graph.nodes),
-        *map(_edge, graph.edges),
+        # A loop goes on top of its node, unless the way in is there.
+        *(_edge(edge, loop_on_top=not graph.start) for edge in graph.edges),
     ]
+    if graph.start:
+        grey = COLOURS["plain"][0]
+        lines.append(f'start [shape=point, width=0.12, color="{grey}"]')
+        lines.append(f'start -> {graph.start} [color="{grey}"]')
     if graph.caption:
         lines.append(f"label=<{_text(graph.caption)}>")
     return "\n    ".join([f"digraph {graph.name} {{", *lines]) + "\n}\n"
@@ -57,12 +62,15 @@ def _node(node: Node) -> str:
     )
 
 
-def _edge(edge: Edge) -> str:
+def _edge(edge: Edge, *, loop_on_top: bool) -> str:
     look = [f'color="{COLOURS[edge.tone][0]}"']
-    look.append(f"label={_label([*map(_text, edge.lines)])}" if edge.lines else "style=dashed")
+    if edge.lines:
+        look.append(f"label={_label([*map(_text, edge.lines)])}")
+    if edge.tone == "idle":
+        look.append(f'style=dashed, fontcolor="{COLOURS["plain"][0]}"')
     if edge.tone == "taken":
         look.append("penwidth=1.8")
-    if edge.source == edge.dest:
+    if edge.source == edge.dest and loop_on_top:
         look.append("tailport=n, headport=n")
     return f"{edge.source} -> {edge.dest} [{', '.join(look)}]"
 

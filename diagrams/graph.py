@@ -47,3 +47,4 @@ class Graph:
     edges: tuple[Edge, ...] = ()
     sideways: bool = False  # reads best from left to right
     caption: str = ""
+    start: str | None = None  # the node where a run begins

@@ -1,11 +1,18 @@
 """The table as a graph, bare or with a run drawn on it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from toolstate.diagrams.graph import Edge, Graph, Node, Tone
 from toolstate.diagrams.text import line
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import TABLE, State, Transition
+
+_WAITS = {  # the gravest first
+    "unknown_outcome": "waits: outcome unknown",
+    "approval": "waits for approval",
+    "question": "waits for an answer",
+}
 
 
 def machine() -> Graph:
@@ -23,7 +30,8 @@ def path(run: OrchestrationState) -> Graph:
         turns[transition].append(number)
     edges = []
     for pair, rows in _pairs().items():
-        lines = tuple(text for row in turns if row in rows for text in _label(row, turns[row]))
+        taken = (row for row in turns if row in rows)
+        lines = tuple(text for row in taken for text in numbered(row.trigger, turns[row]))
         edges.append(Edge(*pair, lines, "taken" if lines else "idle"))
     tone, words = ending(run)
     visited = set(run.path)
@@ -43,7 +51,7 @@ def ending(run: OrchestrationState) -> tuple[Tone, str]:
     if run.state is State.EXHAUSTED:
         return "failed", f"ended: {line(run.exhausted_reason or 'a limit', 20)}"
     if reasons := {pending.reason for pending in run.pending}:
-        return "held", "waits for approval" if reasons == {"approval"} else "waits: outcome unknown"
+        return "held", next(words for reason, words in _WAITS.items() if reason in reasons)
     return ("failed", "stopped by an error") if run.error else ("held", "unfinished")
 
 
@@ -55,11 +63,11 @@ def _pairs() -> dict[tuple[State, State], list[Transition]]:
     return pairs
 
 
-def _label(row: Transition, numbers: list[int]) -> list[str]:
+def numbered(trigger: str, numbers: Sequence[int]) -> tuple[str, ...]:
     """The trigger, how often it fired, and at which places in the run's order."""
     places = [f"#{number}" for number in numbers]
     if len(places) == 1:
-        return [f"{places[0]} {row.trigger}"]
+        return (f"{places[0]} {trigger}",)
     if len(places) > 4:
         places[2:-1] = ["…"]
-    return [f"{row.trigger} \N{MULTIPLICATION SIGN}{len(numbers):,}", " ".join(places)]
+    return f"{trigger} \N{MULTIPLICATION SIGN}{len(numbers):,}", " ".join(places)

@@ -27,9 +27,13 @@ def states(graph: Graph) -> str:
 
 def flowchart(graph: Graph) -> str:
     lines = [*map(_node, graph.nodes), *map(_edge, graph.edges)]
+    if graph.start:
+        lines.append(f'start((" ")) --> {graph.start}')
     if graph.caption:
         lines += [f'caption["{_text(graph.caption)}"]', "style caption fill:none,stroke:none"]
     for tone, (stroke, fill) in COLOURS.items():
+        if tone == "plain":  # left to the theme of the page that shows it
+            continue
         if ids := [node.id for node in graph.nodes if node.tone == tone]:
             style = f"fill:{fill},stroke:{stroke},color:{INK}"
             style += ",stroke-width:3px" * (tone in TROUBLE)
@@ -56,9 +60,9 @@ def _node(node: Node) -> str:
 
 
 def _edge(edge: Edge) -> str:
-    if not edge.lines:
-        return f"{edge.source} -.-> {edge.dest}"
-    return f"{edge.source} ==>|{_label(map(_text, edge.lines))}| {edge.dest}"
+    arrow = {"idle": "-.->", "taken": "==>"}.get(edge.tone, "-->")
+    label = f"|{_label(map(_text, edge.lines))}|" if edge.lines else ""
+    return f"{edge.source} {arrow}{label} {edge.dest}"
 
 
 def _label(rows: Iterable[str]) -> str:

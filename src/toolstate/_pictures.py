@@ -4,55 +4,62 @@ from typing import Literal, get_args, overload
 
 from toolstate.diagrams import dot, mermaid
 from toolstate.diagrams.dataflow import dataflow
+from toolstate.diagrams.graph import Graph
 from toolstate.diagrams.machine import machine, path
+from toolstate.diagrams.phases import phases, phases_of
 from toolstate.diagrams.report import page
 from toolstate.diagrams.sequence import sequence
 from toolstate.diagrams.timeline import timeline
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.journal.reading import load
+from toolstate.engine.workflow import Workflow
 from toolstate.states.errors import UsageError
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
 
 Run = OrchestrationState | JournalLike
-View = Literal["machine", "path", "dataflow", "sequence"]
+View = Literal["machine", "path", "dataflow", "sequence", "phases"]
 Format = Literal["mermaid", "dot", "svg", "png"]
 
 
 @overload
 def diagram(
-    run: Run | None = None,
+    run: Run | Workflow | None = None,
     *,
     view: View | None = None,
     format: Literal["mermaid", "dot", "svg"] = "mermaid",
 ) -> str: ...
 @overload
 def diagram(
-    run: Run | None = None, *, view: View | None = None, format: Literal["png"]
+    run: Run | Workflow | None = None, *, view: View | None = None, format: Literal["png"]
 ) -> bytes: ...
 def diagram(
-    run: Run | None = None, *, view: View | None = None, format: Format = "mermaid"
+    run: Run | Workflow | None = None, *, view: View | None = None, format: Format = "mermaid"
 ) -> str | bytes:
-    """A picture of the machine, or of a run given as a state or a journal.
+    """A picture of the machine, of a workflow, or of a run given as a state or a journal.
 
     The view of a run is `path` unless you choose another. `svg` and `png` need the images extra,
     and `sequence` comes only as Mermaid.
     """
     if view is None:
-        view = "machine" if run is None else "path"
+        view = "machine" if run is None else "phases" if isinstance(run, Workflow) else "path"
     _expect("view", view, get_args(View))
     _expect("format", format, get_args(Format))
     if view == "sequence" and format != "mermaid":
         raise UsageError(
             f"the sequence view comes as mermaid, not as {format}; the report also draws it"
         )
-    state = None if run is None else _state(run)
+    state = None if run is None or isinstance(run, Workflow) else _state(run)
     if view == "machine":
         graph = machine()
+    elif view == "phases" and isinstance(run, Workflow):
+        graph = phases(run._spec)
     elif state is None:
         raise UsageError(f"the {view} view shows a run: give a state or a journal's path")
     elif view == "sequence":
         return mermaid.sequence(sequence(timeline(state)))
+    elif view == "phases":
+        graph = _phases(state)
     else:
         graph = path(state) if view == "path" else dataflow(timeline(state))
     match format:
@@ -73,6 +80,12 @@ def report(run: Run) -> str:
 
 def _state(run: Run) -> OrchestrationState:
     return run if isinstance(run, OrchestrationState) else load(run)
+
+
+def _phases(run: OrchestrationState) -> Graph:
+    if (graph := phases_of(run)) is None:
+        raise UsageError("this run had no workflow, so it has no phases: try the path view")
+    return graph
 
 
 def _expect(name: str, value: object, choices: tuple[str, ...]) -> None:

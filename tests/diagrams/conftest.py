@@ -1,6 +1,7 @@
 """Runs worth drawing, and a browser to look at them in."""
 
 import functools
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -230,6 +231,13 @@ def huge_run(request):
 @pytest.fixture
 def hostile_texts():
     return HOSTILE
+
+
+@pytest.fixture
+def hostile_workflow():
+    names = list(HOSTILE)
+    moves = [ts.Move(source, dest, on="answer") for source, dest in itertools.pairwise(names)]
+    return ts.Workflow(map(ts.Phase, names), moves)
 
 
 @pytest.fixture

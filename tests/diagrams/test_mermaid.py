@@ -52,3 +52,9 @@ def test_hostile_text_comes_out_of_a_sequence_as_it_went_in(page, sample, hostil
     page.evaluate(RENDER, ts.diagram(sample("hostile_names"), view="sequence"))
     said = page.locator(".messageText").all_text_contents()
     assert said[0 : 2 * len(hostile_texts) : 2] == list(hostile_texts.values())
+
+
+def test_hostile_names_of_phases_come_out_as_they_went_in(page, hostile_workflow, hostile_texts):
+    page.evaluate(RENDER, ts.diagram(hostile_workflow))
+    labels = {"".join(text.split()) for text in page.locator(".node").all_text_contents()}
+    assert labels - {""} == {"".join(text.split()) for text in hostile_texts.values()}

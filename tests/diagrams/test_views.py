@@ -3,9 +3,9 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
+from drawing import drawn
 
 import toolstate as ts
 
@@ -33,22 +33,6 @@ exhausted resume_tools executing_tools
 awaiting_model next_phase awaiting_model
 retrying next_phase awaiting_model
 """.strip().splitlines()
-
-
-def drawn(run, view):
-    """The lines of text that Graphviz puts in each node, and on each edge."""
-    pytest.importorskip("pygraphviz")
-    svg = ElementTree.fromstring(ts.diagram(run, view=view, format="svg"))
-    assert not svg.findall(".//{*}script")
-    nodes, edges = {}, []
-    for group in svg.iterfind(".//{*}g[@class]"):
-        name = group.findtext("{*}title")
-        lines = [text.text.replace("\xa0", " ") for text in group.iterfind("{*}text")]
-        if group.get("class") == "node":
-            nodes[name] = lines
-        elif group.get("class") == "edge":
-            edges.append((*name.replace(":n", "").split("->"), lines))
-    return nodes, edges
 
 
 def test_the_mermaid_machine_is_the_table():
