@@ -6,6 +6,9 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from contextlib import aclosing
 from typing import Any, Literal, TypedDict, Unpack
 
+from toolstate.engine.batch.folder import Folder
+from toolstate.engine.batch.results import Batch, OnProgress, Prompts
+from toolstate.engine.batch.running import Runs
 from toolstate.engine.config import Config, Limits, System
 from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.drivers.session import Resume, Session, Start
@@ -144,6 +147,33 @@ class Engine:
         self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
     ) -> AsyncGenerator[Item, None]:
         return _astream(self._resuming(run, message, **options))
+
+    def map(
+        self,
+        prompts: Prompts,
+        *,
+        journals: Folder | None = None,
+        concurrency: int = 4,
+        progress: OnProgress | None = None,
+        deps: Any = None,
+    ) -> Batch:
+        """Run each prompt of a list, or of a dict by id. One run's failure stops no other.
+
+        With `journals`, a folder, a second call goes on with what a crash or an outage stopped,
+        and redoes nothing. `progress(ended, total)` is called after each run.
+        """
+        return Runs(self._starting, prompts, journals, concurrency, progress, deps).finish()
+
+    async def amap(
+        self,
+        prompts: Prompts,
+        *,
+        journals: Folder | None = None,
+        concurrency: int = 4,
+        progress: OnProgress | None = None,
+        deps: Any = None,
+    ) -> Batch:
+        return await Runs(self._starting, prompts, journals, concurrency, progress, deps).afinish()
 
     def __repr__(self) -> str:
         model = self.model.name if self.model else "with no model"

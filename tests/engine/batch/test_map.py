@@ -1,0 +1,159 @@
+import asyncio
+import os
+import signal
+import threading
+
+import pytest
+
+import toolstate as ts
+
+ONCE = ts.Retry(attempts=1)
+
+
+class Clerk(ts.Model):
+    """Pays what the prompt names, and then says so."""
+
+    name = "clerk"
+
+    def __init__(self, down=()):
+        self.down, self.asked = down, []
+
+    def send(self, request):
+        name = next(each.text for each in request.messages if each.role == "user")
+        self.asked.append(name)
+        usage = ts.Usage(10, 5, 1)
+        if request.messages[-1].role != "tool":
+            return ts.Reply([ts.call("pay", {"name": name})], "tool_use", usage=usage)
+        if name == "refused":
+            raise ts.ModelError("no such model")
+        if name in self.down:
+            return ts.Reply((), "error", problem="503")
+        return ts.Reply(f"paid {name}", usage=usage)
+
+
+@pytest.fixture(params=["map", "amap"])
+def batch(request):
+    if request.param == "map":
+        return lambda engine, *args, **options: engine.map(*args, **options)
+    return lambda engine, *args, **options: asyncio.run(engine.amap(*args, **options))
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def pay(paid):
+    def pay(name: str) -> str:
+        paid.append(name)
+        return "ok"
+
+    return pay
+
+
+def test_states_come_in_the_order_of_the_prompts_and_a_failure_stops_no_other(batch, pay):
+    seen = []
+    prompts = {"z": "ada", "y": "refused", "x": " ", None: "bob"}
+    runs = batch(ts.Engine(Clerk(), [pay]), prompts, progress=lambda *now: seen.append(now))
+    assert [(id, run.final_result) for id, run in runs.items()] == [
+        ("z", "paid ada"),
+        (None, "paid bob"),
+    ]
+    assert list(runs.errors) == ["y", "x"] and isinstance(runs.errors["y"], ts.ModelError)
+    assert runs.usage == ts.Usage(50, 25, 5)
+    assert seen == [(1, 4), (2, 4), (3, 4), (4, 4)]
+
+
+def test_just_so_many_runs_go_on_at_once_and_all_get_the_deps(batch):
+    together, inside, most = threading.Barrier(3), set(), []
+
+    def pay(name: str, context: ts.CallContext) -> str:
+        inside.add(name)
+        together.wait(30)
+        most.append(len(inside))
+        together.wait(30)
+        inside.remove(name)
+        return context.deps
+
+    runs = batch(ts.Engine(Clerk(), [pay]), list("abcdef"), concurrency=3, deps="bank")
+    assert list(runs) == list(range(6)) and max(most) == 3
+    assert {run.execution_history[0].result for run in runs.values()} == {"bank"}
+
+
+def test_a_second_call_goes_on_after_an_outage_and_redoes_nothing(batch, pay, paid, tmp_path):
+    prompts, folder = ["ada", "bob"], tmp_path / "new" / "runs"
+    first = batch(ts.Engine(Clerk(down=["bob"]), [pay], retry=ONCE), prompts, journals=folder)
+    assert first[1].exhausted_reason == "model_unavailable"
+    second = batch(ts.Engine(model := Clerk(), [pay]), prompts, journals=folder)
+    assert [run.final_result for run in second.values()] == ["paid ada", "paid bob"]
+    assert model.asked == ["bob"] and sorted(paid) == prompts
+    assert ts.load(folder / "1.jsonl") == second[1]
+
+
+def test_a_second_call_leaves_a_limit_a_pause_and_another_prompt_alone(batch, pay, tmp_path):
+    held = ts.tool(pay, approval=lambda arguments: arguments["name"] == "bob")
+    engine = ts.Engine(Clerk(), [held], limits=ts.Limits(max_iterations=1))
+    batch(engine, ["ada", "bob", "cy"], journals=tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    runs = batch(engine, ["ada", "bob", "dee"], journals=tmp_path)
+    assert runs[0].exhausted_reason == "max_iterations" and runs[1].pending
+    assert "different prompt" in str(runs.errors[2])
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_routine_goes_on_once_its_service_is_back(batch, pay, paid, tmp_path):
+    failures = [ConnectionError("down")]
+
+    @ts.tool(read_only=True)
+    def receipt() -> str:
+        if failures:
+            raise failures.pop()
+        return "r-1"
+
+    @ts.routine
+    def settle(steps: ts.Steps) -> str:
+        steps.call(pay, name="ada")
+        return steps.call(receipt)
+
+    engine, prompts = ts.Engine(None, [settle], retry=ONCE), [ts.call("settle")]
+    assert batch(engine, prompts, journals=tmp_path)[0].exhausted_reason == "call_failed"
+    assert batch(engine, prompts, journals=tmp_path)[0].output == "r-1"
+    assert paid == ["ada"]
+
+
+def test_every_id_has_a_journal_of_its_own_inside_the_folder(pay, tmp_path):
+    ids = ["../up", str(tmp_path / "abs"), "a/b", "a_b", "A_B", "..", "", "nul", "x" * 999, "\0"]
+    ids += ["é", "è", "\ud800", "-rf", ("a", 1), 7]
+    runs = ts.Engine(Clerk(), [pay]).map(dict.fromkeys(ids, "ada"), journals=tmp_path / "runs")
+    assert list(runs) == ids and os.listdir(tmp_path) == ["runs"]
+    assert len({name.lower() for name in os.listdir(tmp_path / "runs")}) == len(ids)
+
+
+@pytest.mark.parametrize(
+    ("prompts", "options", "cause"),
+    [
+        ("ada", {}, "a list of prompts"),
+        (["ada"], {"concurrency": 0}, "concurrency"),
+        (["ada"], {"progress": True}, "a function"),
+        ({1: "ada", "1": "bob"}, {"journals": "runs"}, "share a journal"),
+        (["ada"], {"journals": __file__}, "cannot make the folder"),
+    ],
+)
+def test_wrong_arguments_are_refused_before_any_run(batch, prompts, options, cause):
+    with pytest.raises(ts.ToolstateError, match=cause):
+        batch(ts.Engine(model := Clerk()), prompts, **options)
+    assert model.asked == []
+
+
+def test_ctrl_c_lets_a_write_end_and_starts_no_other(tmp_path, paid):
+    def pay(name: str) -> str:
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        threading.Event().wait(0.5)
+        paid.append(name)
+        return "ok"
+
+    with pytest.raises(KeyboardInterrupt):
+        ts.Engine(Clerk(), [pay]).map(["ada", "bob"], journals=tmp_path, concurrency=1)
+    assert paid == ["ada"] and os.listdir(tmp_path) == ["0.jsonl"]
+    assert ts.load(tmp_path / "0.jsonl").get_successful_tools() == ["pay"]
