@@ -1,6 +1,6 @@
-"""A support desk on SQLite. A refund must follow a look-up, and waits for a person.
+"""A support desk on SQLite, in phases. A refund must follow `verify`, and waits for a person.
 
-    python examples/support_desk.py ticket-1 "Order A-7 arrived broken. Please refund it."
+    python examples/support_desk.py ticket-1 "Order A-7 arrived broken. I am ada@example.com."
 
 It keeps shop.db and one journal a ticket in the current folder. Stop it at any point and give the
 same command again: it goes on from there, and the refund is paid once.
@@ -15,9 +15,11 @@ from dataclasses import dataclass
 import toolstate as ts
 
 SCHEMA = """
-    CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, item TEXT, cents INTEGER);
+    CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, item TEXT, cents INTEGER, email TEXT);
     CREATE TABLE IF NOT EXISTS refunds (order_id TEXT PRIMARY KEY, cents INTEGER, key TEXT);
-    INSERT OR IGNORE INTO orders VALUES ('A-7', 'kettle', 3900), ('A-8', 'teapot', 2400);
+    CREATE TABLE IF NOT EXISTS callbacks (key TEXT PRIMARY KEY);
+    INSERT OR IGNORE INTO orders VALUES
+        ('A-7', 'kettle', 3900, 'ada@example.com'), ('A-8', 'teapot', 2400, 'bo@example.com');
 """
 
 
@@ -35,20 +37,28 @@ def query(database: str, sql: str, *values: object) -> list[tuple]:
 
 
 @ts.tool(read_only=True)
+def verify(order_id: str, email: str, context: ts.CallContext) -> dict[str, bool]:
+    """Check that an order belongs to the customer with this email address."""
+    sql = "SELECT 1 FROM orders WHERE id = ? AND email = ?"
+    return {"ok": bool(query(context.deps, sql, order_id, email.lower()))}
+
+
+def own_order(arguments, history) -> str | None:
+    """A phase decides which tools may run. A guard decides on which arguments."""
+    passed = [call for call in history if call.tool == "verify" and call.result == {"ok": True}]
+    if arguments["order_id"] in [call.arguments["order_id"] for call in passed]:
+        return None
+    return "That is not the order that the customer was verified for."
+
+
+@ts.tool(read_only=True, guard=own_order)
 def find_order(order_id: str, context: ts.CallContext) -> Order:
     """Look up an order."""
-    rows = query(context.deps, "SELECT id, item, cents FROM orders WHERE id = ?", order_id)
-    if not rows:
-        raise LookupError(f"there is no order {order_id}")
-    return Order(*rows[0])
+    [row] = query(context.deps, "SELECT id, item, cents FROM orders WHERE id = ?", order_id)
+    return Order(*row)
 
 
-def looked_up(arguments, history) -> str | None:
-    found = [call.result["id"] for call in history if call.tool == "find_order" and call.success]
-    return None if arguments["order_id"] in found else "Look the order up with find_order first."
-
-
-@ts.tool(approval=True, guard=looked_up, idempotent=True)
+@ts.tool(approval=True, guard=own_order, idempotent=True)
 def refund(order_id: str, context: ts.CallContext) -> dict[str, int]:
     """Pay back the whole price of an order."""
     pay = "INSERT OR IGNORE INTO refunds SELECT id, cents, ? FROM orders WHERE id = ?"
@@ -62,7 +72,36 @@ def refund(order_id: str, context: ts.CallContext) -> dict[str, int]:
     return {"refunded_cents": cents}
 
 
-def ask(pending) -> ts.Approve | ts.Deny:
+@ts.tool(idempotent=True)
+def page_staff(context: ts.CallContext) -> str:
+    """Have a person call the customer."""
+    query(context.deps, "INSERT OR IGNORE INTO callbacks VALUES (?)", context.idempotency_key)
+    return "paged"
+
+
+support = ts.Workflow(
+    phases=[
+        ts.Phase("identify", "Verify the customer's order.", tools=[verify, ts.ask_user]),
+        ts.Phase("resolve", "Settle the complaint.", tools=[find_order, refund]),
+        ts.Phase("wrap_up", "Tell the customer what was refunded."),
+        ts.Phase(
+            "hand_over",
+            "Say that a person will call.",
+            tools=[page_staff],
+            enter=[ts.call("page_staff")],
+        ),
+    ],
+    moves=[
+        ts.Move("identify", "resolve", after="verify", when=lambda result: result["ok"]),
+        ts.Move("resolve", "wrap_up", after="refund"),
+        ts.Move("*", "hand_over", choose="The customer asks for a person."),
+    ],
+)
+
+
+def ask(pending: ts.Pending) -> ts.Approve | ts.Deny | ts.Resolve:
+    if pending.reason == "question":
+        return ts.Resolve(input(f"The desk asks {pending.arguments['question']!r}: "))
     call = f"{pending.tool} with {pending.arguments}"
     if pending.attempts:
         print(f"Earlier tries: {pending.attempts}. The last: {pending.error or 'interrupted'!r}")
@@ -86,7 +125,7 @@ def main() -> None:
 
     engine = ts.Engine(
         ts.Ollama(options.model),
-        [find_order, refund],
+        workflow=support,
         system="You work at the support desk of a shop. Answer briefly.",
         retry=ts.Retry(writes=False),
     )

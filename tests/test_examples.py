@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import socket
 import sqlite3
 import subprocess
@@ -21,6 +22,7 @@ from loopback import DROP, HANG, Response, Server, calls, piece, say, stream
 import toolstate as ts
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+VERIFY = ("verify", {"order_id": "A-7", "email": "ada@example.com"})
 FIND = ("find_order", {"order_id": "A-7"})
 REFUND = ("refund", {"order_id": "A-7"})
 FIND_AND_REFUND = calls(FIND, ("refund", {"order_id": "$[0].id"}))
@@ -40,7 +42,7 @@ def example(tmp_path):
                 timeout=120,
             )
         assert "Traceback" not in done.stderr, done.stderr
-        done.results = tool_results(model)
+        done.results, done.requests = tool_results(model), model.requests
         return done
 
     return run
@@ -51,19 +53,30 @@ def tool_results(model):
     return [json.loads(each["content"]) for each in messages if each["role"] == "tool"]
 
 
-def lose_a_refund(journal):
+def offered(request):
+    return [each["function"]["name"] for each in request.get("tools", [])]
+
+
+def lose_a_refund(journal, phase=None):
     """Leave a run whose refund, not yet declared idempotent, timed out after it was approved."""
 
     @ts.tool(approval=True)
     def refund(order_id: str) -> None:
         raise TimeoutError("the bank is slow")
 
-    engine = ts.Engine(ts.Scripted([ts.call(*REFUND)]), [refund], retry=ts.Retry(base_delay=0))
+    offer = (
+        {"workflow": ts.Workflow([ts.Phase(phase, tools=[refund])])}
+        if phase
+        else {"tools": [refund]}
+    )
+    engine = ts.Engine(ts.Scripted([ts.call(*REFUND)]), retry=ts.Retry(base_delay=0), **offer)
     run = engine.run("Refund A-7.", journal=journal)
     return engine.resume(run, decisions={run.pending[0].id: ts.Approve()}).pending[0]
 
 
 class TestSupportDesk:
+    TO_THE_REFUND = calls(VERIFY), calls(FIND, REFUND)
+
     @pytest.fixture
     def desk(self, example):
         return lambda ticket, **script: example("support_desk.py", ticket, "Refund A-7.", **script)
@@ -77,44 +90,113 @@ class TestSupportDesk:
         return read
 
     def test_a_refund_waits_across_a_restart_and_is_paid_once(self, desk, refunds):
-        stopped = desk("t1", replies=[FIND_AND_REFUND])
+        stopped = desk("t1", replies=self.TO_THE_REFUND)
         assert "same command again" in stopped.stderr and refunds() == []
 
         approved = desk("t1", replies=[say("Refunded.")], typed="y\n")
         assert approved.returncode == 0 and approved.stdout.endswith("Refunded.\n")
         assert desk("t1", replies=[]).stdout == "Refunded.\n"
 
-        other = desk("t2", replies=[FIND_AND_REFUND, say("No.")], typed="y\n")
-        assert "already been refunded" in other.results[1]["error"]
+        other = desk("t2", replies=[*self.TO_THE_REFUND, say("No.")], typed="y\n")
+        assert "already been refunded" in other.results[2]["error"]
         assert refunds() == [("A-7", 3900)]
 
     def test_a_crash_just_after_the_payment_does_not_repeat_it(self, desk, refunds, tmp_path):
-        desk("t1", replies=[FIND_AND_REFUND, say("Refunded.")], typed="y\n")
+        desk("t1", replies=[*self.TO_THE_REFUND, say("Refunded.")], typed="y\n")
         journal = tmp_path / "t1.jsonl"
         last = max(n for n, e in enumerate(ts.load(journal).events) if e.type == "call_started")
         journal.write_bytes(b"".join(journal.read_bytes().splitlines(True)[: last + 1]))
 
         again = desk("t1", replies=[say("Refunded.")], typed="y\n")
-        assert again.results[1]["result"] == {"refunded_cents": 3900}
+        assert again.results[2]["result"] == {"refunded_cents": 3900}
         assert refunds() == [("A-7", 3900)]
 
     @pytest.mark.parametrize(("typed", "paid"), [("y\n", 0), ("again\n", 1)])
     def test_a_yes_does_not_repeat_a_refund_that_may_have_been_paid(
         self, desk, refunds, tmp_path, typed, paid
     ):
-        lose_a_refund(tmp_path / "t1.jsonl")
+        lose_a_refund(tmp_path / "t1.jsonl", "resolve")
         done = desk("t1", replies=[say("Settled.")], typed=typed)
         assert "Earlier tries: 1" in done.stdout and "the bank is slow" in done.stdout
         assert len(refunds()) == paid
 
-    def test_nothing_is_paid_without_a_look_up_and_a_yes(self, desk, refunds):
-        done = desk("t1", replies=[calls(REFUND), calls(FIND, REFUND), say("No.")], typed="\n")
-        assert [each.get("error_type") for each in done.results] == ["Refused", None, "Denied"]
+    def test_no_refund_can_run_before_verify_has(self):
+        support = runpy.run_path(EXAMPLES / "support_desk.py")["support"]
+        assert support.prerequisites("refund") == {"verify"}
+
+    def test_nothing_is_paid_without_the_right_address_the_right_order_and_a_yes(
+        self, desk, refunds
+    ):
+        stranger = ("verify", {"order_id": "A-7", "email": "bo@example.com"})
+        asked = [stranger, REFUND, VERIFY, ("refund", {"order_id": "A-8"}), REFUND]
+        done = desk("t1", replies=[*map(calls, asked), say("No.")], typed="\n")
+        errors = [each.get("error_type") for each in done.results]
+        assert errors == [None, "NotOnOffer", None, "Refused", "Denied"]
         assert refunds() == []
+
+    def test_the_customer_is_asked_for_what_is_missing(self, desk, refunds, tmp_path):
+        asking = calls(("ask_user", {"question": "Your address?"}))
+        verifying = calls(("verify", {"order_id": "A-7", "email": "$[0]"}))
+        replies = [asking, verifying, calls(REFUND), say("Refunded.")]
+        done = desk("t1", replies=replies, typed="Ada@example.com\ny\n")
+        assert "Your address?" in done.stdout and refunds() == [("A-7", 3900)]
+        assert ts.load(tmp_path / "t1.jsonl").phases == ["identify", "resolve", "wrap_up"]
+
+    def test_asking_for_a_person_pages_the_staff(self, desk, tmp_path):
+        done = desk("t1", replies=[calls(("go_to_hand_over", {})), say("We will call.")])
+        assert done.stdout == "We will call.\n"
+        with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+            assert shop.execute("SELECT count(*) FROM callbacks").fetchall() == [(1,)]
 
     def test_a_missing_model_is_a_message_that_says_what_to_do(self, desk):
         done = desk("t1", replies=[Response(404, {"error": "model 'qwen3:4b' not found"})])
         assert done.returncode == 1 and "ollama pull qwen3:4b" in done.stderr
+
+
+class TestPipeline:
+    def test_an_invoice_is_sorted_extracted_and_checked_against_its_order(self, example):
+        invoice = {"order_id": "P-12", "cents": 4500}
+        verdict = say(json.dumps({"invoice": invoice, "ordered_cents": 4000}))
+        look_up = calls(("find_order", {"order_id": "P-12"}))
+        replies = [say('"invoice"'), say(json.dumps(invoice)), verdict, look_up, verdict]
+        done = example("pipeline.py", "Pay 45.00 for P-12.", replies=replies)
+        assert done.stdout.splitlines() == [
+            "sort > extract_invoice > check",
+            "Checked(invoice=Invoice(order_id='P-12', cents=4500), ordered_cents=4000)",
+        ]
+        assert list(map(offered, done.requests)) == [[], [], *[["find_order"]] * 3]
+
+    @pytest.mark.parametrize(
+        ("answers", "printed"),
+        [
+            (
+                ["complaint", '{"summary": "Late."}'],
+                "sort > extract_complaint\nComplaint(summary='Late.')\n",
+            ),
+            (["advert", "other"], "sort\nother\n"),
+        ],
+    )
+    def test_other_letters_take_other_routes(self, example, answers, printed):
+        assert example("pipeline.py", "Hello.", replies=map(say, answers)).stdout == printed
+
+
+class TestHandOver:
+    STOCK = calls(("stock", {"item": "kettle"}))
+
+    @pytest.mark.parametrize(
+        ("small", "large"),
+        [
+            ([STOCK, say("Four.")], []),
+            ([STOCK, say(), say(), say()], [say("Four.")]),
+            ([STOCK, calls(("go_to_large", {}))], [say("Four.")]),
+        ],
+        ids=["it copes", "its replies are of no use", "it asks for help"],
+    )
+    def test_the_large_model_goes_on_from_where_the_small_one_stopped(self, example, small, large):
+        done = example("hand_over.py", "Kettles?", "--small=s", "--large=l", replies=small + large)
+        assert [each["model"] for each in done.requests] == ["s"] * len(small) + ["l"] * len(large)
+        assert done.results[0]["result"] == 4
+        assert done.stdout == f"{'large' if large else 'small'}: Four.\n"
 
 
 class TestFileAssistant:
