@@ -201,6 +201,10 @@ class Timeline:
                 return [Step(actor="engine", title=title, message=event.text)]
             case ev.Shortened():
                 return [Step(actor="engine", title="The request is shortened to fit the context")]
+            case ev.Summarised(text):
+                return [Step(actor="model", title="Earlier messages are summed up", message=text)]
+            case ev.Consulted(_, question, answer):
+                return [Step(actor="model", title=line(question), message=str(answer))]
             case ev.Briefed(system):
                 return [
                     Step(actor="engine", title="This turn's system prompt", message=system or "")

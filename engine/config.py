@@ -64,6 +64,7 @@ class Config:
     output: OutputType | None = None
     require: tuple[str, ...] = ()
     text_calls: bool = True
+    summarise: bool = False
     workflow: Workflow | None = None
     on_event: Callable[[Event], object] | None = None
     deps: Any = None

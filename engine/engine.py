@@ -62,6 +62,7 @@ class Engine:
         on_event: Callable[[Event], object] | None = None,
         text_calls: bool = True,
         workflow: Workflow | None = None,
+        summarise: bool = False,
     ) -> None:
         expect("model", model, Model | None, 'a model such as Ollama("qwen3:4b")')
         expect("system", system, str | Callable | None, "text, or a function that gives it")
@@ -70,6 +71,7 @@ class Engine:
         expect("retry", retry, Retry, "a Retry")
         expect("guided", guided, bool | None, "True, False or None")
         expect("text_calls", text_calls, bool, "True or False")
+        expect("summarise", summarise, bool, "True or False")
         expect("require", require, Iterable, "a list of tools' names")
         if on_event is not None and (
             not callable(on_event) or inspect.iscoroutinefunction(on_event)
@@ -82,7 +84,7 @@ class Engine:
         for name in self.require:
             if not isinstance(name, str) or name not in self.tools:
                 raise UsageError(f"require takes names of the engine's tools, not {name!r}")
-        self.workflow = workflow
+        self.workflow, self.summarise = workflow, summarise
         if workflow:
             workflow._check_with(self.tools)
         self._output = None if output is None else OutputType(output)
@@ -191,6 +193,7 @@ class Engine:
             output=self._output,
             require=self.require,
             text_calls=self.text_calls,
+            summarise=self.summarise,
             workflow=self.workflow,
             on_event=self.on_event,
             deps=deps,

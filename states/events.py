@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from attrs import field, frozen
 
-from toolstate.states.messages import Image, Message, Reply, ToolSpec
+from toolstate.states.messages import Image, Message, Reply, ToolSpec, Usage
 from toolstate.states.record import Record
 from toolstate.states.table import Trigger
 from toolstate.states.workflow import MoveKind, WorkflowSpec
@@ -189,6 +189,17 @@ class Replied(_Event):
 
 
 @frozen
+class Consulted(_Event):
+    """The model has answered one of guided mode's questions. It is no part of the conversation."""
+
+    key: str  # a digest of the question and of all that it rests on
+    question: str
+    answer: Any = None
+    usage: Usage = field(factory=Usage)  # none if the answer was known from another run
+    type: Literal["consulted"] = "consulted"
+
+
+@frozen
 class ModelFailed(_Event):
     """The server refused for good. The run stays in `awaiting_model`."""
 
@@ -288,6 +299,16 @@ class Shortened(_Event):
     type: Literal["shortened"] = "shortened"
 
 
+@frozen
+class Summarised(_Event):
+    """The model's notes on the messages before position `before`, which later requests carry."""
+
+    text: str
+    before: int
+    usage: Usage = field(factory=Usage)
+    type: Literal["summarised"] = "summarised"
+
+
 Event = (
     Started
     | Configured
@@ -297,6 +318,7 @@ Event = (
     | Resumed
     | Prompted
     | Replied
+    | Consulted
     | ModelFailed
     | CallStarted
     | CallEnded
@@ -308,7 +330,15 @@ Event = (
     | Moved
     | Warned
     | Shortened
+    | Summarised
 )
+
+
+def usage_of(event: Event) -> Usage | None:
+    """What the event has cost, if it is a model's reply of any kind."""
+    if isinstance(event, Replied):
+        return event.reply.usage if event.origin == "model" else None
+    return event.usage if isinstance(event, Consulted | Summarised) else None
 
 
 _E = TypeVar("_E", bound=_Event)

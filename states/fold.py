@@ -10,7 +10,7 @@ import attrs
 from toolstate.states import calls
 from toolstate.states import events as ev
 from toolstate.states.errors import IllegalEvent
-from toolstate.states.messages import Call, Message
+from toolstate.states.messages import Call, Message, Usage
 from toolstate.states.progress import Budget, OpenCall, Stay, Turn, open_call
 from toolstate.states.table import Condition, Facts, State, Trigger, first_allowed, move
 from toolstate.states.values import written
@@ -90,8 +90,8 @@ def _pass_down(run: OrchestrationState, event: ev.Event, below: ev.Within) -> No
     if index not in run._nested:
         run._nested[index] = type(run)(id=f"{run.id}/{index}")
     _apply(run._nested[index], event, below[1:])
-    if isinstance(event, ev.Replied) and event.origin == "model":
-        _spend(run, event)
+    if usage := ev.usage_of(event):
+        _spend(run, usage)
         run.error = None
     elif isinstance(event, ev.ModelFailed):
         run.error = event.error
@@ -141,6 +141,8 @@ def _take(run: OrchestrationState, event: ev.Event) -> None:
             _entered(run, event)
         case ev.Stayed():
             now.stay.unjudged = tuple([each for each in now.stay.unjudged if each != event.index])
+        case ev.Consulted() | ev.Summarised():
+            _aside(run, event)
         case ev.ModelFailed():
             run.error = event.error
         case ev.Warned():
@@ -165,9 +167,25 @@ def _refill(run: OrchestrationState) -> None:
         open.failures = 0
 
 
-def _spend(run: OrchestrationState, event: ev.Replied) -> None:
-    run.usage += event.reply.usage
-    run._progress.budget.tokens += event.reply.usage.total_tokens
+def _spend(run: OrchestrationState, usage: Usage) -> None:
+    run.usage += usage
+    run._progress.budget.tokens += usage.total_tokens
+
+
+def _aside(run: OrchestrationState, event: ev.Consulted | ev.Summarised) -> None:
+    """A request whose reply is for the engine."""
+    if run.state is not State.AWAITING_MODEL:
+        raise IllegalEvent(f"{event.type} cannot happen in {run.state}")
+    now = run._progress
+    _spend(run, event.usage)
+    run.error = None
+    if isinstance(event, ev.Summarised):
+        now.summary = event
+        return
+    if not now.turn.consulted:
+        now.turn.guided_from = len(run.execution_history)
+    now.turn.consulted += (event,)
+    now.budget.discarded = []
 
 
 def _begin_turn(run: OrchestrationState, messages: Iterable[Message], at: float) -> None:
@@ -187,7 +205,7 @@ def _replied(run: OrchestrationState, event: ev.Replied) -> None:
     budget, first = now.budget, len(run.execution_history)
     _move(run, event.trigger)
     if event.origin == "model":
-        _spend(run, event)
+        _spend(run, reply.usage)
         if run.state is State.RETRYING:
             budget.discarded.append(event)
             budget.overflowed = reply.overflow
@@ -285,6 +303,7 @@ def _entered(run: OrchestrationState, event: ev.Entered) -> None:
         if event.cause == "exhausted" or now.origin != "model":
             budget.iterations += 1  # so that every cycle ends
     run.phases.append(event.phase)
+    now.turn.consulted = ()
     now.stay = Stay(len(run.messages), entering=True, triggers=_triggers(run))
 
 

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 from attrs import define, evolve, field
 
 from toolstate.states.call_table import CallStatus
-from toolstate.states.events import CallEffect, Configured, Origin, Pending, Replied, Shortened
+from toolstate.states.events import (
+    CallEffect,
+    Configured,
+    Consulted,
+    Origin,
+    Pending,
+    Replied,
+    Shortened,
+    Summarised,
+)
 from toolstate.states.messages import Call, Result
 
 if TYPE_CHECKING:
@@ -72,6 +81,8 @@ class Turn:
     system: str | None = None  # once briefed
     call: Call | None = None  # if a call was the prompt
     call_index: int | None = None  # once it has been made
+    consulted: tuple[Consulted, ...] = ()  # in the present phase
+    guided_from: int = 0  # the index of the first call after the first of those
 
 
 @define
@@ -100,6 +111,7 @@ class Progress:
     writes: list[int] = field(factory=list)  # in a nested run: those that did or may have happened
     configured: Configured | None = None
     shortened: Shortened | None = None
+    summary: Summarised | None = None
     output: Any = None
 
     # Objects of this process, which are no part of the record.

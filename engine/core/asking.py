@@ -18,6 +18,7 @@ from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
 from toolstate.engine.requests import window
 from toolstate.engine.requests.plain_turns import plain_turns
+from toolstate.engine.requests.summaries import due_summary, summary_from
 from toolstate.states.errors import ModelError
 from toolstate.states.events import ModelFailed, Moved
 from toolstate.states.messages import Message
@@ -70,6 +71,14 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
         yield verdict
         if isinstance(verdict, Moved):
             return
+    if config.summarise and (due := due_summary(run, profile.window)):
+        reply = yield Send(evolve(due[0], timeout=scope.seconds_left), shown=False)
+        reply = interpret(reply, run, ())
+        if reply.stop_reason == "error":
+            yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
+        else:
+            yield summary_from(run, reply, due[1], profile.window)
+        return
     messages = window.view(run, frame)
 
     if guided:

@@ -24,6 +24,7 @@ _KEPT |= {"run_id", "within"}
 _KEPT_IN: dict[type, set[str]] = {
     ev.Pending: {"id", "reason"},
     ev.Decided: {"id"},
+    ev.Consulted: {"key"},
     ev.Moved: {"reason"},
     ev.Replied: {"origin", "next_phase"},
     ev.Entered: {"phase", "cause", "reason"},

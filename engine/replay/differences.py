@@ -57,8 +57,10 @@ def _doing(what: object, verdict: bool) -> str:
             return "start a nested run"
         case Ask(tools_withheld=True) | ev.Replied(tools_withheld=True):
             return "ask the model without tools, since max_tool_calls is spent"
-        case Ask() | ev.Replied() | ev.ModelFailed() | ev.Warned() | ev.Shortened():
+        case Ask() | ev.Replied() | ev.Consulted() | ev.ModelFailed():
             return "ask the model"
+        case ev.Warned() | ev.Shortened() | ev.Summarised():
+            return "prepare a request to the model"
         case ev.CallEnded(index, tool, outcome, will_retry) if verdict:
             verb = "retry" if will_retry else "make no more attempts at"
             return f"{verb} call {index} ({tool}) after {outcome.error_type}"

@@ -152,6 +152,8 @@ class Replayer:
                 self._part(event, ask)
             case ev.Warned() | ev.Shortened() | ev.ModelFailed():
                 yield event
+            case ev.Consulted() | ev.Summarised():
+                yield event
             case ev.Moved(reason=str(why)) | ev.Entered(reason=str(why)) if why in _OUR_STOPS:
                 yield instead_of(scope, exhausted(why))
             case ev.Replied(origin="model") if event.tools_withheld == ask.tools_withheld:

@@ -16,6 +16,17 @@ def plain_turns(messages: list[Message]) -> list[Message]:
     return told
 
 
+def transcript(messages: list[Message]) -> str:
+    """The same as lines of one text."""
+    lines = []
+    for message in messages:
+        if message.result:
+            lines.append(_fact(message.result))
+        elif message.role != "system" and message.text and not message.calls:
+            lines.append(f"{message.role.title()}: {message.text}")
+    return "\n".join(lines)
+
+
 def _fact(result: Result) -> str:
     outcome = f"returned {dumps(result.result)}" if result.success else f"failed: {result.error}"
     return f"{written(result.tool, result.arguments)} {outcome}"

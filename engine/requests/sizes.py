@@ -21,6 +21,13 @@ def tokens(text: str) -> int:
     return (len(data) - signs) * 2 // 7 + signs * 5 // 6
 
 
+def clipped(text: str, size: int) -> str:
+    """The start of `text`, in at most about `size` tokens."""
+    while (found := tokens(text)) > size and len(text) > 1:
+        text = brief(text, max(1, len(text) * size // found))
+    return text
+
+
 def message_tokens(message: Message) -> int:
     size: int | None = message._memo.get("tokens")
     if size is None:
