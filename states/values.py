@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 from collections import deque
-from collections.abc import Collection, ItemsView, Iterator, KeysView, Sequence, Set, ValuesView
+from collections.abc import ItemsView, Iterator, KeysView, Sequence, Set, ValuesView
 from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
@@ -112,8 +112,10 @@ class Copier:
                 pass
             case _ if attrs.has(type(value)):
                 return {f.name: getattr(value, f.name) for f in attrs.fields(type(value))}
-            case _ if dataclasses.is_dataclass(value) or hasattr(value, "model_dump"):
-                return self._fields(value)
+            case _ if dataclasses.is_dataclass(value):
+                return {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+            case _ if hasattr(value, "model_dump"):
+                return _dumped(value)
             case _ if hasattr(value, "_asdict"):
                 return value._asdict()
             case _ if hasattr(value, "tolist"):
@@ -131,57 +133,19 @@ class Copier:
                 return sorted(value) if numbers else sorted(value, key=str)
         raise BadValue(f"of type {type(value).__name__}, which has no JSON form")
 
-    def _fields(self, record: Any) -> Any:
-        if dataclasses.is_dataclass(record):
-            fields = dataclasses.fields(record)
-            return {_key(record, f.name): getattr(record, f.name) for f in fields}
-        if not _pydantic_fields(record):
-            return record.model_dump(mode="json")
-        try:
-            return _rekeyed(record.model_dump(mode="json", by_alias=False), record)
-        except ValueError:  # a field has no JSON form, and the others may be worth keeping
-            if getattr(record, "__pydantic_root_model__", False):
-                return record.root
-            return dict(_field_by_field(record))
+
+def _dumped(model: Any) -> Any:
+    try:
+        return model.model_dump(mode="json")
+    except ValueError:  # a field has no JSON form, and the others may be worth keeping
+        if getattr(model, "__pydantic_root_model__", False):
+            return model.root
+        return dict(_field_by_field(model))
 
 
 def _field_by_field(model: Any) -> Iterator[tuple[str, Any]]:
     for name, item in model:
         try:
-            data = model.model_dump(mode="json", by_alias=False, include={name})
-            yield from _rekeyed(data, model).items()
+            yield from model.model_dump(mode="json", include={name}).items()
         except ValueError:
-            yield _key(model, name), item
-
-
-def _rekeyed(data: Any, source: Any) -> Any:
-    """pydantic's dump of `source`, under the keys that it reads, which may be neither the names
-    of its fields nor the aliases that it writes."""
-    if not isinstance(data, dict | list):
-        return data
-    if getattr(source, "__pydantic_root_model__", False):
-        return _rekeyed(data, source.root)
-    if isinstance(data, dict) and (_pydantic_fields(source) or dataclasses.is_dataclass(source)):
-        return {_key(source, k): _rekeyed(v, getattr(source, k, None)) for k, v in data.items()}
-    if isinstance(source, Collection) and len(source) == len(data):
-        if isinstance(data, list):
-            return list(map(_rekeyed, data, source))
-        if isinstance(source, dict):
-            return dict(zip(data, map(_rekeyed, data.values(), source.values()), strict=True))
-    return data
-
-
-def _key(record: Any, name: str) -> str:
-    """The name of a field in its class's JSON Schema."""
-    alias = getattr(_pydantic_fields(record).get(name), "validation_alias", None)
-    if alias and getattr(record, "model_config", {}).get("validate_by_alias") is not False:
-        for choice in getattr(alias, "choices", [alias]):
-            match getattr(choice, "path", [choice]):
-                case [str(key)]:
-                    return key
-    return name
-
-
-def _pydantic_fields(record: Any) -> dict[str, Any]:
-    cls = type(record)
-    return getattr(cls, "__pydantic_fields__", None) or getattr(cls, "model_fields", {})
+            yield name, item

@@ -1,22 +1,14 @@
 """How the release that wrote format 1 read a function or a type, so that its journals replay."""
 
-import dataclasses
 import re
 from typing import Any
 
-from toolstate.states.values import Copier
+from toolstate.states.values import to_data
 from toolstate.tools.schema.annotations import Builder
 from toolstate.tools.schema.declarations import documentation
 from toolstate.tools.schema.docstrings import Docstring
 from toolstate.tools.schema.json_schema import Schema
 from toolstate.tools.signature import Signature
-
-
-class _Format1Copier(Copier):
-    def _fields(self, record: Any) -> Any:
-        if not dataclasses.is_dataclass(record):
-            return record.model_dump(mode="json")
-        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
 class Format1Builder(Builder):
@@ -27,7 +19,7 @@ class Format1Builder(Builder):
         return bound.pattern if isinstance(bound, re.Pattern) else bound
 
     def _default(self, value: Any) -> Any:
-        return _Format1Copier().copy(value)
+        return to_data(value)
 
     def _others(self, annotation: Any) -> Schema:
         return Format1Builder().of_type(annotation)

@@ -14,6 +14,7 @@ from attrs import field, frozen
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import brief
 from toolstate.tools.schema.annotations import Builder
+from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.declarations import NO_DEFAULT, Field, is_alias, is_union
 from toolstate.tools.schema.docstrings import Docstring, documented_type, read_docstring
 from toolstate.tools.schema.json_schema import Schema
@@ -110,15 +111,22 @@ class Signature:
             keywords[name] = steps
         return [keywords.pop(p.name, p.default) for p in self._positional], keywords
 
+    def typed(self, result: Any) -> Any:
+        """A recorded result in the declared return type, or as it is if it does not fit that."""
+        if self._returns:
+            annotation, checker = self._returns
+            with suppress(BadArguments):
+                return structure(checker.check(result, mend=Mend.EXTRAS), annotation, "the result")
+        return result
+
     @functools.cached_property
-    def returns(self) -> Any:
-        """The type of the result, or Any if it has none that JSON data can be read as."""
+    def _returns(self) -> tuple[Any, Checker] | None:
         try:
             annotation = self._resolve("return", self._signature.return_annotation)
-            self._builder().of_type(annotation)
+            schema = self._builder().of_type(annotation)
         except UsageError:
-            return Any
-        return annotation
+            return None
+        return (annotation, Checker(schema)) if schema else None
 
     def _is_a(self, kind: type, parameter: inspect.Parameter) -> bool:
         try:

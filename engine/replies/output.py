@@ -8,7 +8,7 @@ from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import loads, to_data
 from toolstate.tools.format_1 import Format1Builder
 from toolstate.tools.schema.annotations import Builder
-from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.structure import structure
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # the outermost fence
@@ -50,5 +50,5 @@ class OutputType:
 
     def build(self, data: Any) -> Any:
         """JSON data as the type. Raises BadArguments."""
-        checked = self._checker.check(to_data(data), mend=False)
+        checked = self._checker.check(to_data(data), mend=Mend.NAMES)
         return structure(checked, self._annotation, "the answer", constrained=self._constrained)

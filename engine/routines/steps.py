@@ -15,7 +15,6 @@ from toolstate.states.messages import Result
 from toolstate.states.nesting import nested_runs
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief, to_data, written
-from toolstate.tools.schema.structure import structure
 from toolstate.tools.signature import Stepper
 from toolstate.tools.tool import Options, Tool, tool
 
@@ -67,7 +66,7 @@ class Steps(Stepper):
         values = []
         for first in range(0, len(arguments), _GROUP):
             for entry in self._playback.results(made, arguments[first : first + _GROUP]):
-                values.append(_typed(_value(entry), made))
+                values.append(made._signature.typed(_value(entry)))
         return values
 
     def _run(self, engine: Any, prompt: Prompt) -> OrchestrationState:
@@ -103,12 +102,6 @@ def _value(entry: Result, child: OrchestrationState | None = None) -> Any:
     error = StepFailed(f"{entry.tool} failed with {entry.error_type}: {entry.error}")
     error.entry, error.run = entry, child
     raise error
-
-
-def _typed(value: Any, made: Tool) -> Any:
-    with suppress(BadArguments):  # a tool need not return what it declares
-        return structure(value, made._signature.returns, "the result")
-    return value
 
 
 @overload

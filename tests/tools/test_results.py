@@ -64,6 +64,37 @@ def test_a_model_with_aliases_can_be_passed_to_a_tool_that_takes_its_class(value
     assert received == [value], run.execution_history[1].error
 
 
+def test_a_field_with_an_alias_is_recorded_and_referred_to_by_its_name():
+    made, passed = passing_on(HOME, "$[0].zip_code").execution_history
+    assert (made.result, passed.result) == ({"zip_code": "0150"}, "0150")
+
+
+class Loose(pydantic.BaseModel, extra="allow"):
+    zip_code: str = Field("none", alias="zipCode")
+
+
+class Plain(pydantic.BaseModel):
+    zip_code: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent", "expected"),
+    [
+        (Address, {"zipCode": "0150"}, HOME),
+        (list[Address | None], [{"zip_code": "0150"}], [HOME]),
+        (Loose, {"zip_code": "0150"}, Loose(zipCode="0150")),
+        (Address | Plain, {"zip_code": "0150"}, Plain(zip_code="0150")),
+        (Address, {"zipCode": "0150", "zip_code": "9"}, None),
+    ],
+)
+def test_an_argument_is_read_by_either_name_but_not_by_both(kind, sent, expected):
+    def take(value: kind):
+        return value == expected
+
+    entry = entry_of(take, {"value": sent})
+    assert entry.result if expected else entry.error_type == "BadArguments"
+
+
 @dataclasses.dataclass
 class Row:
     id: int

@@ -17,6 +17,7 @@ from uuid import UUID
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.values import to_data
 from toolstate.tools.schema import constraints
+from toolstate.tools.schema.aliases import add_other_names
 from toolstate.tools.schema.declarations import (
     NO_DEFAULT,
     Field,
@@ -138,6 +139,7 @@ class Builder:
             schema = self._build(annotation.__value__)
         else:
             schema = self._record(fields_of(annotation))
+            add_other_names(schema, annotation)
         self._building.pop()
         if annotation in self._recursive:
             self._definitions[self._recursive[annotation]] = dict(schema)
@@ -151,6 +153,7 @@ class Builder:
         for part in (schema, *schema.get("$defs", {}).values()):
             if "properties" in part:  # pydantic would drop an unknown field silently
                 part.setdefault("additionalProperties", False)
+        add_other_names(schema, model)
         for suffix in _suffixes():  # another model may hold another class of the same name
             renamed, definitions = _split(schema, suffix)
             if all(self._is_free(*each) for each in definitions.items()):

@@ -6,11 +6,13 @@ import and takes exponential time on a tree of unions. Any other keyword is left
 
 import re
 from decimal import Decimal
+from enum import IntEnum
 from types import NoneType
 from typing import Any
 
 from toolstate.states.errors import BadArguments
 from toolstate.states.values import brief, dumps, loads, to_data
+from toolstate.tools.schema.aliases import Properties
 from toolstate.tools.schema.annotations import schema_of
 from toolstate.tools.schema.json_schema import Schema, look_up, subschemas, validator
 
@@ -21,13 +23,22 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _EXACT_FLOATS = 2**53
 
 
+class Mend(IntEnum):
+    """How far a value may be changed to fit. Each level takes in those before it."""
+
+    NOTHING = 0
+    NAMES = 1  # a field may come under another of its names
+    SLIPS = 2
+    EXTRAS = 3  # a field that the schema does not list is dropped
+
+
 class Checker:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         plain = all(part.keys() <= _UNDERSTOOD for part in subschemas(schema))
         self._validator = None if plain else validator(schema)
 
-    def check(self, value: Any, *, mend: bool = True) -> Any:
+    def check(self, value: Any, *, mend: int = Mend.SLIPS) -> Any:
         """A mended copy of `value`, or BadArguments."""
         try:
             value = self._fit(value, self.schema, "", mend)
@@ -40,7 +51,7 @@ class Checker:
             raise BadArguments(f"it cannot be checked against {error.pattern!r}") from None
         return value
 
-    def _fit(self, value: Any, schema: Any, where: str, mend: bool) -> Any:
+    def _fit(self, value: Any, schema: Any, where: str, mend: int) -> Any:
         if not isinstance(schema, dict):
             if schema is False:
                 raise _wrong(where, "is not allowed")
@@ -67,12 +78,12 @@ class Checker:
             ]
         return value
 
-    def _fit_any(self, value: Any, branches: list[Any], where: str, mend: bool) -> Any:
+    def _fit_any(self, value: Any, branches: list[Any], where: str, mend: int) -> Any:
         if value is not None:
             branches = [branch for branch in branches if branch != {"type": "null"}] or branches
         problems: list[str] = []
         # A branch that takes the value as it is beats one that would mend it.
-        for mending in (False, True) if mend and len(branches) > 1 else (mend,):
+        for mending in (Mend.NOTHING, mend) if mend and len(branches) > 1 else (mend,):
             problems = []
             for branch in branches:
                 try:
@@ -81,9 +92,13 @@ class Checker:
                     problems.append(str(error))
         raise BadArguments(brief("; or ".join(dict.fromkeys(problems)), 400))
 
-    def _fit_object(self, value: dict[str, Any], schema: Schema, where: str, mend: bool) -> Any:
+    def _fit_object(self, value: dict[str, Any], schema: Schema, where: str, mend: int) -> Any:
         properties, required = schema.get("properties", {}), schema.get("required", ())
         others = True if "patternProperties" in schema else schema.get("additionalProperties", True)
+        if mend and isinstance(properties, Properties):
+            value = properties.respelt(value)
+        if mend == Mend.EXTRAS and others is False:
+            value = {name: item for name, item in value.items() if name in properties}
         prefix, fitted = f"{where}." if where else "", dict(value)
         problems = [f"{prefix}{name} is missing" for name in required if name not in value]
         # Plain fields come first, and rule out a wrong branch of a union before its children are
@@ -98,7 +113,8 @@ class Checker:
             try:
                 fitted[name] = self._fit(item, properties.get(name, others), prefix + name, mend)
             except BadArguments as error:
-                if mend and item is None and name in properties and name not in required:
+                optional = name in properties and name not in required
+                if mend >= Mend.SLIPS and item is None and optional:
                     del fitted[name]
                 else:
                     problems.append(str(error))
@@ -107,11 +123,11 @@ class Checker:
         return fitted
 
 
-def _fit_kind(value: Any, kinds: list[str], where: str, mend: bool) -> Any:
+def _fit_kind(value: Any, kinds: list[str], where: str, mend: int) -> Any:
     kind = _KINDS[type(value)]
     if kind in kinds or (kind == "integer" and "number" in kinds):
         return value
-    if mend:
+    if mend >= Mend.SLIPS:
         if kind == "number" and "integer" in kinds:
             if value.is_integer() and abs(value) < _EXACT_FLOATS:
                 return int(value)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from enum import Enum, EnumType, IntEnum
@@ -11,11 +12,11 @@ from uuid import UUID
 
 import attrs
 
-from toolstate.states.errors import BadArguments
+from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import as_text, brief, dumps, to_data
 from toolstate.tools.schema import constraints
 from toolstate.tools.schema.annotations import schema_of
-from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.declarations import (
     fields_of,
     is_alias,
@@ -75,9 +76,18 @@ def _converter(constrained: bool) -> "cattrs.Converter":
         aliases = {f.name: f.alias for f in attrs.fields(cls)} if attrs.has(cls) else {}
         # A pydantic dataclass runs its validators itself, and one that changes a value runs once.
         inner = _converter(False) if hasattr(cls, "__pydantic_validator__") else converter
-        return lambda value, _: cls(
-            **{aliases.get(k, k): inner.structure(item, types[k]) for k, item in value.items()}
-        )
+        # Its schema says nothing of a field with an alias, so no check has respelt what that holds.
+        unchecked = {
+            f.alias: f.annotation for f in getattr(cls, "__pydantic_fields__", {}).values()
+        }
+
+        def read(key: str, item: Any) -> Any:
+            if key in unchecked:
+                with suppress(BadArguments, UsageError):
+                    item = _checker(unchecked[key]).check(item, mend=Mend.NAMES)
+            return inner.structure(item, types[key])
+
+        return lambda value, _: cls(**{aliases.get(k, k): read(k, v) for k, v in value.items()})
 
     def annotated(annotation: Any) -> Callable[[Any, Any], Any]:
         typed = functools.partial(converter.structure, cl=get_args(annotation)[0])
