@@ -38,7 +38,7 @@ class Phase:
         model: Model | None = None,
         guided: bool | None = None,
     ) -> None:
-        if not isinstance(name, str) or name.strip() in ("", "*"):
+        if not isinstance(name, str) or name.strip() in ("", "*", "="):
             raise UsageError(f"{brief(repr(name))} cannot name a phase")
         expect(f"phase {name}: instructions", instructions, str, "text")
         expect(f"phase {name}: model", model, Model | None, "a model")
@@ -133,9 +133,8 @@ class Workflow:
         )
         for move, spec in zip(self.moves, self._spec.moves, strict=True):
             condition = _as_condition(move.when) if move.when else None
-            self._machine.add_transition(
-                spec.tool or f"on {spec.kind}", list(spec.sources), spec.dest, condition
-            )
+            trigger = f"after {spec.tool}" if spec.tool else f"on {spec.kind}"
+            self._machine.add_transition(trigger, list(spec.sources), spec.dest, condition)
 
     def prerequisites(self, tool: str | Callable[..., Any]) -> set[str]:
         """The tools that, on every path, must have caused an `after` move before `tool` can run."""
@@ -150,7 +149,7 @@ class Workflow:
         return f"<Workflow {brief(', '.join(self._phases))}>"
 
     def _next(self, phase: str, trigger: str, value: Callable[[], Any]) -> str | None:
-        """Where a tool's name, "on answer" or "on exhausted" leads. Raises what `when` raises."""
+        """Where "after TOOL", "on answer" or "on exhausted" leads. Raises what `when` raises."""
         cursor, event = Cursor(phase), self._machine.events.get(trigger)
         moved = event and phase in event.transitions and event.trigger(cursor, value)
         return cursor.state if moved else None

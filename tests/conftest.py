@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from loopback import closed_port_url
+from scripting import Driver
 
 NO_MODEL = "NO LIVE MODEL WAS TESTED"
 
@@ -50,6 +51,11 @@ def chromium():
         if path := shutil.which(name):
             return path
     return _setting("TOOLSTATE_TEST_CHROMIUM", "Chromium on PATH")
+
+
+@pytest.fixture(params=["run", "arun", "stream", "astream"])
+def driver(request, tmp_path):
+    return Driver(request.param, tmp_path)
 
 
 def _forbid_skip(report):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 
 import toolstate as ts
@@ -41,6 +42,17 @@ def test_imports_run_one_way(folder):
         used = {layer_of(name[1:]) for name in imported_by(path) if name[0] == "toolstate"}
         assert used <= allowed, path
     assert paths
+
+
+def test_only_states_touches_the_private_members_of_a_run():
+    private = {each.name for each in attrs.fields(ts.OrchestrationState) if each.name[0] == "_"}
+    folders = ("tools", "engine", "diagrams", "src/toolstate/_cli")
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    for path in [*paths, *(ROOT / "src/toolstate").glob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Attribute) and node.attr in private:
+                assert ast.unparse(node.value) == "self", f"{path}:{node.lineno}"
+    assert private
 
 
 def test_states_has_no_clock_and_no_io():

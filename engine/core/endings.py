@@ -4,7 +4,7 @@ from attrs import evolve
 
 from toolstate.engine.core.scope import Scope
 from toolstate.states.events import CallEnded, Outcome
-from toolstate.states.nesting import writes
+from toolstate.states.nesting import open_calls, writes
 from toolstate.states.progress import OpenCall
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
@@ -40,10 +40,14 @@ def with_writes(outcome: Outcome, run: OrchestrationState) -> Outcome:
 
 def note_of_writes(run: OrchestrationState) -> str:
     """What a nested run that came to nothing has changed all the same."""
-    sentences, found = [], list(writes(run))
+    found = [(each.success, each.tool, each.arguments) for each in writes(run)]
+    for _, open in open_calls(run):
+        if open.attempts and open.writes and not open.result:  # stopped between two tries
+            found.append((False, open.call.name, open.arguments or {}))
+    sentences = []
     for success, verb in ((True, "took effect"), (False, "may have taken effect")):
-        calls = [each for each in found if each.success == success]
-        names = [brief(written(each.tool, each.arguments), 200) for each in calls[:_LISTED]]
+        calls = [(tool, arguments) for known, tool, arguments in found if known == success]
+        names = [brief(written(*each), 200) for each in calls[:_LISTED]]
         if len(calls) > _LISTED:
             names.append(f"and {len(calls) - _LISTED} more")
         if names:

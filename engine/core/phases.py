@@ -25,7 +25,7 @@ def due_move(scope: Scope) -> Entered | Stayed | None:
     if not stay.unjudged:
         return None
     entry = scope.run.execution_history[stay.unjudged[0]]
-    dest, error = _next(scope, entry.tool, lambda: to_data(entry.result))
+    dest, error = _next(scope, f"after {entry.tool}", lambda: to_data(entry.result))
     if dest is None:
         return Stayed(entry.index, error)
     chosen = isinstance(scope.config.tools[entry.tool].fn, GoTo)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import operator
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any
 
 from attrs import define, evolve, field
@@ -18,7 +19,7 @@ from toolstate.engine.routines.steps import Steps
 from toolstate.states.errors import UsageError
 from toolstate.states.events import Configured, Event, Within
 from toolstate.states.nesting import nested_runs
-from toolstate.states.progress import OpenCall, Progress, progress
+from toolstate.states.progress import OpenCall, Progress, open_call, progress
 from toolstate.states.run import OrchestrationState
 from toolstate.tools.failures import failure_of
 from toolstate.tools.registry import ToolRegistry
@@ -83,6 +84,10 @@ class Scope:
     def listeners(self, within: Within) -> list[Callable[[Event], object]]:
         """The `on_event` of each engine on the way to a nested run, once each."""
         inner = self._inner.get(within[0]) if within else None
+        if inner is None and within and len(nested_runs(self.run)[within[0]].events) == 1:
+            open = open_call(self.run, within[0])  # whose run has just started
+            assert open is not None
+            inner = self._inner[open.index] = self._nested(open)
         found, own = inner.listeners(within[1:]) if inner else [], self.base.on_event
         return [own, *found] if own and own not in found else found
 
@@ -169,9 +174,11 @@ class Scope:
             for known in tools:
                 if known.fn == fn:
                     return known
-        if id(fn) not in self._made:
-            self._made[id(fn)] = tool(fn)  # which keeps `fn`, and so its id
-        return self._made[id(fn)]
+        # A bound method is a new object each time. A tool keeps its `fn`, and so that id.
+        key = (id(fn.__self__), fn.__func__) if isinstance(fn, MethodType) else id(fn)
+        if key not in self._made:
+            self._made[key] = tool(fn)
+        return self._made[key]
 
 
 def digest(*facts: object) -> str:

@@ -102,6 +102,8 @@ class Replayer:
                     if setups.gist(event) != setups.gist(last[event.within]):
                         superseded.add(event.within)
                 unchecked = any(event.within[: len(each)] == each for each in superseded)
+                if self.redacted and isinstance(event, ev.Stayed) and event.index is None:
+                    unchecked = True  # a `when` raised, perhaps on an answer that is now hidden
                 if unchecked or closed_by_message or _is_input(event):
                     self._loop = None
                 else:
@@ -167,7 +169,7 @@ class Replayer:
                 rules, hidden = {event.broken_rule, due.broken_rule}, self._hidden(event.reply.text)
                 if len(rules) > 1 and ("require" in rules or not hidden):
                     self._part(event, due, verdict=True)
-                yield from after_answer(scope, due) if len(rules) == 1 else [event]
+                yield from [event] if hidden else after_answer(scope, due)
             case _:
                 self._part(event, ask)
 
@@ -220,7 +222,7 @@ class Replayer:
             case ev.CallEnded() as end, _:
                 self._compare_end(end, due)
             case ev.Replied(origin="model") as said, _:
-                if said.next_phase != due.next_phase and not self._hidden(said.reply.text):
+                if said.next_phase != due.next_phase:
                     self._part(event, due, verdict=True)
             case ev.Replied(reply), _:
                 old, new = ([[c.name, c.arguments] for c in r.calls] for r in (reply, due.reply))
@@ -272,7 +274,8 @@ class Replayer:
         except (ReplayMismatch, UsageError) as error:
             if error.run:
                 raise
-            self.fail(str(error))
+            hint = "\nThe journal is redacted: code that looks into a hidden value cannot replay."
+            self.fail(f"{error}{hint * self.redacted}")
 
     def _part(self, event: ev.Event, due: object, *, verdict: bool = False) -> NoReturn:
         self.fail(
