@@ -29,13 +29,13 @@ _STEPS_UNFOLDED = 60
 
 
 def report(run: OrchestrationState) -> str:
-    steps, script = timeline(run), _asset("report/search.js") + _asset("report/page.js")
+    steps, script = timeline(run), asset("report/search.js") + asset("report/page.js")
     room = max(_SHORTEST_VALUE, min(LONGEST_VALUE, _ROOM // (len(steps) or 1)))
     fields = Fields(room, _SEARCHED, _IMAGES)
     details = join(*(detail(step, fields) for step in steps))
-    return Template(_asset("report/page.html")).substitute(
+    return Template(asset("report/page.html")).substitute(
         title=tag("title", f"{headline(run)}: {line(question(steps), 60)}"),
-        style=_asset("figures.css") + _asset("report/page.css"),
+        style=asset("figures.css") + asset("report/page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         summary=summary(run, steps),
@@ -55,7 +55,7 @@ def preview(run: OrchestrationState) -> str:
     steps = timeline(run)
     fragment = tag(
         "div.toolstate.preview",
-        tag("style", Html(_asset("figures.css"))),
+        tag("style", Html(asset("figures.css"))),
         summary(run, steps),
         figures.path(path(run)),
         figures.dataflow(dataflow(steps)) if calls(steps) else None,
@@ -63,7 +63,7 @@ def preview(run: OrchestrationState) -> str:
     return f"{fragment}\n"
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return files("toolstate.diagrams").joinpath(name).read_text(encoding="utf-8")
 
 

@@ -38,6 +38,7 @@ class Runs:
         self.prompts = by_id(prompts, concurrency, on_progress)
         self.journals = journals_in(journals, self.prompts)
         self._workers = range(min(concurrency, len(self.prompts)))
+        self.under_way: dict[Any, Session] = {}
         self._endings: dict[Any, Ending] = {}
 
     def finish(self) -> Batch:
@@ -46,8 +47,13 @@ class Runs:
                 self._note(id, ending)
         return self._batch()
 
-    def as_they_end(self) -> Generator[tuple[Any, Ending], None, None]:
-        """Interrupted or closed, it starts nothing more, and waits for the writes under way."""
+    def as_they_end(
+        self, on_wait: Callable[[int], None] | None = None
+    ) -> Generator[tuple[Any, Ending], None, None]:
+        """Interrupted or closed, it starts nothing more, and waits for the writes under way.
+
+        `on_wait` is then told how many those are.
+        """
         ids, gate = iter(self.prompts), _Gate()
         ended = SimpleQueue[tuple[Any, Ending] | BaseException]()
 
@@ -65,8 +71,9 @@ class Runs:
                 if isinstance(item := ended.get(), BaseException):
                     raise item
                 yield item
+                self.under_way.pop(item[0], None)
         finally:
-            gate.close()
+            gate.close(on_wait)
 
     async def afinish(self) -> Batch:
         import asyncio
@@ -87,9 +94,9 @@ class Runs:
 
     def _one(self, id: Any, gate: "_Gate") -> Ending:
         try:
-            session = _Gated(self._session(id), gate)
+            session = self.under_way[id] = _Gated(self._session(id), gate)
             if not session.finish() and (again := _after_outage(session)):
-                session = _Gated(again, gate)
+                session = self.under_way[id] = _Gated(again, gate)
                 session.finish()
         except Exception as error:
             return error
@@ -161,9 +168,11 @@ class _Gate:
             self._writing.discard(session)
             self._changed.notify_all()
 
-    def close(self) -> None:
+    def close(self, on_wait: Callable[[int], None] | None) -> None:
         with self._changed:
             self._closed = True
+            if self._writing and on_wait:
+                on_wait(len(self._writing))
             self._changed.wait_for(lambda: not self._writing)
 
 

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from toolstate._pictures import diagram as diagram
     from toolstate._pictures import report as report
+    from toolstate.engine.compare.diffs import diff as diff
+    from toolstate.engine.compare.evaluation import evaluate as evaluate
+    from toolstate.engine.compare.rehearsal import rehearse as rehearse
     from toolstate.engine.config import Limits as Limits
     from toolstate.engine.config import TurnContext as TurnContext
     from toolstate.engine.engine import Engine as Engine
@@ -65,6 +68,9 @@ else:
     # A name is imported on first use, so that a program pays only for what it touches.
     _MODULES = {
         "_pictures": "diagram report",
+        "engine.compare.diffs": "diff",
+        "engine.compare.evaluation": "evaluate",
+        "engine.compare.rehearsal": "rehearse",
         "engine.config": "Limits TurnContext",
         "engine.engine": "Engine",
         "engine.journal.copying": "fork save",

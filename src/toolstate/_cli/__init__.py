@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from toolstate._cli import running, viewing
+from toolstate._cli import batching, comparing, running, viewing
 from toolstate._cli.status import Status
 from toolstate.diagrams.text import visible
 from toolstate.states.errors import ReplayMismatch, ToolstateError
@@ -53,6 +53,9 @@ def _notes(error: BaseException) -> str:
         running.resume,
         running.replay,
         running.worker,
+        batching.batch,
+        comparing.compare,
+        comparing.diff,
         viewing.show,
         viewing.diagram,
         viewing.report,

@@ -34,12 +34,7 @@ def tools_in(path: Path) -> list[Callable[..., Any]]:
 
 
 def engine_at(address: str) -> "ts.Engine":
-    source, _, name = address.rpartition(":")
-    if not source or not name:
-        raise UsageError(f"--engine takes module:name or FILE.py:name, not {address!r}")
-    module = (
-        _import_file(Path(source)) if source.lower().endswith(".py") else _import_module(source)
-    )
+    source, module, name = _split(address, "--engine")
     engine = getattr(module, name, None)
     if not isinstance(engine, ts.Engine):
         known = [key for key, value in vars(module).items() if isinstance(value, ts.Engine)]
@@ -47,6 +42,21 @@ def engine_at(address: str) -> "ts.Engine":
             f"{source} has no Engine named {name}; it has {', '.join(known) or 'none'}"
         )
     return engine
+
+
+def cases_at(address: str) -> Any:
+    source, module, name = _split(address, "--cases")
+    if not hasattr(module, name):
+        raise UsageError(f"{source} has nothing named {name}")
+    return getattr(module, name)
+
+
+def _split(address: str, flag: str) -> tuple[str, ModuleType, str]:
+    source, _, name = address.rpartition(":")
+    if not source or not name:
+        raise UsageError(f"{flag} takes module:name or FILE.py:name, not {address!r}")
+    is_file = source.lower().endswith(".py")
+    return source, _import_file(Path(source)) if is_file else _import_module(source), name
 
 
 def _import_module(name: str) -> ModuleType:

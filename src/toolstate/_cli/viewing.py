@@ -8,6 +8,7 @@ import click
 from attrs import asdict
 
 import toolstate as ts
+from toolstate._cli.batching import folder_lines
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
 from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines
 from toolstate.diagrams.text import visible
@@ -27,10 +28,13 @@ _FORMATS = {
 
 
 @click.command()
-@click.argument("journal", type=EXISTING_FILE)
+@click.argument("journal", type=click.Path(exists=True, path_type=Path))
 @click.option("--json", "as_json", is_flag=True, help="One JSON object, with no value cut.")
 def show(journal: Path, as_json: bool) -> None:
-    """Print a run's timeline, and what is pending."""
+    """Print a run's timeline, and what is pending. Given a folder, list its runs."""
+    if journal.is_dir():
+        print_text("\n".join(folder_lines(journal, as_json=as_json)))
+        return
     run = ts.load(journal)
     if as_json:
         click.echo(json.dumps(_summary(run), indent=2))
@@ -40,7 +44,7 @@ def show(journal: Path, as_json: bool) -> None:
         lines += [outcome_line(run), visible(run.final_result or "")]
     else:
         lines.append(unfinished_lines(run, journal))
-    _print("\n".join(lines))
+    print_text("\n".join(lines))
 
 
 @click.command()
@@ -55,11 +59,11 @@ def diagram(journal: Path | None, view: Any, output: Path | None) -> None:
     """Draw the machine, or a run. Without -o, print Mermaid."""
     run = ts.load(journal) if journal else None
     if output is None:
-        _print(ts.diagram(run, view=view))
+        print_text(ts.diagram(run, view=view))
         return
-    _check_output(output, journal, list(_FORMATS))
+    check_output(output, journal, list(_FORMATS))
     format: Any = _FORMATS[output.suffix.lower()]
-    _write(output, ts.diagram(run, view=view, format=format))
+    write_file(output, ts.diagram(run, view=view, format=format))
 
 
 @click.command()
@@ -67,8 +71,8 @@ def diagram(journal: Path | None, view: Any, output: Path | None) -> None:
 @click.option("--output", "-o", type=NEW_FILE, required=True, metavar="FILE.html")
 def report(journal: Path, output: Path) -> None:
     """Write a run as one HTML page that works offline."""
-    _check_output(output, journal, [".html", ".htm"])
-    _write(output, ts.report(ts.load(journal)))
+    check_output(output, journal, [".html", ".htm"])
+    write_file(output, ts.report(ts.load(journal)))
 
 
 def _summary(run: OrchestrationState) -> dict[str, Any]:
@@ -87,19 +91,19 @@ def _summary(run: OrchestrationState) -> dict[str, Any]:
     }
 
 
-def _print(text: str) -> None:
+def print_text(text: str) -> None:
     # An encoding that the locale chose may have no arrows or emoji.
     click.echo(text.rstrip("\n"), click.open_file("-", "w", encoding="utf-8"))
 
 
-def _check_output(output: Path, journal: Path | None, suffixes: list[str]) -> None:
+def check_output(output: Path, journal: Path | None, suffixes: list[str]) -> None:
     if journal and output.exists() and output.samefile(journal):
         raise UsageError(f"{output} is the journal itself: choose another file for -o")
     if output.suffix.lower() not in suffixes:
         raise UsageError(f"cannot write {output}: its name must end in {', '.join(suffixes)}")
 
 
-def _write(output: Path, content: str | bytes) -> None:
+def write_file(output: Path, content: str | bytes) -> None:
     try:
         output.write_bytes(content.encode() if isinstance(content, str) else content)
     except OSError as error:

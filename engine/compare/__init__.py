@@ -1,0 +1,1 @@
+"""Telling whether a change to an engine has made it better."""

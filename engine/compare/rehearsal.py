@@ -1,0 +1,174 @@
+"""A recorded conversation put to a live model, with the record in place of every tool.
+
+Each call is ended in the moment that it starts, so the driver is never asked to launch one.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from attrs import evolve
+
+from toolstate.engine.compare.calls import (
+    NOT_RECORDED,
+    Made,
+    Run,
+    calls_of,
+    own_events,
+    state_of,
+    with_steps,
+)
+from toolstate.engine.config import Config
+from toolstate.engine.core.loop import Loop, advance
+from toolstate.engine.drivers.session import Resume, Session, Start
+from toolstate.engine.drivers.sync import drive
+from toolstate.engine.effects import Collect
+from toolstate.engine.engine import Engine
+from toolstate.engine.workflow import GoTo
+from toolstate.states import events as ev
+from toolstate.states.errors import ModelError, UsageError, expect
+from toolstate.states.messages import Call, Reply, Usage
+from toolstate.states.progress import open_call
+from toolstate.states.run import OrchestrationState
+from toolstate.states.table import Trigger
+
+_NO_RESULT = ev.Outcome(
+    error="No result is available for this call with these arguments.", error_type=NOT_RECORDED
+)
+
+
+def rehearse(journal: Run, engine: Engine, *, deps: Any = None) -> OrchestrationState:
+    """Put a recorded run's messages to the engine's live model, and return the new state.
+
+    A call that is in the record gets the recorded result, and any other an error. No tool, routine
+    or sub-agent runs, and nothing waits for a person. Guards do run, and get `deps`.
+    """
+    expect("a rehearsal", engine, Engine, "an Engine")
+    recorded = state_of(journal)
+    if not any(message.role == "user" for message in recorded.messages):
+        raise UsageError("this run has no prompt, so there is nothing to rehearse")
+    record, run = _Record(recorded), OrchestrationState()
+    for event in own_events(recorded):
+        intent: Start | Resume
+        match event:
+            case ev.Started(messages, metadata) if messages:
+                intent = Start(messages, None, False, metadata | {"rehearsal_of": recorded.id})
+            case ev.Prompted(message):
+                intent = Resume(run, None, message, {})
+            case ev.ResultAdded(tool, arguments, result):
+                run.add_tool_result(tool, arguments, result)
+                continue
+            case _:
+                continue
+        session = _Rehearsal(_as_of(event.at, engine._config(deps)), intent, record)
+        for _ in drive(session, streaming=False):
+            pass
+        run = session.run
+    return run
+
+
+def _as_of(time: float, config: Config) -> Config:
+    """The day is the recorded one. No listener is told of calls that do not really happen."""
+    system, now = config.system, datetime.fromtimestamp(time, UTC)
+    then = (lambda context: system(evolve(context, now=now))) if callable(system) else system
+    return evolve(config, system=then, on_event=None)
+
+
+class _Record:
+    """Of equal calls it gives the one from the same turn, and from between the same writes."""
+
+    def __init__(self, recorded: OrchestrationState) -> None:
+        self._places: dict[Made, tuple[int, int]] = {}  # the turn, and the writes up to the call
+        self._used: set[Made] = set()
+        self._writes = writes = 0
+        for top in calls_of(recorded):
+            for call in with_steps([top]):
+                writes += call.writes
+                # Whether the engine refuses a call is for the present one to say.
+                if call.entry and (call.effect or call.entry.success):
+                    self._places[call] = top.turn, writes
+
+    def take(self, asked: Made) -> Made | None:
+        def remoteness(call: Made) -> tuple[bool, bool, int]:
+            turn, writes = self._places[call]
+            spent = call.effect != "read" and call in self._used
+            return turn != asked.turn, spent, abs(writes - call.writes - self._writes)
+
+        equal = [call for call in self._places if asked.matches(call)]
+        if not equal:
+            return None
+        least = min(map(remoteness, equal))
+        nearest = [call for call in equal if remoteness(call) == least]
+        found = next((call for call in nearest if call not in self._used), nearest[-1])
+        for call in with_steps([found]):
+            self._used.add(call)
+            if call.writes and call in self._places:
+                self._writes = self._places[call][1]
+        return found
+
+
+class _Rehearsal(Session):
+    def __init__(self, config: Config, intent: Start | Resume, record: _Record) -> None:
+        super().__init__(config, intent)
+        self._record = record
+
+    def open(self) -> Loop | None:
+        loop = super().open()
+        return loop and self._without_tools(loop)
+
+    def apply(self, event: ev.Event) -> None:
+        super().apply(event)
+        self.unlaunched.clear()
+
+    def _without_tools(self, loop: Loop) -> Loop:
+        answer: object = None
+        while (effect := advance(loop, answer)) is not None:
+            answer = None
+            assert not isinstance(effect, Collect)
+            match effect:
+                case ev.CallStarted():
+                    yield from self._answered(effect)
+                case ev.Paused(pending):
+                    yield effect
+                    yield ev.Decided(pending.id, pending.index, ev.Approve(by="rehearsal"))
+                case _:
+                    try:
+                        answer = yield effect
+                    except ModelError as error:
+                        answer = error
+
+    def _answered(self, start: ev.CallStarted) -> Iterator[ev.Event]:
+        open = open_call(self.run, start.index)
+        assert open is not None
+        tool = self.scope.config_of(open).tools[start.tool]
+        turn = sum(message.role == "user" for message in self.run.messages)
+        found = self._record.take(Made(start.tool, start.arguments, tool._spec, turn))
+        if found and found.effect:
+            return _retold(start, found)
+        outcome = _outcome(found) if found else _NO_RESULT
+        if isinstance(tool.fn, GoTo):  # a move is the engine's own affair
+            outcome = ev.Outcome(tool.fn())
+        end = ev.CallEnded(start.index, start.tool, outcome)
+        return iter([evolve(start, effect=tool._effect), end])
+
+
+def _retold(start: ev.CallStarted, call: Made) -> Iterator[ev.Event]:
+    """A recorded call as one try. Its steps come with it, for the guards and the reader."""
+    yield evolve(start, effect=call.effect or "read")
+    if call.effect == "routine":
+        within = (*start.within, start.index)
+        yield ev.Started(within=within)
+        for index, step in enumerate(call.steps):
+            asked = Reply([Call(step.tool, step.arguments, str(index))], "tool_use", usage=Usage())
+            yield ev.Replied(asked, origin="routine", within=within)
+            yield from _retold(
+                ev.CallStarted(index, step.tool, step.arguments, "read", within=within), step
+            )
+            yield ev.Moved(Trigger.TOOLS_FINISHED, within=within)
+    yield ev.CallEnded(start.index, start.tool, _outcome(call), within=start.within)
+
+
+def _outcome(call: Made) -> ev.Outcome:
+    if call.entry is None:
+        return _NO_RESULT
+    return ev.Outcome(**{name: call.entry[name] for name in ev.Outcome.__match_args__})
