@@ -103,6 +103,10 @@ def taken_in(flow: Flow) -> Iterator[Taken]:
                 yield from taken_in(item)
 
 
+def last_key(path: Path) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
 def words_of(name: str) -> list[str]:
     """The parts of a name in snake case, camel case or any other."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
@@ -200,7 +204,7 @@ class _Known:
             places = [p for p in places if p.path and words_of(str(p.path[-1])) == words_of(name)]
         likely = places
         if isinstance(key, str) and len(key) == 1:  # and one digit nearly as often
-            likely = [p for p in places if not p.path or _shared(name, _last_key(p))]
+            likely = [p for p in places if not p.path or _shared(name, last_key(p.path))]
         if likely:
             return Taken(likely[0], True, tuple([p for p in places if p is not likely[0]]))
         mention = self._mentions.get(key)
@@ -211,7 +215,7 @@ class _Known:
         tool = self._run.execution_history[place.index].tool
         around = " ".join([tool, *map(str, place.path)])
         echo = (place.index, key) in self._echoes
-        return -_shared(name, around), -_shared(name, _last_key(place)), echo, -place.index
+        return -_shared(name, around), -_shared(name, last_key(place.path)), echo, -place.index
 
     def _said(self, value: Any) -> bool:
         if isinstance(value, dict | list):
@@ -282,10 +286,6 @@ class _Known:
         if found is not None:
             found.append((key, path, value))
         return key
-
-
-def _last_key(place: Source) -> str:
-    return next((step for step in reversed(place.path) if isinstance(step, str)), "")
 
 
 def _shared(name: str, other: str) -> int:

@@ -50,6 +50,7 @@ class Signature:
         self._parameters = [p for p in self._signature.parameters.values() if p.name not in bound]
         self._contexts = [p.name for p in self._parameters if self._is_a(CallContext, p)]
         self.steps = [p.name for p in self._parameters if self._is_a(Stepper, p)]
+        self.steps_as_data = False
         self._positional = [p for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         self._reserved = {*bound, *self._contexts, *self.steps}
         self._names = {p.name for p in self._parameters if p.kind is not p.VAR_POSITIONAL}

@@ -156,7 +156,8 @@ class Scope:
             retry = called.retry or around.retry
 
             def code(playback: Playback) -> Any:
-                steps = Steps(playback, inner._as_tool, is_async=called._is_async)
+                as_data = called._signature.steps_as_data
+                steps = Steps(playback, inner._as_tool, is_async=called._is_async, as_data=as_data)
                 context = self.context(open, open.attempts)
                 return called._invoke(open.arguments or {}, lambda: context, steps)
 

@@ -30,8 +30,10 @@ class Steps(Stepper):
         tool_of: Callable[[Callable[..., Any]], Tool],
         *,
         is_async: bool,
+        as_data: bool,
     ) -> None:
         self._playback, self._tool_of, self._is_async = playback, tool_of, is_async
+        self._as_data = as_data
 
     def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         """Call a Tool or a function, and return its result in its declared type."""
@@ -66,7 +68,8 @@ class Steps(Stepper):
         values = []
         for first in range(0, len(arguments), _GROUP):
             for entry in self._playback.results(made, arguments[first : first + _GROUP]):
-                values.append(made._signature.typed(_value(entry)))
+                value = _value(entry)
+                values.append(value if self._as_data else made._signature.typed(value))
         return values
 
     def _run(self, engine: Any, prompt: Prompt) -> OrchestrationState:
@@ -106,25 +109,35 @@ def _value(entry: Result, child: OrchestrationState | None = None) -> Any:
 
 @overload
 def routine(
-    fn: Callable[..., Any], *, name: str | None = None, **options: Unpack[Options]
+    fn: Callable[..., Any],
+    *,
+    name: str | None = None,
+    as_data: bool = False,
+    **options: Unpack[Options],
 ) -> Tool: ...
 @overload
 def routine(
-    *, name: str | None = None, **options: Unpack[Options]
+    *, name: str | None = None, as_data: bool = False, **options: Unpack[Options]
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def routine(
-    fn: Callable[..., Any] | None = None, *, name: str | None = None, **options: Unpack[Options]
+    fn: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    as_data: bool = False,
+    **options: Unpack[Options],
 ) -> Any:
     """Make a Tool whose steps are journalled, from a function that takes `Steps`. Also a decorator.
 
     After a pause or a crash the function runs again from the top, and finished steps return what
     was recorded. So its own code must be deterministic, and all effects belong in steps.
+    With `as_data`, a call returns JSON data whatever type its tool declares.
     """
     if fn is None:
-        return functools.partial(routine, name=name, **options)
+        return functools.partial(routine, name=name, as_data=as_data, **options)
     made = tool(fn, name=name, **options)
     if not made._signature.steps:
         raise UsageError(f"the routine {made.name} needs a parameter annotated toolstate.Steps")
+    made._signature.steps_as_data |= as_data
     return made
 
 

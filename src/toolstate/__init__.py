@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolstate.engine.compare.diffs import diff as diff
     from toolstate.engine.compare.evaluation import evaluate as evaluate
     from toolstate.engine.compare.rehearsal import rehearse as rehearse
+    from toolstate.engine.compiling.source import to_routine as to_routine
     from toolstate.engine.config import Limits as Limits
     from toolstate.engine.config import TurnContext as TurnContext
     from toolstate.engine.engine import Engine as Engine
@@ -71,6 +72,7 @@ else:
         "engine.compare.diffs": "diff",
         "engine.compare.evaluation": "evaluate",
         "engine.compare.rehearsal": "rehearse",
+        "engine.compiling.source": "to_routine",
         "engine.config": "Limits TurnContext",
         "engine.engine": "Engine",
         "engine.journal.copying": "fork save",

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from toolstate._cli import batching, comparing, running, viewing
+from toolstate._cli import batching, comparing, compiling, running, viewing
 from toolstate._cli.status import Status
 from toolstate.diagrams.text import visible
 from toolstate.states.errors import ReplayMismatch, ToolstateError
@@ -59,6 +59,7 @@ def _notes(error: BaseException) -> str:
         viewing.show,
         viewing.diagram,
         viewing.report,
+        compiling.compile,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done, 1 replay mismatch, 2 wrong usage or input, 3 exhausted, 4 paused.",

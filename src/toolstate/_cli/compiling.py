@@ -1,0 +1,30 @@
+"""The command that turns a journal into code."""
+
+from pathlib import Path
+
+import click
+
+import toolstate as ts
+from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
+from toolstate.diagrams.text import visible
+from toolstate.states.errors import UsageError
+
+
+@click.command()
+@click.argument("journal", type=EXISTING_FILE)
+@click.option("--name", default="compiled", show_default=True, help="The routine's name.")
+@click.option("--output", "-o", type=NEW_FILE, metavar="FILE.py", help="Write a new file.")
+def compile(journal: Path, name: str, output: Path | None) -> None:
+    """Print a Python routine that makes a run's calls with no model."""
+    source = ts.to_routine(journal, name).encode()
+    if output is None:
+        click.echo(source, nl=False)
+        return
+    try:
+        with output.open("xb") as file:  # a file that is there may hold a person's edits
+            file.write(source)
+    except FileExistsError:
+        raise UsageError(f"{output} exists: remove it, or choose another file for -o") from None
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}") from None
+    click.echo(visible(f"Wrote {output}"), err=True)
