@@ -45,9 +45,15 @@ def refold(run: OrchestrationState, events: Iterable[ev.Event]) -> None:
 
 
 def detached(run: OrchestrationState) -> OrchestrationState:
-    """A nested run as a run of its own."""
+    """A nested run as a run of its own. What the runs around it did to it becomes its events."""
     alone, depth = type(run)(id=run.id), len(run.events[0].within)
-    refold(alone, [attrs.evolve(e, run_id=run.id, within=e.within[depth:]) for e in run.events])
+    for position, event in enumerate(run.events):
+        due: list[ev.Event] = [ev.Resumed()] * (position in run._progress.resumed_before)
+        if trigger := allowed(alone, Trigger.RESUME_TOOLS, Trigger.RESUME_MODEL):
+            due = [ev.Resumed(), ev.Moved(trigger)]
+        for each in (*due, event):
+            each = attrs.evolve(each, at=event.at, run_id=run.id, within=each.within[depth:])
+            _apply(alone, each, each.within)
     return alone
 
 
@@ -264,8 +270,9 @@ def _crashed(run: OrchestrationState, at: float) -> None:
     run._progress.clock = at
     calls.move_calls(run, "crash")
     for open in run._progress.open:
-        if open.index in run._nested:
-            _crashed(run._nested[open.index], at)
+        if nested := run._nested.get(open.index):
+            nested._progress.resumed_before += (len(nested.events),)
+            _crashed(nested, at)
 
 
 def _end_nested(run: OrchestrationState, index: int, error: str | None) -> None:

@@ -109,6 +109,7 @@ class Progress:
     clock: float = 0.0  # up to when its time has been counted
     call_ids: dict[str, int] = field(factory=dict)
     writes: list[int] = field(factory=list)  # in a nested run: those that did or may have happened
+    resumed_before: tuple[int, ...] = ()  # in a nested run: its first event after each resume
     configured: Configured | None = None
     shortened: Shortened | None = None
     summary: Summarised | None = None

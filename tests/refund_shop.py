@@ -42,7 +42,7 @@ processes.set_forkserver_preload(
 class Shop(ts.Model):
     """The tools, and a model that answers by how far the conversation has come."""
 
-    name = "shop"
+    name, prompt = "shop", PROMPT
 
     def __init__(self, ledger, die_at=None, die=lambda: os.kill(os.getpid(), signal.SIGKILL)):
         self._ledger, self._die_at, self._die = Path(ledger), die_at, die
@@ -91,7 +91,7 @@ class Shop(ts.Model):
         return self._ledger.read_text().splitlines()
 
     def start(self, journal):
-        return self.engine.run(PROMPT, journal=journal, if_exists="resume")
+        return self.engine.run(self.prompt, journal=journal, if_exists="resume")
 
     def finish(self, journal):
         """Run to the end, deciding as a person would who can read the ledger."""
@@ -118,8 +118,40 @@ class Shop(ts.Model):
             self._die()
 
 
-def finish(journal, ledger, die_at):
-    Shop(ledger, die_at).finish(journal)
+class _Staff(ts.Model):
+    def __init__(self, name, *replies):
+        self.name, self._replies = name, replies
+
+    def send(self, request):
+        round = sum(message.role == "assistant" for message in request.messages)
+        return ts.Scripted([self._replies[round]]).send(request)
+
+
+class NestedShop(Shop):
+    """The same tools, called by a routine, its child and its grandchild."""
+
+    prompt = ts.call("settle")
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        tools = self.engine.tools
+        paying = _Staff("cashier", ts.call("refund", {"amount": 30}), "Paid.")
+        cashier = ts.Engine(paying, [tools["refund"]]).as_tool("cashier", "Pays.")
+        calls = [ts.call("restock", {"id": "A-7"}), ts.call("cashier", {"task": "Pay 30."})]
+        clerk = ts.Engine(_Staff("clerk", calls, ANSWER), [tools["restock"], cashier])
+
+        @ts.routine
+        def settle(steps: ts.Steps):
+            order = steps.call(tools["find_order"], id="A-7")
+            text = steps.run(clerk, PROMPT).final_result
+            steps.call(tools["send_mail"], to=order["email"], text=text)
+            return text
+
+        self.engine = self.engine.replace(model=None, tools=[settle])
+
+
+def finish(journal, ledger, die_at, kind=Shop):
+    kind(ledger, die_at).finish(journal)
 
 
 def approve(journal, ledger, id, barrier):

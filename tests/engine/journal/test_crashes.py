@@ -7,6 +7,7 @@ from refund_shop import (
     ANSWER,
     RESULTS,
     WRITES,
+    NestedShop,
     Shop,
     finish,
     processes,
@@ -15,13 +16,14 @@ from refund_shop import (
 
 import toolstate as ts
 
-EVENTS = 26
+EVENTS, NESTED_EVENTS = 26, 39
+NESTED_TOOLS = ("find_order", "restock", *WRITES)
 STEPS = [*RESULTS, *(f"reply {round}" for round in range(4))]
 INSIDE = [f"{when} {step}" for step in STEPS for when in ("before", "after")]
 
 
-def kill(journal, ledger, point):
-    process = processes.Process(target=finish, args=(journal, ledger, point))
+def kill(journal, ledger, point, kind=Shop):
+    process = processes.Process(target=finish, args=(journal, ledger, point, kind))
     process.start()
     process.join()
     assert process.exitcode == -signal.SIGKILL
@@ -43,7 +45,8 @@ def check_recovery(shop, journal):
     assert ts.replay(journal, shop.engine) == ts.load(journal) == run
 
 
-def test_the_kills_cover_every_event(shop):
+def test_the_kills_cover_every_event(shop, tmp_path):
+    assert len(NestedShop(tmp_path / "nested").finish(None).events) == NESTED_EVENTS
     assert len(shop.finish(None).events) == EVENTS
 
 
@@ -53,6 +56,24 @@ def test_the_kills_cover_every_event(shop):
 def test_no_write_happens_twice_after_sigkill(shop, journal, tmp_path, point):
     kill(journal, tmp_path / "ledger", point)
     check_recovery(shop, journal)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        *(f"event {seq}" for seq in range(NESTED_EVENTS)),
+        *(f"{when} {tool}" for tool in NESTED_TOOLS for when in ("before", "after")),
+    ],
+)
+def test_no_write_of_a_routine_or_its_descendants_happens_twice(journal, tmp_path, point):
+    kill(journal, tmp_path / "ledger", point, NestedShop)
+    shop = NestedShop(tmp_path / "ledger")
+    ended = [event.tool for event in ts.load(journal).events if event.type == "call_ended"]
+    run = shop.finish(journal)
+    assert (run.output, run.usage.requests) == (ANSWER, 4)
+    once = {*WRITES, *ended} & set(NESTED_TOOLS)
+    assert {shop.ledger.count(tool) for tool in once} == {1}
+    assert ts.replay(journal, shop.engine) == ts.load(journal) == run
 
 
 @pytest.mark.parametrize("point", INSIDE)

@@ -14,6 +14,10 @@ class Sum:
     total: int
 
 
+class Crash(BaseException):
+    pass
+
+
 def parent_of(child, script=(ASK, "Done."), **options):
     return scripted(script, [child.as_tool("helper", "Helps.")], **options)
 
@@ -84,6 +88,27 @@ def test_a_routine_gets_the_finished_state_of_a_child_with_its_own_workflow(driv
     run = driver.decide(engine, ts.Resolve("Yes."))
     assert run.output == ["done", ["work", "tell"], 1, "bad_replies"]
     assert (run.phases, len(child.model.requests)) == ([], 2)
+
+
+def test_the_state_of_a_child_that_was_stopped_and_resumed_is_a_run_of_its_own(driver, tmp_path):
+    @ts.tool(read_only=True)
+    def crash(context: ts.CallContext):
+        if context.attempt == 1:
+            raise Crash
+
+    child = scripted([call("crash"), *[""] * 3, "Helped."], [crash])
+
+    @ts.routine
+    def job(steps: ts.Steps):
+        states.append(steps.run(child, "Help."))
+
+    states, engine = [], ts.Engine(None, [job])
+    with pytest.raises(Crash):
+        driver.run(engine, call("job"))
+    assert driver.resume(engine).exhausted_reason == "call_failed"
+    assert driver.resume(engine).state == "done"
+    assert states[0].final_result == "Helped."
+    assert ts.save(states[0], tmp_path / "child").path == states[0].path
 
 
 def test_a_fatal_fault_of_a_childs_model_raises_and_the_run_resumes(driver):
