@@ -30,8 +30,8 @@ from toolstate.tools.tool import Tool
 
 _HEADER = '''"""A routine, compiled from one run.
 
-A run shows one path, and not why it was taken. Nothing here branches or loops where
-the model might have, so read it and add the conditions before you rely on it.'''
+A run shows one path, and not why it was taken. Where the model might have done
+otherwise, this code does not, so read it and add the conditions before you rely on it.'''
 _BODY = 2  # the depth of the routine's statements
 _LONGEST_NAME = 40  # of a variable, before any number
 _RIVALS = 3  # that one comment names
@@ -75,9 +75,11 @@ class _Writer:
             tool: self._names.new(_snake(tool), f"{_snake(tool)}_tool")
             for tool in dict.fromkeys(step.entry.tool for step in steps)
         }
+        self._item = self._names.new("item", "each")
         self._parameters: dict[tuple[str, str], _Parameter] = {}  # by wished name and value
         self._by_value: dict[str, _Parameter] = {}
         self._results: dict[int, str] = {}  # the variable of each step that has one
+        self._first_results: dict[str, str] = {}  # by tool
         self._fields: dict[Source, str] = {}  # and of each value that stands in a text
         self._imports: set[str] = set()
         self._definitions: list[str] = []
@@ -168,7 +170,7 @@ class _Writer:
             call: Code = Group(f"{self._steps}.call(", list(self._arguments(step)), ")")
             last = index == next(reversed(steps))
             if index in used or step.gate:
-                self._results[index] = self._names.new(_result_name(step.entry.tool))
+                self._results[index] = self._result_name(step.entry.tool)
                 call = After(f"{self._results[index]} = ", call)
             elif last:
                 call = After("return ", call)
@@ -178,6 +180,13 @@ class _Writer:
             if step.gate:
                 self._write_check(step, self._results[index])
                 self._body += py.statement(f"return {self._results[index]}", _BODY) * last
+
+    def _result_name(self, tool: str) -> str:
+        """Such as `customer` for find_customer, and then `customer_2`."""
+        if tool in self._first_results:
+            return self._names.new(self._first_results[tool])
+        wishes = [*re.findall(r"^[^_]+_([^\W\d].*)", _snake(tool)), f"{_snake(tool)}_result"]
+        return self._first_results.setdefault(tool, self._names.new(*wishes))
 
     def _write_check(self, step: Step, result: str) -> None:
         check = self._names.new(f"check_{_snake(step.entry.tool)}")
@@ -208,6 +217,8 @@ class _Writer:
 
     def _code(self, step: Step, flow: Flow, path: Path) -> Code:
         match flow:
+            case list() if column := self._column(flow):
+                return column
             case list():
                 items = [self._code(step, item, (*path, at)) for at, item in enumerate(flow)]
                 return Group("[", items, "]")
@@ -218,6 +229,9 @@ class _Writer:
                 ]
                 return Group("{", items, "}")
             case Joined(pieces):
+                if sum([len(piece.split()) for piece in pieces if isinstance(piece, str)]) > 3:
+                    name = py.quoted(last_key(path))
+                    self._notes.append(f"The words of {name} were written for that one run.")
                 return self._text([self._piece(step, piece, path) for piece in pieces])
         self._note(flow, path)
         if isinstance(flow, Taken):
@@ -236,6 +250,21 @@ class _Writer:
         )
         parameter.required |= flow.said or not step.spec.read_only or self._is_hidden(flow.value)
         return parameter.name
+
+    def _column(self, flows: list[Flow]) -> str | None:
+        """One field of every item of a list, in order, is taken to mean all of them."""
+        sources = [flow.source for flow in flows if isinstance(flow, Taken)]
+        if len(sources) < max(2, len(flows)):
+            return None
+        index, path = sources[0].index, sources[0].path
+        for depth in range(len(path)):
+            whole, rest = Source(index, path[:depth]), path[depth + 1 :]
+            each = [Source(index, (*whole.path, at, *rest)) for at in range(len(sources))]
+            if each == sources and len(self._value(whole)) == len(sources):
+                items = self._expression(whole)
+                loop = f"[{self._item}{self._keys(rest)} for {self._item} in {items}]"
+                return loop if rest else items
+        return None
 
     def _piece(self, step: Step, piece: str | Taken | Given, path: Path) -> str | Field:
         if isinstance(piece, str):
@@ -289,8 +318,11 @@ class _Writer:
         return Field(self._fields[source])
 
     def _expression(self, source: Source) -> str:
-        keys = [self._text([step]) if isinstance(step, str) else str(step) for step in source.path]
-        return self._results[source.index] + "".join([f"[{py.flat(key)}]" for key in keys])
+        return self._results[source.index] + self._keys(source.path)
+
+    def _keys(self, path: Path) -> str:
+        keys = [self._text([step]) if isinstance(step, str) else str(step) for step in path]
+        return "".join([f"[{py.flat(key)}]" for key in keys])
 
     def _note(self, flow: Taken | Given, path: Path) -> None:
         name = py.quoted(last_key(path))
@@ -332,12 +364,6 @@ def _wishes(flow: Flow, name: str = "", depth: int = 0) -> Iterator[tuple[str, G
     elif isinstance(flow, dict | list):
         for key, item in flow.items() if isinstance(flow, dict) else [(name, i) for i in flow]:
             yield from _wishes(item, key, depth + 1)
-
-
-def _result_name(tool: str) -> str:
-    """Such as `customer` for find_customer."""
-    name = _snake(tool)
-    return name.partition("_")[2] if re.match(r"[^_]+_[^\W\d]", name) else f"{name}_result"
 
 
 def _snake(name: str) -> str:

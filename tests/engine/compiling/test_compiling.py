@@ -135,6 +135,16 @@ def test_references_within_texts_and_lists_follow_the_new_results(compiled):
     assert steps_of(again(routine, to="Bob"))[1] == ("use", wanted)
 
 
+@pytest.mark.parametrize(
+    ("picked", "wanted"), [(["A-1", "A-2", "A-3"], [*"bcde"]), (["A-1", "A-2"], [*"bc"])]
+)
+def test_a_field_of_every_item_means_all_of_them_and_of_some_those(compiled, picked, wanted):
+    tools = [returning("look", [{"id": f"A-{n}"} for n in (1, 2, 3)]), returning("use", None)]
+    run = played(tools, ("look", {}), ("use", {"ids": picked}))
+    routine = compiled(run, [returning("look", [{"id": id} for id in "bcde"]), tools[1]])
+    assert steps_of(again(routine))[1] == ("use", {"ids": wanted})
+
+
 def test_a_comment_names_the_second_source_and_the_item_that_was_picked(compiled):
     tools = [returning("get_user", {"id": 77}), returning("list_orders", [{"id": 5}, {"id": 77}])]
     tools.append(returning("use", None))
