@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10.0
 _SLACK_SECONDS = 0.05  # how far past its deadline a request may run
 _LOOPBACK = re.compile(r"(.+\.)?localhost\.?|(::ffff:)?127(\.\d+){1,3}|0\.0\.0\.0|[0:]+1?")
+# A server may close a kept connection just as we reuse it, as llama.cpp does after each stream.
+# The request is then sent once more, and the transport opens a new connection for it.
+_HUNG_UP = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 _Idle = list[httpx.AsyncBaseTransport]
 Carrier = Callable[[Any], Any]  # wraps a transport, to send through a server's own client
@@ -52,12 +55,18 @@ class Connections:
         deadline = time.monotonic() + seconds
         idle = self._idle.setdefault(os.getpid(), [])
         try:
-            transport = idle.pop()
+            transport, reused = idle.pop(), True
         except IndexError:
-            transport = self._carrier(httpx.HTTPTransport(**self._settings))
+            transport, reused = self._carrier(httpx.HTTPTransport(**self._settings)), False
         try:
             request = self._request(url, body, seconds)
-            response = transport.handle_request(request)
+            try:
+                response = transport.handle_request(request)
+            except _HUNG_UP:
+                if not reused:
+                    raise
+                request = self._request(url, body, max(deadline - time.monotonic(), 0.001))
+                response = transport.handle_request(request)
             try:
                 yield response
                 yield from _until(deadline, request, response)
@@ -77,6 +86,7 @@ class Connections:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         idle = await self._idle_on(loop)
+        reused, request = bool(idle), self._request(url, body, None)
         transport = (
             idle.pop() if idle else self._carrier(httpx.AsyncHTTPTransport(**self._settings))
         )
@@ -84,7 +94,12 @@ class Connections:
         try:
             # A timeout must not span a yield, or it would cancel the consumer's own work.
             async with asyncio.timeout_at(deadline):
-                response = await transport.handle_async_request(self._request(url, body, None))
+                try:
+                    response = await transport.handle_async_request(request)
+                except _HUNG_UP:
+                    if not reused:
+                        raise
+                    response = await transport.handle_async_request(request)
             async with aclosing(response), aclosing(response.aiter_raw()) as chunks:  # type: ignore[type-var]
                 yield response
                 while loop.time() < deadline:

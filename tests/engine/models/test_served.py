@@ -283,6 +283,20 @@ def test_another_server_is_reached_through_the_proxy_that_is_named_for_it(protoc
             connect(protocol, "http://model.invalid:81")
 
 
+@every_driver
+@pytest.mark.parametrize(("hang_ups", "faults"), [(1, 0), (2, 1)])
+def test_a_stale_connection_is_replaced_once_and_costs_no_attempt(
+    protocol, driver, hang_ups, faults
+):
+    def hang_up(request):
+        raise ConnectionResetError
+
+    asked = reply(protocol, calls=[("add", {"a": 1, "b": 2})])
+    run, _ = play(protocol, [asked, *[hang_up] * hang_ups, reply(protocol, "3")], driver)
+    assert run.final_result == "3"
+    assert [each.trigger for each in run.transitions].count("error") == faults
+
+
 def test_a_model_outlives_event_loops_and_being_closed(protocol):
     async def ask():
         return (await model.asend(HELLO)).text
