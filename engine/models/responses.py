@@ -51,7 +51,8 @@ def post(
     names = names_of(request.tools)
     tools = encoded(request.tools, names.bound(_tool))
     items = encoded(request.messages, names.bound(_items, origin))
-    return Post(PATH, joined(fields, tools=tools, input=items), _Draft(names, origin))
+    draft = _Draft(names, origin, fields.get("max_output_tokens"))
+    return Post(PATH, joined(fields, tools=tools, input=items), draft)
 
 
 def _tool(names: Names, spec: ToolSpec) -> bytes:
@@ -90,9 +91,9 @@ def _item(names: Names, origin: str, part: Part) -> dict[str, Any] | None:
 
 
 class _Draft(Draft):
-    def __init__(self, names: Names, origin: str) -> None:
+    def __init__(self, names: Names, origin: str, limit: int | None) -> None:
         super().__init__()
-        self._names, self._origin = names, origin
+        self._names, self._origin, self._limit = names, origin, limit
         self._streamed: list[dict[str, Any]] = []  # some servers do not repeat these at the end
         self._response: dict[str, Any] | None = None
 
@@ -123,6 +124,9 @@ class _Draft(Draft):
         cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
         tokens = usage.get("input_tokens"), usage.get("output_tokens"), cached
         reason = (response.get("incomplete_details") or {}).get("reason") or response["status"]
+        # Ollama and llama.cpp call a reply completed even when the limit has cut it off.
+        if reason == "completed" and self._limit and (tokens[1] or 0) >= self._limit:
+            reason = "max_output_tokens"
         match reason:
             case "completed":
                 return finished(parts, "end_turn", tokens)

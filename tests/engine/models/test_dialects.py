@@ -211,6 +211,15 @@ def test_a_fault_in_a_stream_of_responses_is_judged_like_any_other(ending):
     assert answer.overflow
 
 
+@pytest.mark.parametrize(("written", "stop"), [(15, "tool_use"), (16, "max_tokens")])
+def test_a_response_that_fills_its_limit_is_cut_off_whatever_its_status(written, stop):
+    call = {"type": "function_call", "name": "pay", "arguments": "{}"}
+    response = {"status": "completed", "output": [call], "usage": {"output_tokens": written}}
+    with Server([response]) as server:
+        model = connect("responses", server.url, options={"max_tokens": 16})
+        assert model.chat("Go", [pay]).stop_reason == stop
+
+
 def test_a_call_that_groq_cannot_use_is_bad_output_and_the_model_is_told():
     failed = refusal("Failed to call a function.", code="tool_use_failed", failed_generation="{")
     with Server([failed, reply("openai", "Done.")]) as server:
