@@ -23,11 +23,25 @@ def _setting(variable, what):
     return value
 
 
-@pytest.fixture(scope="session")
-def ollama_host():
+def _model_server(variable, what):
     if refusal := os.environ.get("TOOLSTATE_TEST_MODEL_REFUSED"):
         pytest.skip(f"{NO_MODEL}: {refusal}")
-    return _setting("TOOLSTATE_TEST_OLLAMA", "an Ollama server")
+    return _setting(variable, what)
+
+
+@pytest.fixture(scope="session")
+def ollama_host():
+    return _model_server("TOOLSTATE_TEST_OLLAMA", "an Ollama server")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_url():
+    return _model_server("TOOLSTATE_TEST_LLAMA_CPP", "a llama.cpp server")
+
+
+@pytest.fixture(scope="session")
+def strict_llama_cpp_url():
+    return _model_server("TOOLSTATE_TEST_LLAMA_CPP_STRICT", "llama.cpp with Mistral's template")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ import toolstate as ts
 PNG = b"\x89PNG\r\n\x1a\n"
 BASE64 = base64.b64encode(PNG).decode()
 ADD = [("add", {"a": 1, "b": 2})]
+DOUBLE, HALVE = [("double", {"n": 3})], [("halve", {"n": 6})]
+ENTER = ts.call("add", {"a": 0, "b": 0})
 IMITATION = "<tool_response>3</tool_response>"
 
 
@@ -29,6 +31,16 @@ def read(page: int) -> str:
     return "word " * 1500
 
 
+def double(n: int) -> int:
+    """Double a number."""
+    return n * 2
+
+
+def halve(n: int) -> int:
+    """Halve a number."""
+    return n // 2
+
+
 def with_an_image(message):
     """A tool message whose tool also returned a picture."""
     return ts.Message("tool", [evolve(message.result, images=(ts.image(PNG),))])
@@ -40,6 +52,10 @@ def _next_message(engine):
 
 def _new_set_up(engine):
     return engine.replace(system="Be kind.", tools=[read]).resume(engine.run("Go"), "And now?")
+
+
+def _call_as_the_prompt(engine):
+    return engine.resume(engine.run(ts.call(*ADD[0])), "And now?")
 
 
 def _imported(engine):
@@ -58,6 +74,13 @@ def _imported(engine):
     return engine.run(history)
 
 
+def _phases(*enter, **move):
+    """Two phases with their own instructions and tools. Each is entered with `enter`."""
+    first = ts.Phase("work", "Work it out.", tools=[double], enter=enter)
+    second = ts.Phase("check", "Check it.", tools=[halve], enter=enter)
+    return {"workflow": ts.Workflow([first, second], [ts.Move("work", "check", **move)])}
+
+
 # The model's replies before its last, the engine's settings, and how the run is driven.
 KINDS = {
     "a retry at the start": (["", ""], {}),
@@ -72,6 +95,14 @@ KINDS = {
     "a message after the last iteration": ([ADD], {"limits": ts.Limits(1)}, _next_message),
     "a new system prompt and tools": ([ADD, "Three."], {}, _new_set_up),
     "a history in any order": ([], {}, _imported),
+    "a message after a call as the prompt": ([], {}, _call_as_the_prompt),
+    "a phase after a call": ([ADD, DOUBLE, HALVE], _phases(after="double")),
+    "a phase that was chosen": ([[("go_to_check", {})], HALVE], _phases(choose="To check.")),
+    "a hand-over after an answer": ([DOUBLE, "Six.", HALVE], _phases(on="answer")),
+    "a hand-over after bad replies": ([DOUBLE, "", "", "", HALVE], _phases(on="exhausted")),
+    "calls on entry": ([DOUBLE, HALVE], _phases(ENTER, after="double")),
+    "calls on entry after an answer": (["Six.", ""], _phases(ENTER, on="answer")),
+    "calls on entry after bad replies": (["", "", ""], _phases(ENTER, on="exhausted")),
 }
 
 
@@ -87,4 +118,5 @@ def converse(kind, protocol):
         model = connect(protocol, server.url, **window)
         run = drive(ts.Engine(model, [add, read], system="Be brief.", **settings))
     assert not server.script
+    assert run.phases == (["work", "check"] if "workflow" in settings else [])
     return run, [each for each in server.received if not each.path.endswith("/api/show")]

@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import pytest
 from conversations import ADD, BASE64, KINDS, add, converse, with_an_image
 from hypothesis import given, settings
@@ -25,6 +26,45 @@ def two_results():
 def test_every_kind_of_request_is_taken(protocol, kind):
     run, _ = converse(kind, protocol)
     assert (run.state, run.final_result) == ("done", '{"total": 3}')
+
+
+@pytest.fixture
+def verdict(strict_llama_cpp_url):
+    """What llama.cpp says to a request, once Mistral's template has rendered or refused it.
+
+    A tool that outgrows the context is added, so that the model need not run.
+    """
+
+    def verdict(path, body):
+        schema = {"type": "object", "properties": {}}
+        tool = {"name": "pad", "description": "word " * 300}
+        tool = {
+            "/v1/chat/completions": {"type": "function", "function": tool | {"parameters": schema}},
+            "/v1/responses": tool | {"type": "function", "parameters": schema},
+            "/v1/messages": tool | {"input_schema": schema},
+        }[path]
+        for item in body.get("input", ()):
+            if "summary" in item:  # the stand-in wrote it, and llama.cpp writes its own thus
+                item["content"] = [{"type": "reasoning_text", "text": "Hmm."}]
+        body = body | {"tools": [*body.get("tools", ()), tool]}
+        return client.post(path, json=body).json()["error"]["message"]
+
+    with httpx.Client(base_url=strict_llama_cpp_url, timeout=120, trust_env=False) as client:
+        yield verdict
+
+
+@pytest.mark.parametrize("protocol", ["openai", "responses", "anthropic"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_mistrals_template_renders_every_kind_of_request(verdict, protocol, kind):
+    _, received = converse(kind, protocol)
+    for each in received:
+        assert "exceeds the available context" in verdict(each.path, each.body)
+
+
+def test_that_template_does_refuse_a_note_straight_after_a_result(verdict):
+    _, (_, last) = converse("no more tools", "openai")
+    del last.body["messages"][-2]
+    assert "roles must alternate" in verdict(last.path, last.body)
 
 
 @every_protocol
@@ -57,6 +97,11 @@ def thinking_in(request):
 def test_anthropic_loses_only_the_thinking_that_came_after_a_note():
     _, received = converse("a retry after a result", "anthropic")
     assert list(map(thinking_in, received)) == [0, 1, 1, 1]
+
+
+def test_anthropic_keeps_the_thinking_of_the_present_phase_alone():
+    _, received = converse("a phase after a call", "anthropic")
+    assert list(map(thinking_in, received)) == [0, 1, 0, 1]
 
 
 def test_anthropic_gets_the_thinking_that_came_after_a_change_even_after_a_restart(tmp_path):
