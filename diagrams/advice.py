@@ -5,10 +5,33 @@ from collections.abc import Sequence
 
 from toolstate.diagrams.text import line, visible
 from toolstate.states.events import Pending
+from toolstate.states.values import as_text, dumps
+
+_TYPES = {"boolean": "yes or no", "integer": "a whole number", "number": "a number"}
+
+
+def exhausted(reason: str | None) -> str:
+    return f"Exhausted ({line(reason or 'a limit')})"
+
+
+def question_of(pending: Pending) -> str | None:
+    return as_text(pending.arguments.get("question")) if pending.reason == "question" else None
+
+
+def wanted_answer(pending: Pending) -> str:
+    """What kind of answer a question takes."""
+    schema = pending.schema or {}
+    if "enum" in schema:
+        return visible(f"one of {', '.join(map(as_text, schema['enum']))}")
+    if schema.keys() <= {"type"} and isinstance(kind := schema.get("type", "string"), str):
+        return _TYPES.get(kind, "text" if kind == "string" else f"a JSON {kind}")
+    return visible(f"a value that fits {dumps(schema)}")
 
 
 def why_pending(pending: Pending) -> str:
     """What follows the name of the tool."""
+    if pending.reason == "question":
+        return "waits for an answer"
     if pending.reason == "unknown_outcome":
         return "may already have taken effect"
     return "waits for approval" + " to run again" * bool(pending.attempts)
@@ -16,21 +39,25 @@ def why_pending(pending: Pending) -> str:
 
 def earlier_tries(pending: Pending) -> str | None:
     # A journal of format 1 does not count them.
-    if not pending.attempts and pending.reason == "approval":
+    if not pending.attempts and pending.reason != "unknown_outcome":
         return None
     tries = f"{pending.attempts:,} times" if pending.attempts > 1 else "before"
     end = f"failed with {line(pending.error, 1000)}" if pending.error else "was interrupted"
     return f"It has been tried {tries}. The last try {end}"
 
 
-def way_on(journal: str, pending: Sequence[Pending] = ()) -> str:
-    """The commands that go on with a run, one to a line."""
+def way_on(journal: str, pending: Sequence[Pending] = (), reason: str | None = None) -> str:
+    """The commands that go on with a run, one to a line. `reason` is why it is exhausted."""
     command = f"toolstate resume {shlex.quote(journal)}"
     if not pending:
-        return visible(f"To go on, with the same engine flags: {command}")
+        aim = "try the failed call again, keeping any finished steps"
+        aim = aim if reason == "call_failed" else "go on"
+        return visible(f"To {aim}, with the same engine flags: {command}")
     id = shlex.quote(line(pending[0].id))
     choices = {"To run it": f"--approve {id}", "To refuse it": f"--deny {id}"}
-    if pending[0].reason == "unknown_outcome":
+    if pending[0].reason == "question":
+        choices = {"To answer": f"--answer {id}=ANSWER", "To decline": f"--deny {id}"}
+    elif pending[0].reason == "unknown_outcome":
         choices = {
             "If it took effect": f"--resolve {id}=JSON",
             "To leave it": f"--deny {id}",

@@ -1,11 +1,15 @@
-"""A run's calls, and the references that carry data between them."""
+"""A run's calls, and the values that pass between them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from toolstate.diagrams.graph import TROUBLE, Edge, Graph, Node, Tone
-from toolstate.diagrams.text import count, line
-from toolstate.diagrams.timeline import CallView, Step, calls
+from toolstate.diagrams.step import CallView, Step, calls
+from toolstate.diagrams.text import call_number, count, line
+from toolstate.states.events import Within
+from toolstate.states.nesting import nested_runs
+from toolstate.states.origins import Taken, origins, taken_in
+from toolstate.states.run import OrchestrationState
 
 MAX_NODES = 40
 MAX_EDGES = 80
@@ -20,13 +24,18 @@ _WORDS: dict[Tone, str] = {
 }
 
 
-def dataflow(steps: Sequence[Step]) -> Graph:
+def dataflow(run: OrchestrationState, steps: Sequence[Step]) -> Graph:
     views = calls(steps)
     if not views:
         return Graph("dataflow", (Node("none", "No tool was called"),))
     groups = _groups(views)
-    nodes = tuple(map(_node, groups))
-    edges = _edges(views, {index: node.id for node in nodes for index in node.calls})
+    homes = {view.place: _id(group) for group in groups for view in group}
+    # Steps stay in sight under their call, unless either is among the "other calls".
+    mixed = {_id(group) for group in groups if any(view.kind != group[0].kind for view in group)}
+    parents = {_id(group): homes.get(group[0].place[:-1]) for group in groups}
+    parents = {id: None if {id, up} & mixed else up for id, up in parents.items()}
+    nodes = tuple(_in_order([_node(group, parents[_id(group)]) for group in groups]))
+    edges = _edges(run, homes)
     notes = []
     if len(nodes) < len(views):
         notes.append(f"{count(len(views), 'call')}, folded by tool and outcome")
@@ -66,23 +75,34 @@ def _groups(views: list[CallView]) -> list[list[CallView]]:
         return groups
     groups.sort(key=lambda group: tone_of(group[0]) not in TROUBLE)
     kept, rest = groups[: MAX_NODES // 2], groups[MAX_NODES // 2 :]
-    kept.sort(key=lambda group: group[0].index)
+    kept.sort(key=lambda group: group[0].place)
     return [*kept, [view for group in rest for view in group]]
 
 
-def _node(group: list[CallView]) -> Node:
-    first, indexes = group[0], tuple(sorted(view.index for view in group))
-    id = f"call{first.index}"
+def _id(group: list[CallView]) -> str:
+    return "call" + "_".join(map(str, group[0].place))
+
+
+def _in_order(nodes: list[Node], parent: str | None = None) -> Iterator[Node]:
+    for node in nodes:
+        if node.parent == parent:
+            yield node
+            yield from _in_order(nodes, node.id)
+
+
+def _node(group: list[CallView], parent: str | None) -> Node:
+    first, id = group[0], _id(group)
+    numbers = tuple(map(call_number, sorted(view.place for view in group)))
     if len(group) == 1:
         lines = [first.listed(_WIDTH), line(first.standing(_WIDTH), _WIDTH + 10)]
         if first.attempts > 1:
             lines.append(f"retried: {first.attempts:,} tries")
-        return Node(id, first.name, tuple(filter(None, lines)), tone_of(first), indexes)
+        return Node(id, first.name, tuple(filter(None, lines)), tone_of(first), numbers, parent)
     tones = Counter(map(tone_of, group))
     title = f"{line(first.tool, 40)} \N{MULTIPLICATION SIGN}{len(group):,}"
     if any(view.tool != first.tool for view in group):
         title = f"{len(group):,} other calls"
-    names = [f"$[{index}]" for index in indexes]
+    names = list(numbers)
     if len(names) > 4:
         names[2:-1] = ["…"]
     worst = next((tone for tone in TROUBLE if tones[tone]), tone_of(first))
@@ -91,27 +111,38 @@ def _node(group: list[CallView]) -> Node:
         lines[-1] += " (imported)" * first.imported
         if first.outcome and first.outcome.error:
             lines.append(line(first.outcome.error, _WIDTH + 10))
-    return Node(id, title, tuple(lines), worst, indexes)
+    return Node(id, title, tuple(lines), worst, numbers, parent)
 
 
-def _edges(views: list[CallView], homes: dict[int, str]) -> list[Edge]:
+def _takings(run: OrchestrationState, within: Within = ()) -> Iterator[tuple[Within, Taken]]:
+    """Each value that a call, at any depth, has from the result of an earlier one beside it."""
+    for index, flows in origins(run).items():
+        for taken in {(each.source, each.copied): each for each in taken_in(flows)}.values():
+            yield (*within, index), taken
+    for index, nested in nested_runs(run).items():
+        yield from _takings(nested, (*within, index))
+
+
+def _edges(run: OrchestrationState, homes: dict[Within, str]) -> list[Edge]:
     """A reference that points at no earlier call has no edge: its call shows the error."""
-    fields: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for view in views:
-        for index, path in view.references:
-            if index < view.index and index in homes:
-                field = path.removeprefix(".") or "whole result"
-                fields[homes[index], homes[view.index]][field] += 1
+    fields: dict[tuple[str, str, bool], Counter[str]] = defaultdict(Counter)
+    for place, taken in _takings(run):
+        giver = (*place[:-1], taken.source.index)
+        if giver in homes and place in homes:
+            field = taken.source.field.removeprefix(".") or "whole result"
+            fields[homes[giver], homes[place], taken.copied][field] += 1
     crowded = sum(map(len, fields.values())) > MAX_EDGES
     edges = []
-    for (source, dest), uses in fields.items():
+    for (source, dest, copied), uses in fields.items():
         labels = [
             line(field, 28) + (f" \N{MULTIPLICATION SIGN}{times:,}" if times > 1 else "")
             for field, times in uses.items()
         ]
         if len(labels) > (1 if crowded else 12):
             labels = [f"{labels[0]} and {len(labels) - 1:,} more"]
-        edges += [Edge(source, dest, (label,), "taken") for label in labels]
+        # A copy is only inferred from equal values, so it must not look like a reference.
+        tone: Tone = "plain" if copied else "taken"
+        edges += [Edge(source, dest, (label + " (copied)" * copied,), tone) for label in labels]
     return edges
 
 
@@ -120,6 +151,6 @@ def _sideways(nodes: Sequence[Node], edges: Sequence[Edge]) -> bool:
     depths: dict[str, int] = {}
     for node in nodes:
         above = (depths.get(edge.source, 0) for edge in edges if edge.dest == node.id)
-        depths[node.id] = 1 + max(above, default=0)
+        depths[node.id] = 1 + max([depths.get(node.parent or "", 0), *above])
     levels = Counter(depths.values())
     return len(levels) <= max(3, *levels.values())

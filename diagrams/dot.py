@@ -2,6 +2,7 @@
 
 import html
 import threading
+from collections.abc import Iterator
 from typing import Literal
 
 from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
@@ -9,15 +10,17 @@ from toolstate.states.errors import missing_extra
 
 _GRAPHVIZ = threading.Lock()  # it keeps its state in globals
 _FONT = 'fontname="Helvetica,Arial,sans-serif"'
+_FRAME = f'style=dashed, color="{COLOURS["plain"][0]}"'
 
 
 def source(graph: Graph) -> str:
     lines = [
         f"graph [rankdir={'LR' if graph.sideways else 'TB'}, pad=0.25, nodesep=0.4, ranksep=0.45, "
-        f"{_FONT}, fontsize=11]",
+        f"{_FONT}, fontsize=11, compound=true]",
         f'node [shape=box, margin="0.18,0.1", {_FONT}, fontsize=12, fontcolor="{INK}"]',
         f"edge [arrowsize=0.7, {_FONT}, fontsize=11]",
-        *map(_node, _stacked(graph) if graph.sideways else graph.nodes),
+        *_nodes(graph, None),
+        *(_to_steps(graph, node) for node in graph.nodes if graph.under(node.id)),
         # A loop goes on top of its node, unless the way in is there.
         *(_edge(edge, loop_on_top=not graph.start) for edge in graph.edges),
     ]
@@ -44,11 +47,27 @@ def image(graph: Graph, format: Literal["svg", "png"]) -> bytes:
     return drawn
 
 
-def _stacked(graph: Graph) -> list[Node]:
+def _nodes(graph: Graph, parent: str | None) -> Iterator[str]:
+    """The steps of a call share a frame."""
+    for node in _stacked(graph, parent) if graph.sideways else graph.under(parent):
+        yield _node(node)
+        if graph.under(node.id):
+            yield f"subgraph cluster_{node.id} {{"
+            yield f"graph [label=<{_text(f'steps of {node.title}')}>, labeljust=l, {_FRAME}]"
+            yield from _nodes(graph, node.id)
+            yield "}"
+
+
+def _to_steps(graph: Graph, node: Node) -> str:
+    first = graph.under(node.id)[0]
+    return f"{node.id} -> {first.id} [lhead=cluster_{node.id}, minlen=2, arrowhead=none, {_FRAME}]"
+
+
+def _stacked(graph: Graph, parent: str | None) -> list[Node]:
     """Sideways, Graphviz piles loose nodes up from below, so the last must come first."""
     joined = {end for edge in graph.edges for end in (edge.source, edge.dest)}
-    loose = [node for node in reversed(graph.nodes) if node.id not in joined]
-    return loose + [node for node in graph.nodes if node.id in joined]
+    loose = [node for node in reversed(graph.under(parent)) if node.id not in joined]
+    return loose + [node for node in graph.under(parent) if node.id in joined]
 
 
 def _node(node: Node) -> str:

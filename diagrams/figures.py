@@ -43,7 +43,8 @@ _ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
     (_SPENT, _TOOLS): ([(594, 330), (752, 330), (752, 100)], (744, 346), "end", False),
 }
 
-_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 8  # pixels, in the dataflow figure
+_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 8  # pixels, in a column
+_INDENT = 16
 
 
 def path(graph: Graph) -> Html:
@@ -60,21 +61,26 @@ def path(graph: Graph) -> Html:
     return tag("div.either", picture, tag("div.stops", *stops))
 
 
-def dataflow(graph: Graph) -> Html:
-    """A column of calls. In the margin, a wire runs from each to the calls that use its result."""
+def column(graph: Graph) -> Html:
+    """A column of calls or phases, with the edges as wires in the margin."""
+    depths: dict[str | None, int] = {None: -1}
     entries: dict[int, int] = {}  # the height at which each edge arrives
     exits: dict[str, int] = {}
     cards, top = [], 0
     for node in graph.nodes:
         arriving = [number for number, edge in enumerate(graph.edges) if edge.dest == node.id]
-        entries |= {number: top + _PORT * port for port, number in enumerate(arriving, 1)}
-        height = max(36 + 18 * len(node.lines), _PORT * (len(arriving) + 1) + 8)
+        port = 0
+        for number in arriving:
+            port += _PORT + _LINE * (len(graph.edges[number].lines) - 1)
+            entries[number] = top + port
+        height = max(36 + 18 * len(node.lines), port + _PORT + 8)
         exits[node.id] = top + height - 14
-        cards.append(_card(node, height))
+        depths[node.id] = depths[node.parent] + 1
+        cards.append(_card(node, height, depths[node.id]))
         top += height + _GAP
     margin = _wires(graph.edges, exits, entries, top) if graph.edges else None
     caption = tag("p.note", graph.caption) if graph.caption else None
-    return tag("div", tag("div.dataflow", margin, tag("div.cards", *cards)), caption)
+    return tag("div", tag("div.column", margin, tag("div.cards", *cards)), caption)
 
 
 def sequence(blocks: Iterable[Block]) -> Html:
@@ -125,13 +131,14 @@ def _move(edge: Edge) -> Html:
     )
 
 
-def _card(node: Node, height: int) -> Html:
+def _card(node: Node, height: int, depth: int) -> Html:
     return tag(
         f"div.card.{node.tone}",
         tag("b", tag("span.mark", MARKS.get(node.tone)), node.title),
         *(tag("span", line) for line in node.lines),
-        style=f"height:{height}px;margin-bottom:{_GAP}px",
-        data_calls=" ".join(map(str, node.calls)) or None,
+        style=f"height:{height}px;margin:0 0 {_GAP}px {_INDENT * depth}px",
+        data_name=node.title,
+        data_calls=" ".join(node.calls) or None,
     )
 
 
@@ -147,13 +154,18 @@ def _wires(
         top = min(reach[source])
         lane = next(lane for lane in range(len(reach)) if busy_until.get(lane, -1) < top)
         lanes[source], busy_until[lane] = lane, max(reach[source])
-    width = _LANE * len(busy_until) + _LETTER * max(len(edge.lines[0]) for edge in edges) + 24
+    letters = max(len(line) for edge in edges for line in edge.lines)
+    width = _LANE * len(busy_until) + _LETTER * letters + 24
     wires = []
-    for number, edge in enumerate(edges):
+    # Wires from one node share a lane, so those that were taken are drawn last.
+    for number, edge in sorted(enumerate(edges), key=lambda each: each[1].tone == "taken"):
         x, start, end = 2 + _LANE * lanes[edge.source], exits[edge.source], entries[number]
         wire = _wire([(width, start), (x, start), (x, end), (width, end)])
-        label = tag("text", edge.lines[0], x=width - 14, y=end - 5, text_anchor="end")
-        wires.append(tag(f"g.edge.{edge.tone}", *wire, label))
+        label = (
+            tag("text", line, x=width - 14, y=end - 5 - _LINE * above, text_anchor="end")
+            for above, line in enumerate(reversed(edge.lines))
+        )
+        wires.append(tag(f"g.edge.{edge.tone}", *wire, *label))
     return tag("svg", *wires, width=width, height=height)
 
 
@@ -183,4 +195,5 @@ def _arrow(arrow: Arrow) -> Html:
         tag("span", name, bracket, Html("<wbr>"), rest),
         title=f"{arrow.source} to {arrow.dest}: {arrow.text}" if start != end else arrow.text,
         data_step=arrow.step,
+        style=f"--depth:{arrow.depth}" if arrow.depth else None,
     )

@@ -29,7 +29,8 @@ class Node:
     title: str
     lines: tuple[str, ...] = ()
     tone: Tone = "plain"
-    calls: tuple[int, ...] = ()  # the calls that it stands for
+    calls: tuple[str, ...] = ()  # the numbers of the calls that it stands for
+    parent: str | None = None  # the node of the call that it is a step of
 
 
 @frozen
@@ -48,3 +49,6 @@ class Graph:
     sideways: bool = False  # reads best from left to right
     caption: str = ""
     start: str | None = None  # the node where a run begins
+
+    def under(self, parent: str | None) -> list[Node]:
+        return [node for node in self.nodes if node.parent == parent]

@@ -48,6 +48,8 @@ def ending(run: OrchestrationState) -> tuple[Tone, str]:
     """How the run stands in its last state."""
     if run.state is State.DONE:
         return "ok", "ended here"
+    if run.exhausted_reason == "call_failed":
+        return "failed", "ended: the call failed"
     if run.state is State.EXHAUSTED:
         return "failed", f"ended: {line(run.exhausted_reason or 'a limit', 20)}"
     if reasons := {pending.reason for pending in run.pending}:

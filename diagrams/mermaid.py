@@ -1,7 +1,7 @@
 """Pictures as Mermaid source."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
 from toolstate.diagrams.sequence import PARTIES, Arrow, Block
@@ -26,7 +26,8 @@ def states(graph: Graph) -> str:
 
 
 def flowchart(graph: Graph) -> str:
-    lines = [*map(_node, graph.nodes), *map(_edge, graph.edges)]
+    lines = [*_nodes(graph, None), *map(_edge, graph.edges)]
+    lines += [f"{node.id} -.- {node.id}steps" for node in graph.nodes if graph.under(node.id)]
     if graph.start:
         lines.append(f'start((" ")) --> {graph.start}')
     if graph.caption:
@@ -52,6 +53,17 @@ def sequence(blocks: Iterable[Block]) -> str:
             arrows = [f"loop {block.title}", *(f"    {arrow}" for arrow in arrows), "end"]
         lines += arrows
     return _source("sequenceDiagram", lines)
+
+
+def _nodes(graph: Graph, parent: str | None) -> Iterator[str]:
+    """The steps of a call share a frame."""
+    for node in graph.under(parent):
+        yield _node(node)
+        if graph.under(node.id):
+            yield f"subgraph {node.id}steps [{_label([_text(f'steps of {node.title}')])}]"
+            yield from _nodes(graph, node.id)
+            yield "end"
+            yield f"style {node.id}steps fill:none,stroke:{COLOURS['plain'][0]},stroke-dasharray:4"
 
 
 def _node(node: Node) -> str:

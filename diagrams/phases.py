@@ -8,13 +8,14 @@ from attrs import evolve
 
 from toolstate.diagrams.graph import Edge, Graph, Node, Tone
 from toolstate.diagrams.machine import ending, numbered
-from toolstate.diagrams.text import line
+from toolstate.diagrams.text import count, line
 from toolstate.states.events import CallStarted, Configured, Entered, Paused
 from toolstate.states.run import OrchestrationState
 from toolstate.states.workflow import MoveSpec, PhaseSpec, WorkflowSpec
 
 _WIDTH = 36  # characters in a line of a node
 _TOOLS_LISTED = 12
+_PHASES_LISTED = 8
 _ANY = Node("anyPhase", "any other phase", tone="idle")
 
 Way = tuple[str, str, str, str | None]  # the source, dest, kind and tool of a move
@@ -34,13 +35,24 @@ def phases_of(run: OrchestrationState) -> Graph | None:
     lost = [PhaseSpec(name) for name in dict.fromkeys(run.phases) if name not in listed]
     workflow = evolve(workflow, phases=(*workflow.phases, *lost))
     graph, (tone, words) = _graph(workflow, _taken(run), "idle"), ending(run)
-    nodes, visited = list(graph.nodes), set(run.phases)
+    nodes, entered = list(graph.nodes), set(run.phases)
     for number, phase in enumerate(workflow.phases):
         if phase.name == run.phase:
             nodes[number] = evolve(nodes[number], lines=(*nodes[number].lines, words), tone=tone)
-        elif phase.name in visited:
+        elif phase.name in entered:
             nodes[number] = evolve(nodes[number], tone="taken")
     return evolve(graph, nodes=tuple(nodes))
+
+
+def visited(graph: Graph) -> Graph:
+    """For a narrow column: of a large workflow, only the part that the run went through."""
+    if len(graph.nodes) <= _PHASES_LISTED:
+        return graph
+    nodes = tuple(node for node in graph.nodes if node.tone != "idle")
+    edges = tuple(edge for edge in graph.edges if edge.tone == "taken")
+    others = sum(node.tone == "idle" and node is not _ANY for node in graph.nodes)
+    caption = f"Not shown: {count(others, 'phase')} that it never entered" if others else ""
+    return evolve(graph, nodes=nodes, edges=edges, caption=caption)
 
 
 def trigger(kind: str, tool: str | None) -> str:
@@ -114,7 +126,7 @@ def _label(move: MoveSpec, places: Sequence[int] = ()) -> tuple[str, ...]:
     lines = numbered(words, places) if places else (words,)
     if move.conditional:
         return (*lines, "if a condition holds")
-    return (*lines, *_wrapped(line(move.description or "", 60), 32))
+    return (*lines, *_wrapped(line(move.description or "", 60), 22))
 
 
 def _wrapped(text: str, width: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from toolstate.states.values import brief
@@ -40,6 +41,11 @@ def json_start(value: Any, length: int, indent: int | None = None) -> str:
 
 def value_line(value: Any, length: int = 80) -> str:
     return brief(visible(json_start(value, length)), length)
+
+
+def call_number(place: Sequence[int]) -> str:
+    """Such as `$[2]`, or `$[2]/0` for the first step of that call."""
+    return "/".join([f"$[{place[0]}]", *map(str, place[1:])])
 
 
 def count(number: int, noun: str) -> str:

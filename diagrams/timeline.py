@@ -1,133 +1,86 @@
 """A run's events, retold as steps for a person to read."""
 
-from collections.abc import Iterable
-from typing import Any, Literal, assert_never
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, assert_never
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from toolstate.diagrams.advice import why_pending
-from toolstate.diagrams.text import count, line, seconds, value_line
+from toolstate.diagrams.advice import exhausted, question_of
+from toolstate.diagrams.phases import trigger
+from toolstate.diagrams.step import Actor, CallView, Status, Step, consulted_line, pictured
+from toolstate.diagrams.text import call_number, count, line, seconds, value_line
 from toolstate.states import events as ev
 from toolstate.states.fold import apply
 from toolstate.states.messages import Call, Image, Message, Result, Usage
-from toolstate.states.progress import open_call
-from toolstate.states.references import references_in
+from toolstate.states.nesting import run_at
+from toolstate.states.progress import entry_of, open_call, progress
 from toolstate.states.run import OrchestrationState
-from toolstate.states.table import State, Transition, Trigger
-from toolstate.states.values import brief
+from toolstate.states.table import Trigger
 
-Actor = Literal["user", "model", "tool", "engine"]
-# retried: this try failed and another follows. paused: the call waits for a person.
-Status = Literal["waiting", "running", "ok", "failed", "retried", "paused", "approved", "denied"]
-_SHORTEST_ARGUMENT = 16  # characters, with its name
-
-
-@frozen(kw_only=True)
-class CallView:
-    """What is known of one call at one step."""
-
-    index: int
-    tool: str
-    asked: Any  # the arguments as the model wrote them
-    arguments: dict[str, Any] | None = None  # as resolved and mended, once they are
-    references: tuple[tuple[int, str], ...] = ()  # the call and path of each `$[n].field`
-    recovered: bool = False  # found in the reply's text
-    imported: bool = False  # it came with the prompt, and this run did not make it
-    status: Status = "waiting"
-    attempts: int = 0
-    outcome: ev.Outcome | None = None  # the result or the error of the latest try
-    pending: ev.Pending | None = None
-
-    @property
-    def name(self) -> str:
-        return f"$[{self.index}] {line(self.tool, 40)}"
-
-    @property
-    def kind(self) -> tuple[object, ...]:
-        """Only calls of one kind may be folded together."""
-        outcome = self.outcome or ev.Outcome()
-        return self.tool, self.imported, outcome.error_type, outcome.error
-
-    def listed(self, length: int = 60) -> str:
-        """The arguments on one line: as resolved once they are, and as asked until then."""
-        shown = self.asked if self.arguments is None else self.arguments
-        if not isinstance(shown, dict):
-            return value_line(shown, length)
-        pairs = zip(shown.items(), range(length), strict=False)
-        listed = [f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs]
-        # The longest arguments give way, so that one of them does not push out the rest.
-        each = length
-        while each > _SHORTEST_ARGUMENT and sum(min(each, len(a)) + 2 for a in listed) > length + 2:
-            each -= 1
-        return line(", ".join(brief(argument, each) for argument in listed), length)
-
-    def signature(self, length: int = 60) -> str:
-        return f"{self.name}({self.listed(length)})"
-
-    def standing(self, length: int = 80) -> str:
-        """The result, or else the status in words."""
-        return "(imported) " * self.imported + self._standing(length)
-
-    def _standing(self, length: int) -> str:
-        outcome = self.outcome or ev.Outcome()
-        match self.status:
-            case "ok":
-                return f"→ {_pictured(outcome.images)}{value_line(outcome.result, length)}"
-            case "failed":
-                return f"failed: {line(outcome.error or '', length)}"
-            case "retried":
-                return f"failed on try {self.attempts}: {line(outcome.error or '', length)}"
-            case "paused" if self.pending and self.pending.reason == "approval":
-                return why_pending(self.pending)
-            case "paused":
-                return "waits for a person: outcome unknown"
-            case "waiting":
-                return "not started"
-            case "running":
-                return "started"
-            case "approved" | "denied":
-                return self.status
-
-
-@frozen(kw_only=True)
-class Step:
-    """One thing that happened. `title` is safe to print; all other text is as it was recorded."""
-
-    actor: Actor
-    title: str
-    status: Status | None = None
-    state: State = State.AWAITING_MODEL  # after the step
-    transition: Transition | None = None
-    at: float = 0.0  # seconds since the epoch
-    elapsed: float = 0.0  # seconds since the start, less those spent paused or crashed
-    duration: float | None = None
-    message: str = ""
-    thinking: str = ""
-    images: tuple[Image, ...] = ()  # those of the message
-    error: str | None = None
-    usage: Usage | None = None
-    asks: tuple[CallView, ...] = ()  # the calls that a reply asks for
-    call: CallView | None = None  # the call that the step is about
+Branch = list["Step | Branch"]
 
 
 def timeline(run: OrchestrationState) -> list[Step]:
-    """The steps of a run. The start of a try is a step only if the try never ended."""
-    teller = Timeline()
-    steps: list[Step | None] = []
-    starts: dict[int, int] = {}
+    """The steps of a run. Those of a routine or sub-agent stay together under its call, even if
+    others ran beside it. The start of any other try is a step only if the try never ended."""
+    teller, top = Timeline(), Branch()
+    branches: dict[ev.Within, Branch] = {(): top}
+    starts: dict[ev.Within, Branch] = {}
+    questions: dict[ev.Within, list[tuple[Branch, Step]]] = defaultdict(list)
+
+    def branch(within: ev.Within, first: Step) -> Branch:
+        if within not in branches:
+            branches[within] = [_going_on(teller.call_at(within), first)]
+            branch(within[:-1], first).append(branches[within])
+        return branches[within]
+
     for event in run.events:
-        if isinstance(event, ev.CallStarted):
-            starts[event.index] = len(steps)
-        elif isinstance(event, ev.CallEnded):
-            steps[starts[event.index]] = None
-        steps += teller.add(event)
-    return [step for step in steps if step]
+        if isinstance(event, ev.CallEnded | ev.CallWithdrawn):
+            starts.pop((*event.within, event.index), []).clear()
+        elif isinstance(event, ev.Resumed | ev.Moved) and not event.within:
+            branches = {(): top}  # what comes next must not be told ahead of this
+        for step in teller.add(event):
+            place = step.call.place if step.call else None
+            if place and step.status == "running":
+                started = (branches if step.opens else starts)[place] = Branch([step])
+                branch(step.within, step).append(started)
+            elif step.consulted:
+                questions[step.within].append((alone := Branch([step]), step))
+                branch(step.within, step).append(alone)
+            elif step.actor == "model" and step.within in questions:
+                branch(step.within, step).append(_led_to(step, questions.pop(step.within)))
+            elif place and place in branches:
+                branches.pop(place).append(step)
+            else:
+                branch(step.within, step).append(step)
+    return list(_flat(top))
 
 
-def calls(steps: Iterable[Step]) -> list[CallView]:
-    """Every call as it last stood, in the order asked."""
-    views = (view for step in steps for view in (*step.asks, step.call) if view)
-    return list({view.index: view for view in views}.values())
+def _flat(branch: Branch) -> Iterator[Step]:
+    for each in branch:
+        yield from _flat(each) if isinstance(each, list) else [each]
+
+
+def _led_to(reply: Step, questions: list[tuple[Branch, Step]]) -> Step:
+    """A reply with guided mode's questions, which are then no steps of their own."""
+    for alone, _ in questions:
+        alone.clear()
+    steps = [*(step for _, step in questions), reply]
+    return evolve(
+        reply,
+        title=f"{reply.title} (after {count(len(questions), 'question')})",
+        consulted=tuple(each for step in steps for each in step.consulted),
+        usage=sum((step.usage or Usage() for step in steps), Usage()),
+        duration=sum(step.duration or 0.0 for step in steps),
+    )
+
+
+def _going_on(view: CallView, first: Step) -> Step:
+    """The heading of the steps that a call takes after a break."""
+    heading = Step(actor="tool", title=f"{view.name} goes on", call=view, opens=True)
+    when = {name: getattr(first, name) for name in ("state", "phase", "at", "elapsed")}
+    return evolve(heading, within=view.place[:-1], **when)
 
 
 class Timeline:
@@ -135,65 +88,94 @@ class Timeline:
 
     def __init__(self, earlier: Iterable[ev.Event] = ()) -> None:
         self._run = OrchestrationState()
-        self._calls: dict[int, CallView] = {}
-        self._began: dict[int, float] = {}
-        self._literal_tools: set[str] = set()
-        self._elapsed = 0.0
+        self._tellers: dict[ev.Within, _Teller] = {}
+        self._elapsed = self._resumed = 0.0
         for event in earlier:
             self.add(event)
 
+    def call_at(self, place: ev.Within) -> CallView:
+        return self._tellers[place[:-1]].calls[place[-1]]
+
     def add(self, event: ev.Event) -> list[Step]:
-        run, moves = self._run, len(self._run.transitions)
-        counts = run.events and not isinstance(event, ev.Resumed)
-        gap = max(0.0, event.at - run.events[-1].at) if counts else 0.0
-        self._elapsed += gap
-        if event.within:
-            apply(run, event)
-            return []
-        open = open_call(run, event.index) if isinstance(event, ev.Decided) else None
+        run, moves, within = self._run, len(self._run.transitions), event.within
+        if run.events and not isinstance(event, ev.Resumed):
+            self._elapsed += max(0.0, event.at - run.events[-1].at)
+        else:
+            self._resumed = event.at
         apply(run, event)
-        moved = run.transitions[-1] if len(run.transitions) > moves else None
+        if within not in self._tellers:
+            caller = self.call_at(within) if within else None
+            self._tellers[within] = _Teller(caller)
+        own = run_at(run, within)
+        took = max(0.0, event.at - max([self._resumed, *(e.at for e in own.events[-2:-1])]))
         return [
-            evolve(step, state=run.state, transition=moved, at=event.at, elapsed=self._elapsed)
-            for step in self._tell(event, gap, open.result if open else None)
+            evolve(
+                step,
+                within=within,
+                state=run.state,
+                transition=run.transitions[-1] if len(run.transitions) > moves else None,
+                phase=run.phase,
+                at=event.at,
+                elapsed=self._elapsed,
+            )
+            for step in self._tellers[within].tell(own, event, took)
         ]
 
-    def _tell(self, event: ev.Event, gap: float, decided: Result | None) -> list[Step]:
+
+class _Teller:
+    """Tells the events of one run: the top one, or else that of the call `caller`."""
+
+    def __init__(self, caller: CallView | None) -> None:
+        self.calls: dict[int, CallView] = {}
+        self._within = caller.place if caller else ()
+        self._callers = (*caller.callers, caller.tool) if caller else ()
+        self._began: dict[int, float] = {}
+
+    def tell(self, run: OrchestrationState, event: ev.Event, took: float) -> list[Step]:
+        """`run` has just taken the event in."""
         match event:
             case ev.Started():
-                return self._history(event.messages)
+                return self._history(run.messages)
             case ev.Prompted():
-                return [_said(event.message)]
+                return self._history(run.messages[-1:])
+            case ev.Replied() if event.origin != "model":
+                return self._own_reply(event, len(run.execution_history))
             case ev.Replied():
-                return [evolve(self._replied(event), duration=gap, usage=event.reply.usage)]
+                step = self._replied(event, len(run.execution_history))
+                return [evolve(step, duration=took, usage=event.reply.usage)]
             case ev.ModelFailed():
-                return [evolve(_trouble("model", "The server refused", event.error), duration=gap)]
+                return [evolve(_trouble("model", "The server refused", event.error), duration=took)]
             case ev.CallStarted():
                 self._began[event.index] = event.at
-                tries = self._calls[event.index].attempts + 1
-                return [self._call(event.index, "running", event.arguments, attempts=tries)]
+                tries = self.calls[event.index].attempts + 1
+                step = self._call(event.index, "running", event.arguments, attempts=tries)
+                return [evolve(step, opens=event.effect == "routine")]
             case ev.CallEnded():
                 status: Status = "retried" if event.will_retry else _status(event.outcome)
                 step = self._call(event.index, status, outcome=event.outcome)
                 return [evolve(step, duration=max(0.0, event.at - self._began[event.index]))]
+            case ev.CallWithdrawn():
+                tries = self.calls[event.index].attempts - 1
+                step = self._call(event.index, "waiting", attempts=tries)
+                return [evolve(step, title=f"{self.calls[event.index].name} is put back to wait")]
             case ev.CallRefused():
                 outcome = ev.Outcome(error=event.error, error_type=event.error_type)
                 return [self._call(event.index, _status(outcome), event.arguments, outcome=outcome)]
-            case ev.Paused(pending):
-                return [self._call(pending.index, "paused", pending.arguments, pending=pending)]
+            case ev.Paused():
+                open = open_call(run, event.pending.index)
+                return [self._paused((open and open.pending) or event.pending)]
             case ev.Decided():
-                return [self._decided(event, decided)]
+                return [self._decided(event, entry_of(run, event.index))]
             case ev.ResultAdded():
-                index = len(self._run.execution_history) - 1
-                self._calls[index] = CallView(index=index, tool=event.tool, asked=event.arguments)
+                index = len(run.execution_history) - 1
+                self._ask([Call(event.tool, event.arguments)], index)
                 outcome = ev.Outcome(event.result, note="Obtained elsewhere and added to the run.")
                 return [self._call(index, "ok", event.arguments, outcome=outcome)]
             case ev.Moved():
-                return [_moved(event)]
+                return _moved(event, progress(run).origin)
             case ev.Configured():
-                self._literal_tools = {tool.name for tool in event.tools if not tool.references}
-                title = f"Using {line(event.model)} with {count(len(event.tools), 'tool')}"
-                return [Step(actor="engine", title=title, message=event.system or "")]
+                using = f"{line(event.model or 'no model')} with {count(len(event.specs), 'tool')}"
+                return [Step(actor="engine", title=f"Using {using}", message=event.system or "")]
             case ev.Resumed():
                 return [] if event.with_message else [Step(actor="engine", title="Resumed")]
             case ev.Warned():
@@ -201,20 +183,22 @@ class Timeline:
                 return [Step(actor="engine", title=title, message=event.text)]
             case ev.Shortened():
                 return [Step(actor="engine", title="The request is shortened to fit the context")]
-            case ev.Summarised(text):
-                return [Step(actor="model", title="Earlier messages are summed up", message=text)]
-            case ev.Consulted(_, question, answer):
-                return [Step(actor="model", title=line(question), message=str(answer))]
+            case ev.Summarised(text, _, usage):
+                title = f"Earlier messages are summed up: {line(text)}"
+                return [Step(actor="engine", title=title, message=text, usage=usage, duration=took)]
+            case ev.Consulted():
+                step = Step(actor="engine", title=f"Guided mode asks: {consulted_line(event)}")
+                return [evolve(step, consulted=(event,), usage=event.usage, duration=took)]
             case ev.Briefed(system):
-                return [
-                    Step(actor="engine", title="This turn's system prompt", message=system or "")
-                ]
-            case ev.Entered(phase):
-                return [Step(actor="engine", title=f"Entered the phase {line(phase)}")]
+                title = "The system prompt is set for this turn"
+                return [Step(actor="engine", title=title, message=system or "")]
+            case ev.Entered():
+                return [self._entered(run, event)]
             case ev.Stayed(_, error):
-                return [Step(actor="engine", title="Stayed in the phase", message=error or "")]
-            case ev.CallWithdrawn():
-                return [Step(actor="engine", title=f"Call {event.index} is put back to wait")]
+                stays = f"The phase stays {line(run.phase or '', 60)}, as the move's condition"
+                if error:
+                    return [_trouble("engine", f"{stays} raised an error", error)]
+                return [Step(actor="engine", title=f"{stays} does not hold")]
             case _:
                 assert_never(event)
 
@@ -223,7 +207,7 @@ class Timeline:
         steps = []
         for message in messages:
             if result := message.result:
-                if result.index not in self._calls:
+                if result.index not in self.calls:
                     self._ask([Call(result.tool, result.arguments)], result.index)
                 outcome = _outcome(result)
                 changes = {"outcome": outcome, "imported": True}
@@ -231,15 +215,16 @@ class Timeline:
                     self._call(result.index, _status(outcome), result.arguments, **changes)
                 )
             else:
-                asks = self._ask(message.calls, len(self._calls))
-                steps.append(_said(message, asks, "Model (imported)"))
+                asks = self._ask(message.calls, len(self.calls))
+                who = "Task" if self._within else "User"
+                steps.append(_said(message, asks, "Model (imported)", who))
         return steps
 
-    def _replied(self, event: ev.Replied) -> Step:
+    def _replied(self, event: ev.Replied, first: int) -> Step:
         reply = event.reply
         if not event.discarded:
-            asks = self._ask(reply.calls, len(self._run.execution_history))
-            # In guided mode the engine adds lookups, and words the answer after a failure.
+            asks = self._ask(reply.calls, first)
+            # In guided mode the engine puts the calls together, and may word the answer.
             ours = event.guided and (asks or not reply.usage.requests)
             return _said(
                 Message("assistant", reply.parts), asks, "Guided mode" if ours else "Model"
@@ -248,35 +233,64 @@ class Timeline:
         step = _trouble("model", what, event.problem)
         return evolve(step, message=reply.text, thinking=reply.thinking)
 
-    def _ask(self, asked: list[Call], first: int) -> tuple[CallView, ...]:
+    def _own_reply(self, event: ev.Replied, first: int) -> list[Step]:
+        asks = self._ask(event.reply.calls, first, event.origin)
+        if event.origin == "routine":  # each step shows when it runs
+            return []
+        if not asks:
+            return [Step(actor="engine", title="Its result is the answer")]
+        who = "The phase begins with" if event.origin == "enter" else "The prompt calls"
+        return [Step(actor="engine", title=f"{who} {_named(asks)}", asks=asks)]
+
+    def _entered(self, run: OrchestrationState, event: ev.Entered) -> Step:
+        title = f"Phase {line(event.phase, 60)}"
+        if event.cause != "start":
+            tool = None if event.index is None else self.calls[event.index].tool
+            reason = f": {line(event.reason)}" if event.reason else ""
+            title += f" ({trigger(event.cause, tool)}{reason})"
+        configured = progress(run).configured
+        phases = configured.workflow.phases if configured and configured.workflow else ()
+        told = next((phase.instructions for phase in phases if phase.name == event.phase), "")
+        return Step(actor="engine", title=title, message=told, entered=event.phase)
+
+    def _ask(
+        self, asked: list[Call], first: int, origin: ev.Origin = "model"
+    ) -> tuple[CallView, ...]:
         for index, call in enumerate(asked, first):
-            found = () if call.name in self._literal_tools else references_in(call.arguments)
-            self._calls[index] = CallView(
-                index=index,
+            self.calls[index] = CallView(
+                place=(*self._within, index),
                 tool=call.name,
                 asked=call.arguments,
-                references=tuple(dict.fromkeys(found)),
+                origin=origin,
+                callers=self._callers,
                 recovered=call.recovered,
             )
-        return tuple(self._calls[index] for index in range(first, first + len(asked)))
+        return tuple(self.calls[index] for index in range(first, first + len(asked)))
 
     def _call(
         self, index: int, status: Status, arguments: dict[str, Any] | None = None, **changes: Any
     ) -> Step:
-        view = evolve(self._calls[index], status=status, outcome=None, pending=None)
         if arguments is not None:
             changes["arguments"] = arguments
-        view = self._calls[index] = evolve(view, **changes)
+        changes = {"outcome": None, "pending": None, **changes}
+        view = self.calls[index] = evolve(self.calls[index], status=status, **changes)
         title = f"{view.signature()} {view.standing()}"
         error = view.outcome.error if view.outcome else None
         return Step(actor="tool", title=title, status=status, call=view, error=error)
 
+    def _paused(self, pending: ev.Pending) -> Step:
+        changes = {"pending": pending, "question": question_of(pending)}
+        return self._call(pending.index, "paused", pending.arguments, **changes)
+
     def _decided(self, event: ev.Decided, result: Result | None) -> Step:
         decision, outcome = event.decision, _outcome(result) if result else None
         verb, status = _DECISIONS[type(decision)]
-        step = self._call(event.index, status, outcome=outcome)
-        title = f"{line(decision.by or 'A person', 40)} {verb} {self._calls[event.index].name}"
+        step, view = self._call(event.index, status, outcome=outcome), self.calls[event.index]
+        did = f"{verb} {view.name}"
+        if view.question is not None and isinstance(decision, ev.Resolve):
+            did = f"answers {call_number(view.place)}: {value_line(decision.result)}"
         reason = decision.reason if isinstance(decision, ev.Deny) else ""
+        title = f"{line(decision.by or 'A person', 40)} {did}"
         title += f": {line(reason)}" if reason else ""
         return evolve(step, actor="user", title=title, message=reason)
 
@@ -301,31 +315,34 @@ _MOVES = {
 }
 
 
-def _said(message: Message, asks: tuple[CallView, ...] = (), who: str = "Model") -> Step:
+def _said(message: Message, asks: tuple[CallView, ...], who: str, user: str = "User") -> Step:
     images = tuple(part for part in message.parts if isinstance(part, Image))
-    text = _pictured(images) + line(message.text, 120)
-    step = Step(actor="user", title=f"User: {text}", message=message.text, images=images)
+    text = pictured(images) + line(message.text, 120)
+    step = Step(actor="user", title=f"{user}: {text}", message=message.text, images=images)
     if message.role == "system":
         return evolve(step, actor="engine", title=f"System: {text}")
     if message.role == "user":
         return step
     title = f"{who} answers: {text}"
     if asks:
-        names = line(", ".join(dict.fromkeys(view.tool for view in asks)))
-        title = f"{who} asks for {f'{len(asks):,} calls: ' * (len(asks) > 1)}{names}"
+        title = f"{who} asks for {_named(asks)}"
         title += " (recovered from text)" * any(view.recovered for view in asks)
     return evolve(step, actor="model", title=title, thinking=message.thinking, asks=asks)
 
 
-def _pictured(images: tuple[Image, ...]) -> str:
-    return f"[{count(len(images), 'image')}] " if images else ""
+def _named(asks: tuple[CallView, ...]) -> str:
+    names = line(", ".join(dict.fromkeys(view.tool for view in asks)))
+    return f"{len(asks):,} calls: " * (len(asks) > 1) + names
 
 
-def _moved(event: ev.Moved) -> Step:
+def _moved(event: ev.Moved, origin: ev.Origin) -> list[Step]:
+    """`origin` is that of the last reply."""
+    if event.trigger is Trigger.TOOLS_FINISHED and origin in ("routine", "prompt"):
+        return [] if event.within else [Step(actor="engine", title="The call has ended")]
     if event.trigger is Trigger.LIMIT_REACHED:
-        return _trouble("engine", f"Exhausted ({line(event.reason or 'a limit')})", event.error)
+        return [_trouble("engine", exhausted(event.reason), event.error)]
     title = _MOVES[event.trigger] + (f" after {seconds(event.waited)}" if event.waited else "")
-    return Step(actor="engine", title=title, duration=event.waited or None)
+    return [Step(actor="engine", title=title, duration=event.waited or None)]
 
 
 def _trouble(actor: Actor, what: str, error: str | None) -> Step:

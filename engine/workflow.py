@@ -148,6 +148,9 @@ class Workflow:
     def __repr__(self) -> str:
         return f"<Workflow {brief(', '.join(self._phases))}>"
 
+    def _repr_html_(self) -> Any:
+        return self._spec._repr_html_()  # type: ignore[attr-defined]
+
     def _next(self, phase: str, trigger: str, value: Callable[[], Any]) -> str | None:
         """Where "after TOOL", "on answer" or "on exhausted" leads. Raises what `when` raises."""
         cursor, event = Cursor(phase), self._machine.events.get(trigger)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from toolstate.diagrams.advice import earlier_tries
 from toolstate.diagrams.markup import Html, tag
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.text import seconds
-from toolstate.diagrams.timeline import CallView, Step
+from toolstate.diagrams.step import CallView, Step
+from toolstate.diagrams.text import call_number, line, seconds
+from toolstate.states.events import Consulted
+from toolstate.states.values import dumps
 
 _CALLS_LISTED = 20
 # A journal holds a traceback as text, perhaps from another machine or release.
@@ -20,6 +22,10 @@ _OUR_FRAME = re.compile(
 def detail(step: Step, fields: Fields) -> Html:
     move, view = step.transition, step.call
     facts = [f"{move.source} → {move.dest} ({move.trigger})" if move else f"in {step.state}"]
+    if step.within:
+        facts = [f"within {call_number(step.within)}"]
+    if step.phase:
+        facts.append(f"phase {line(step.phase, 60)}")
     if step.duration is not None:
         facts.append(f"took {seconds(step.duration)}")
     if step.usage:
@@ -39,12 +45,17 @@ def detail(step: Step, fields: Fields) -> Html:
             "dl",
             fields.text("Error", step.error),
             fields.text("Thinking", step.thinking),
-            fields.text("Message", step.message),
+            fields.text("Instructions" if step.entered else "Message", step.message),
             fields.images(step.images),
             named("Calls", tag("pre.value", "\n".join(asks))) if asks else None,
+            fields.text("Questions", "\n\n".join(map(_consulted, step.consulted)), "pre"),
             *(_about_call(view, fields) if view else ()),
         ),
     )
+
+
+def _consulted(event: Consulted) -> str:
+    return f"{event.question.strip()}\n→ {dumps(event.answer)}"
 
 
 def _about_call(view: CallView, fields: Fields) -> Iterator[Html | None]:

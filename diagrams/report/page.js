@@ -5,6 +5,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 const rows = all("#timeline .step");
 const details = all("template");
+const phases = all("#phases .card");
 const cardOf = new Map();
 let current = 0;
 let found = []; // for each step, where the query is in it
@@ -19,13 +20,14 @@ function show(number) {
   rows[current].tabIndex = -1;
   current = number;
   const row = rows[current];
-  const { state, edge, call } = row.dataset;
+  const { state, edge, call, phase } = row.dataset;
   row.setAttribute("aria-current", "step");
   row.tabIndex = 0;
-  row.closest("details")?.setAttribute("open", "");
+  for (let fold = row; (fold = fold.parentElement.closest("details")); ) fold.open = true;
 
   for (const lit of all(".now")) lit.classList.remove("now");
   cardOf.get(call)?.classList.add("now");
+  phases.find((card) => card.dataset.name === phase)?.classList.add("now");
   const lit = `#path [data-state="${state}"], #path [data-edge="${edge}"], .arrow[data-step="${current}"]`;
   for (const part of all(lit)) part.classList.add("now");
 
@@ -61,6 +63,7 @@ function showAddressed() {
 }
 
 function reveal(number) {
+  if (!rows[number]) return;
   choose(number);
   byId("detail").scrollIntoView({ block: "nearest" });
 }
@@ -87,6 +90,9 @@ for (const card of all("[data-calls]")) {
   const calls = card.dataset.calls.split(" ");
   for (const call of calls) cardOf.set(call, card);
   card.onclick = () => reveal(rows.findLastIndex((row) => row.dataset.call === calls[0]));
+}
+for (const card of phases) {
+  card.onclick = () => reveal(rows.findIndex((row) => row.dataset.phase === card.dataset.name));
 }
 for (const arrow of all(".arrow")) arrow.onclick = () => reveal(Number(arrow.dataset.step));
 rows.forEach((row, number) => (row.onclick = () => reveal(number)));

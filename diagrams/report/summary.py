@@ -1,17 +1,24 @@
 """The top of the page: how the run stands, and what a person can do next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from toolstate.diagrams.advice import earlier_tries, way_on, why_pending
+from toolstate.diagrams.advice import (
+    earlier_tries,
+    exhausted,
+    question_of,
+    wanted_answer,
+    way_on,
+    why_pending,
+)
 from toolstate.diagrams.dataflow import tally, tone_of
 from toolstate.diagrams.figures import MARKS
 from toolstate.diagrams.machine import ending
 from toolstate.diagrams.markup import Html, tag
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.text import count, line, seconds
-from toolstate.diagrams.timeline import Step, calls
+from toolstate.diagrams.step import Step, calls
+from toolstate.diagrams.text import call_number, count, line, seconds
 from toolstate.states.events import Configured, Pending
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
@@ -23,18 +30,18 @@ def headline(run: OrchestrationState) -> str:
     if run.state is State.DONE:
         return "Done"
     if run.state is State.EXHAUSTED:
-        return f"Exhausted ({line(run.exhausted_reason or 'a limit')})"
+        return exhausted(run.exhausted_reason)
     return "Paused" if run.pending else f"Unfinished in {run.state}"
 
 
 def question(steps: Sequence[Step]) -> str:
     asked = (step for step in reversed(steps) if step.actor == "user" and not step.call)
-    return next((step.message for step in asked), "")
+    return next((step.message for step in asked if not step.within), "")
 
 
 def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
     tone, usage, views = ending(run)[0], run.usage, calls(steps)
-    models = dict.fromkeys(event.model for event in run.events if isinstance(event, Configured))
+    models = dict.fromkeys(_models(run))
     facts = [
         (count(len(views), "call"), tally(Counter(map(tone_of, views)))),
         (count(usage.requests, "request"), line(", ".join(models))),
@@ -57,34 +64,48 @@ def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
         tag(
             "dl",
             fields.text("Prompt", question(steps)),
+            fields.text("Phases", " → ".join(line(name, 60) for name in run.phases)),
             fields.text("Answer", run.final_result),
             fields.text("Error", run.error),
             *(_pending(each, fields) for each in pending[:_CALLS_LISTED]),
             fields.text("Pending", f"and {more:,} more") if more > 0 else None,
-            _next(pending) if unfinished else None,
+            _next(pending, run.exhausted_reason) if unfinished else None,
             fields.value("Metadata", run.metadata) if run.metadata else None,
         ),
     )
 
 
-def _next(pending: Sequence[Pending]) -> Html:
+def _models(run: OrchestrationState) -> Iterator[str]:
+    for event in run.events:
+        if isinstance(event, Configured):
+            phases = event.workflow.phases if event.workflow else ()
+            yield from filter(None, [event.model, *(phase.model for phase in phases)])
+
+
+def _next(pending: Sequence[Pending], reason: str | None) -> Html:
     """The journal's path stays off a page that may be shared."""
     python = f"In Python, use engine.resume(run{', decisions=...' * bool(pending)})."
-    return named("Next", tag("pre.advice", way_on("JOURNAL", pending)), tag("p.note", python))
+    return named(
+        "Next", tag("pre.advice", way_on("JOURNAL", pending, reason)), tag("p.note", python)
+    )
 
 
 def _pending(pending: Pending, fields: Fields) -> Html:
     """Each argument has a row of its own, so that a long one hides no other."""
     arguments = islice(pending.arguments.items(), _ARGUMENTS_LISTED)
     more, tries = len(pending.arguments) - _ARGUMENTS_LISTED, earlier_tries(pending)
-    name = tag("b", f"$[{pending.index}] {line(pending.tool, 200)}")
+    name = tag("b", f"{call_number((*pending.within, pending.index))} {line(pending.tool, 200)}")
+    if (asked := question_of(pending)) is None:
+        rows = [fields.value(line(key, 200), value) for key, value in arguments]
+    else:
+        rows = [fields.text("Question", asked), fields.text("Takes", wanted_answer(pending))]
     return named(
         "Pending",
         tag(
             "div.pending.held",
             tag("p", name, f" {why_pending(pending)} (id {line(pending.id)})"),
             tag("p", tries) if tries else None,
-            tag("dl", *(fields.value(line(key, 200), value) for key, value in arguments)),
+            tag("dl", *rows),
             tag("p.note", f"and {count(more, 'more argument')}") if more > 0 else None,
         ),
     )

@@ -1,15 +1,23 @@
-"""Makes a run show itself in a notebook.
+"""Makes a run and a workflow show themselves in a notebook.
 
-The method is added from here because `states` imports nothing of ours.
+The methods are added from here because `states` imports nothing of ours.
 """
 
 from toolstate.states.run import OrchestrationState
+from toolstate.states.workflow import WorkflowSpec
 
 
-def _repr_html_(run: OrchestrationState) -> str:
+def _run_html(run: OrchestrationState) -> str:
     from toolstate.diagrams.report.page import preview
 
     return preview(run)
 
 
-OrchestrationState._repr_html_ = _repr_html_  # type: ignore[attr-defined]
+def _workflow_html(workflow: WorkflowSpec) -> str:
+    from toolstate.diagrams.report.page import workflow_preview
+
+    return workflow_preview(workflow)
+
+
+OrchestrationState._repr_html_ = _run_html  # type: ignore[attr-defined]
+WorkflowSpec._repr_html_ = _workflow_html  # type: ignore[attr-defined]

@@ -61,7 +61,7 @@ def diagram(
     elif view == "phases":
         graph = _phases(state)
     else:
-        graph = path(state) if view == "path" else dataflow(timeline(state))
+        graph = path(state) if view == "path" else dataflow(state, timeline(state))
     match format:
         case "mermaid":
             return mermaid.states(graph) if view == "machine" else mermaid.flowchart(graph)

@@ -237,7 +237,7 @@ def test_a_worker_names_the_server_that_it_cannot_reach(toolstate, server):
         ("def f(x: type): ...", "Hi --model m --tools bad.py", "bad.py: tool f"),
         ("", "Hi --engine bad", "module:name"),
         ("", "Hi --engine absent:engine", "cannot load absent"),
-        ("engine = 1", "Hi --engine bad:engine", "bad has no Engine named engine"),
+        ("engine = 1", "Hi --engine bad:engine", "bad has no Engine or Workflow named engine"),
         ("", "Hi --engine bad:engine --model m", "takes the place of"),
         ("", "Hi --model m --mcp no-such-program", "no-such-program"),
         ("", "Hi --model m --journal absent/run.jsonl", "absent/run.jsonl"),

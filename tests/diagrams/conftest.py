@@ -1,5 +1,6 @@
 """Runs worth drawing, and a browser to look at them in."""
 
+import contextlib
 import functools
 import itertools
 import tempfile
@@ -190,6 +191,47 @@ def big_result():
     return ts.Engine(ts.Scripted(replies), tools).run("Read it")
 
 
+def nested():
+    """Phases, and a routine with a child, a question and an approval."""
+    return ts.load(Path(__file__).parents[1] / "data/journal-v2.jsonl")
+
+
+@ts.routine
+def settle(order_id: str, steps: ts.Steps) -> dict:
+    """Refund an order, if a person agrees."""
+    order = steps.call(find_order, order_id=order_id)
+    if steps.ask(f"Refund {order['total']}?", bool):
+        steps.call(check_stock, item=order["customer"]["email"])
+    return order
+
+
+def asked():
+    return ts.Engine(None, [settle]).run(ts.call("settle", {"order_id": "A-7"}))
+
+
+def call_failed():
+    run = asked()
+    return ts.Engine(None, [settle]).resume(run, decisions={run.pending[0].id: ts.Resolve(True)})
+
+
+def hostile_routine():
+    def ask_all(steps: ts.Steps) -> None:
+        steps.ask(" ".join(HOSTILE))
+
+    phase = ts.Phase(PRINTABLE[2], PRINTABLE[1], tools=[ts.routine(ask_all)])
+    return ts.Engine(ts.Scripted([ts.call("ask_all")]), workflow=ts.Workflow([phase])).run("Ask")
+
+
+def long_routine():
+    @ts.routine
+    def count_all(steps: ts.Steps) -> None:
+        with contextlib.suppress(ts.StepFailed):
+            steps.map(count_up, [{"n": n} for n in range(600)])
+        steps.map(count_up, [{"n": n} for n in range(600, 1000)])
+
+    return ts.Engine(None, [count_all]).run(ts.call("count_all"))
+
+
 def empty():
     return ts.OrchestrationState()
 
@@ -205,10 +247,14 @@ ORDINARY = [
     unsure,
     imported,
     empty,
+    nested,
+    asked,
+    call_failed,
+    hostile_routine,
 ]
 RUNS = {
     make.__name__: functools.cache(make)
-    for make in [*ORDINARY, hostile, hostile_names, long_chain, wide, big_result]
+    for make in [*ORDINARY, hostile, hostile_names, long_chain, wide, big_result, long_routine]
 }
 
 
@@ -223,7 +269,7 @@ def any_run(request):
     return RUNS[request.param]()
 
 
-@pytest.fixture(params=["long_chain", "wide", "big_result"])
+@pytest.fixture(params=["long_chain", "wide", "big_result", "long_routine"])
 def huge_run(request):
     return RUNS[request.param]()
 

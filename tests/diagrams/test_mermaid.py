@@ -54,6 +54,12 @@ def test_hostile_text_comes_out_of_a_sequence_as_it_went_in(page, sample, hostil
     assert said[0 : 2 * len(hostile_texts) : 2] == list(hostile_texts.values())
 
 
+def test_the_steps_of_a_call_are_drawn_in_its_frame(page, sample):
+    page.evaluate(RENDER, ts.diagram(sample("nested"), view="dataflow"))
+    frames = set(page.locator(".cluster").all_text_contents())
+    assert frames == {"steps of $[2] settle", "steps of $[2]/0 steps.run"}
+
+
 def test_hostile_names_of_phases_come_out_as_they_went_in(page, hostile_workflow, hostile_texts):
     page.evaluate(RENDER, ts.diagram(hostile_workflow))
     labels = {"".join(text.split()) for text in page.locator(".node").all_text_contents()}

@@ -100,6 +100,24 @@ def test_a_workflow_has_no_view_of_a_run():
         ts.diagram(SUPPORT, view="dataflow")
 
 
+def test_a_workflow_shows_itself_in_a_notebook(open_page):
+    page = open_page(
+        f'<meta charset="utf-8"><link rel="icon" href="data:,">{SUPPORT._repr_html_()}'
+    )
+    assert page.locator(".card b").all_inner_texts()[:2] == ["identify", "resolve"]
+    assert {"after verify", "if a condition holds"} < {*page.locator("text").all_text_contents()}
+
+
+def test_the_report_groups_steps_by_phase_and_a_phase_leads_to_its_steps(open_page, sample):
+    page = open_page(ts.report(sample("nested")))
+    assert "look → settle → close" in page.inner_text("header")
+    headings = ["Phase look", "Phase settle (after find)", "Phase close (on answer)"]
+    assert page.locator(".step.phase .title").all_inner_texts() == headings
+    page.click('#phases [data-name="settle"]')
+    assert "Settle it." in page.inner_text("#detail")
+    assert page.inner_text("#phases .now b") == "settle"
+
+
 def test_hostile_names_of_phases_stay_text_in_graphviz(hostile_workflow, hostile_texts):
     nodes, _ = drawn(hostile_workflow, None)
     assert {lines[0] for lines in nodes.values() if lines} == set(hostile_texts.values())

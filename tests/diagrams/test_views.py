@@ -68,6 +68,8 @@ def test_the_path_shows_the_order_and_count_of_the_edges_taken(sample):
         ("crashed", "executing_tools", "unfinished"),
         ("unsure", "executing_tools", "waits: outcome unknown"),
         ("exhausted", "exhausted", "ended: max_iterations"),
+        ("asked", "executing_tools", "waits for an answer"),
+        ("call_failed", "exhausted", "ended: the call failed"),
         ("refused", "awaiting_model", "stopped by an error"),
     ],
 )
@@ -84,6 +86,20 @@ def test_the_dataflow_has_a_node_for_each_call_and_an_edge_for_each_reference(sa
         ("$[0] find_order", "id", "$[1] refund"),
         ("$[0] find_order", "total", "$[1] refund"),
     ]
+
+
+def test_a_value_that_the_model_copied_has_an_edge_and_one_from_the_user_has_none():
+    def find(name: str) -> dict:
+        return {"id": "C-881", "name": name}
+
+    def greet(customer: str, name: str) -> None: ...
+
+    replies = [
+        ts.call("find", {"name": "Ada"}),
+        ts.call("greet", {"customer": "C-881", "name": "Ada"}),
+    ]
+    run = ts.Engine(ts.Scripted([*replies, "Done."]), [find, greet]).run("Greet Ada")
+    assert drawn(run, "dataflow")[1] == [("call0", "call1", ["id (copied)"])]
 
 
 def test_the_dataflow_names_denials_retries_and_failures_in_words(sample):

@@ -9,14 +9,18 @@ from contextlib import suppress
 import click
 
 from toolstate._cli.lines import pending_lines
+from toolstate.diagrams.advice import wanted_answer
 from toolstate.diagrams.text import line
-from toolstate.states.errors import UsageError
+from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.events import Approve, Decision, Deny, Pending, Resolve
+from toolstate.states.values import loads, to_data
+from toolstate.tools.schema.check import Checker
 
 _QUESTIONS = {
     "approval": "Run it? [y]es, [n]o REASON, [l]ater: ",
     "unknown_outcome": "Run it again? [y]es, [n]o REASON, [r]esult JSON (it happened), [l]ater: ",
 }
+_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def at_terminal() -> bool:
@@ -53,11 +57,28 @@ def resolution(text: str, by: str | None) -> Resolve:
         ) from None
 
 
+def answer(pending: Pending, text: str, by: str | None) -> Resolve:
+    """`text` as it stands if the question takes that, and else as JSON or as a yes or no."""
+    if pending.reason != "question":
+        raise UsageError(f"{line(pending.id)} is no question: use --approve, --deny or --resolve")
+    readings: list[object] = [text]
+    with suppress(ValueError, RecursionError, BadValue):
+        readings.append(to_data(loads(text)))
+    if (word := text.strip().lower()) in _YES_OR_NO:
+        readings.append(_YES_OR_NO[word])
+    for reading in readings:
+        with suppress(BadArguments):
+            return Resolve(Checker(pending.schema or {}).check(reading, mend=False), by=by)
+    raise UsageError(f"the answer must be {wanted_answer(pending)}, not {line(text)!r}")
+
+
 def decide(pending: Pending, by: str | None) -> Decision | None:
     """Ask until the answer is clear. None leaves the call pending."""
     click.echo(pending_lines(pending), err=True)
-    while (answer := _typed(_QUESTIONS[pending.reason])) is not None:
-        word, _, rest = answer.strip().partition(" ")
+    if pending.reason == "question":
+        return _answered(pending, by)
+    while (text := _typed(_QUESTIONS[pending.reason])) is not None:
+        word, _, rest = text.strip().partition(" ")
         match word.lower().rstrip(",:"), rest.strip():
             case (("y" | "yes"), ""):  # "yes, but only half" approves nothing
                 return Approve(by=by)
@@ -70,6 +91,16 @@ def decide(pending: Pending, by: str | None) -> Decision | None:
                     return resolution(text, by)
                 except UsageError as error:
                     click.echo(error, err=True)
+    return None
+
+
+def _answered(pending: Pending, by: str | None) -> Resolve | None:
+    while (text := _typed("Your answer (Ctrl-D for later): ")) is not None:
+        try:
+            if text.strip():
+                return answer(pending, text.strip(), by)
+        except UsageError as error:
+            click.echo(error, err=True)
     return None
 
 

@@ -10,7 +10,7 @@ import click
 from attrs import evolve, fields_dict, frozen
 
 import toolstate as ts
-from toolstate._cli.loading import engine_at, tools_in
+from toolstate._cli.loading import engine_or_workflow_at, tools_in
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -27,8 +27,9 @@ _OPTIONS = (
     ),
     click.option(
         "--engine",
+        "--workflow",
         metavar="MODULE:NAME",
-        help="A ready Engine, in place of --model, --host and --tools.",
+        help="An Engine in place of --model, --host and --tools, or a Workflow beside them.",
     ),
     click.option(
         "--mcp",
@@ -48,6 +49,7 @@ _OPTIONS = (
         metavar="N",
         help="How many replies a turn may use.",
     ),
+    click.option("--no-write-retries", is_flag=True, help="Give a write that fails no second try."),
 )
 
 
@@ -61,22 +63,33 @@ class EngineFlags:
     system: str | None
     guided: bool | None
     max_iterations: int | None
+    no_write_retries: bool
 
-    def build(self, *, model: str | None = None, system: str | None = None) -> "ts.Engine":
-        """`model` and `system` stand in for flags that were left out, but not for --engine."""
-        if self.engine is not None:
+    def build(
+        self, *, model: str | None = None, system: str | None = None, needs_model: bool = True
+    ) -> "ts.Engine":
+        """`model` and `system` stand in for flags that were left out, but not for an Engine."""
+        named = None if self.engine is None else engine_or_workflow_at(self.engine)
+        if isinstance(named, ts.Engine):
             if self.model or self.host or self.tools:
-                raise click.UsageError("--engine takes the place of --model, --host and --tools.")
-            engine = engine_at(self.engine)
-        elif name := self.model or model:
+                raise click.UsageError("An Engine takes the place of --model, --host and --tools.")
+            engine = named
+        elif (name := self.model or model) or not needs_model:
             tools = [tool for path in self.tools for tool in tools_in(path)]
-            engine = ts.Engine(ts.Ollama(name, host=self.host), tools, system=system)
+            if named:  # one file may hold both a workflow and its tools
+                tools = [t for t in tools if not any(t.name in p.tools for p in named.phases)]
+            served = ts.Ollama(name, host=self.host) if name else None
+            engine = ts.Engine(served, tools, system=system, workflow=named)
+        elif named:
+            raise click.UsageError("A Workflow needs a model: give --model NAME too.")
         else:
             raise click.UsageError("Give --model NAME, or --engine MODULE:NAME.")
 
         changes: dict[str, Any] = {"system": self.system, "guided": self.guided}
         if self.max_iterations:
             changes["limits"] = evolve(engine.limits, max_iterations=self.max_iterations)
+        if self.no_write_retries:
+            changes["retry"] = evolve(engine.retry, writes=False)
         if self.mcp:
             changes["tools"] = [*engine.tools, *(t for server in self.mcp for t in _served(server))]
         changes = {name: value for name, value in changes.items() if value is not None}

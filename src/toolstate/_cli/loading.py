@@ -1,4 +1,4 @@
-"""Finding tools and engines in the user's Python files."""
+"""Finding tools, engines and workflows in the user's Python files."""
 
 import importlib
 import importlib.util
@@ -16,7 +16,7 @@ import toolstate as ts
 from toolstate.states.errors import UsageError
 
 
-def tools_in(path: Path) -> list[Callable[..., Any]]:
+def tools_in(path: Path) -> list["ts.Tool"]:
     """The file's public Tools, or if it has none the public functions that it defines."""
     module = _import_file(path)
     names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
@@ -33,15 +33,21 @@ def tools_in(path: Path) -> list[Callable[..., Any]]:
         raise UsageError(f"{path}: {error}") from None
 
 
-def engine_at(address: str) -> "ts.Engine":
+def engine_or_workflow_at(address: str) -> "ts.Engine | ts.Workflow":
     source, module, name = _split(address, "--engine")
-    engine = getattr(module, name, None)
-    if not isinstance(engine, ts.Engine):
-        known = [key for key, value in vars(module).items() if isinstance(value, ts.Engine)]
+    found, kinds = getattr(module, name, None), (ts.Engine, ts.Workflow)
+    if not isinstance(found, kinds):
+        known = [key for key, value in vars(module).items() if isinstance(value, kinds)]
         raise UsageError(
-            f"{source} has no Engine named {name}; it has {', '.join(known) or 'none'}"
+            f"{source} has no Engine or Workflow named {name}; it has {', '.join(known) or 'none'}"
         )
-    return engine
+    return found
+
+
+def engine_at(address: str) -> "ts.Engine":
+    if isinstance(found := engine_or_workflow_at(address), ts.Workflow):
+        raise UsageError(f"{address} is a Workflow: name an Engine that has it")
+    return found
 
 
 def cases_at(address: str) -> Any:

@@ -1,5 +1,6 @@
 """The commands that need an engine."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +13,15 @@ from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_fl
 from toolstate._cli.lines import pending_lines
 from toolstate._cli.status import Status, status_of
 from toolstate._cli.turn import Turns, claim_stdout
-from toolstate.diagrams.text import count, visible
+from toolstate.diagrams.text import count, line, visible
 from toolstate.engine.journal.reading import as_journal, read_run
 from toolstate.states.errors import UsageError, missing_extra
-from toolstate.states.events import Approve, Decision, Deny
+from toolstate.states.events import Approve, Decision, Deny, Resolve
+from toolstate.states.messages import Call
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
+from toolstate.states.values import loads
 
 _journal = click.option("--journal", type=NEW_FILE, help="Record the run in this file.")
 _quiet = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
@@ -32,6 +35,9 @@ _by = click.option(
 
 @click.command()
 @click.argument("prompt")
+@click.option(
+    "--call", metavar="TOOL", help="Call this tool or routine, with PROMPT as its JSON arguments."
+)
 @engine_flags
 @_journal
 @click.option(
@@ -41,13 +47,16 @@ _by = click.option(
     show_default=True,
     help="What to do if the journal holds a run.",
 )
+@click.option("--json", "as_json", is_flag=True, help="Print the whole run as one JSON object.")
 @_by
 @_quiet
 def run(
     flags: EngineFlags,
     prompt: str,
+    call: str | None,
     journal: Path | None,
     if_exists: Literal["error", "resume"],
+    as_json: bool,
     by: str | None,
     quiet: bool,
 ) -> None:
@@ -62,9 +71,10 @@ def run(
             f"{journal} already holds a run: go on with `toolstate resume` or "
             "--if-exists resume, or choose another journal"
         )
-    turns = Turns(flags.build(), stdout, journal, quiet, by)
+    turns = Turns(flags.build(needs_model=call is None), stdout, journal, quiet, by, as_json)
     prompt = "".join(asking.piped()) if prompt == "-" else prompt
-    items = turns.engine.stream(prompt, journal=journal, if_exists=if_exists)
+    asked = prompt if call is None else _call(turns.engine, call, prompt)
+    items = turns.engine.stream(asked, journal=journal, if_exists=if_exists)
     raise Exit(status_of(turns.take(items, earlier.events if earlier else ())))
 
 
@@ -80,7 +90,7 @@ def chat(flags: EngineFlags, journal: Path | None, by: str | None, quiet: bool) 
     """
     stdout = claim_stdout()
     run = _recorded(journal)
-    engine = _engine_to_resume(flags, run) if run else flags.build()
+    engine = (_engine_to_resume(flags, run) if run else flags.build()).replace(summarise=True)
     turns = Turns(engine, stdout, journal, quiet, by)
     if run and run.state not in (State.DONE, State.EXHAUSTED):
         run = turns.take(engine.stream_resume(run), run.events)
@@ -101,6 +111,7 @@ def chat(flags: EngineFlags, journal: Path | None, by: str | None, quiet: bool) 
 @click.option("--approve", metavar="ID", multiple=True, help="Run this call, even a second time.")
 @click.option("--deny", metavar="ID[=REASON]", multiple=True, help="Do not run it.")
 @click.option("--resolve", metavar="ID=JSON", multiple=True, help="It happened, with this result.")
+@click.option("--answer", metavar="ID=ANSWER", multiple=True, help="Answer this question.")
 @_by
 @_quiet
 def resume(
@@ -110,6 +121,7 @@ def resume(
     approve: tuple[str, ...],
     deny: tuple[str, ...],
     resolve: tuple[str, ...],
+    answer: tuple[str, ...],
     by: str | None,
     quiet: bool,
 ) -> None:
@@ -122,12 +134,13 @@ def resume(
     given: list[tuple[str, Decision]] = [(id, Approve(by=by)) for id in approve]
     given += [(id, Deny(reason, by=by)) for id, _, reason in (d.partition("=") for d in deny)]
     given += [(id, asking.resolution(js, by)) for id, _, js in (r.partition("=") for r in resolve)]
+    run = ts.load(journal)
+    given += [_answer(run, each, by) for each in answer]
     decisions: dict[str, Decision] = {}
     for id, decision in given:
         if decisions.setdefault(id, decision) != decision:
             raise UsageError(f"{id} is given two different decisions")
 
-    run = ts.load(journal)
     finished = run.state is State.DONE and message is None
     engine = _engine_to_resume(flags, run, needs_tools=not finished)
     items = engine.stream_resume(run, message, decisions=decisions)
@@ -171,6 +184,29 @@ def worker(flags: EngineFlags, address: str, namespace: str, task_queue: str) ->
     serve(engine, address=address, namespace=namespace, task_queue=task_queue)
 
 
+def _call(engine: "ts.Engine", tool: str, text: str) -> Call:
+    phases = engine.workflow.phases if engine.workflow else ()
+    offers = (engine.tools, *(phase.tools for phase in phases))
+    known = dict.fromkeys(each.name for offer in offers for each in offer)
+    if tool not in known:
+        raise UsageError(f"no tool is named {line(tool)}; there are: {', '.join(known) or 'none'}")
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := loads(text), dict):
+            return ts.call(tool, arguments)
+    raise UsageError(
+        f'with --call, PROMPT must be a JSON object such as {{"name": "Ada"}}, not {line(text)!r}'
+    )
+
+
+def _answer(run: OrchestrationState, given: str, by: str | None) -> tuple[str, Decision]:
+    id, equals, text = given.partition("=")
+    if not equals:
+        raise UsageError(f"--answer takes ID=ANSWER, not {line(given)!r}")
+    pending = next((each for each in run.pending if each.id == id), None)
+    # The engine passes over an id that is settled, and refuses one that it never gave.
+    return id, asking.answer(pending, text, by) if pending else Resolve(text, by=by)
+
+
 def _recorded(journal: Path | None) -> OrchestrationState | None:
     return read_run(as_journal(journal)) if journal and journal.exists() else None
 
@@ -181,7 +217,7 @@ def _engine_to_resume(
     """The recorded model and system prompt stand unless a flag replaces them."""
     if (recorded := progress(run).configured) is None:
         return flags.build()
-    engine = flags.build(model=recorded.model, system=recorded.system)
+    engine = flags.build(model=recorded.model, system=recorded.system, needs_model=False)
     # A forgotten flag must not turn the run's open calls into failures for good.
     needed = (
         [o.call.name for o in progress(run).open]
@@ -189,6 +225,8 @@ def _engine_to_resume(
         else [t.name for t in recorded.tools]
     )
     missing = [t.name for t in recorded.tools if t.name in needed and t.name not in engine.tools]
+    if needs_tools and recorded.workflow and not engine.workflow:
+        raise UsageError("this run follows a workflow: give the --workflow or --engine that it had")
     if needs_tools and missing:
         raise UsageError(
             f"this run uses {', '.join(missing)}: give the --tools, --mcp or --engine that it had"

@@ -1,5 +1,6 @@
 """Taking a run through one turn while a person watches."""
 
+import json
 import os
 import sys
 from collections.abc import Generator, Sequence
@@ -41,6 +42,7 @@ class Turns:
     journal: Path | None
     quiet: bool
     by: str | None
+    as_json: bool = False  # `stdout` gets the whole run, in whatever state
     _streaming: str | None = None  # the kind of text that has been arriving since the last event
     _answer_seen: bool = False
     _asked: set[str] = field(factory=set)
@@ -81,7 +83,8 @@ class Turns:
                 elif self.quiet:
                     continue
                 elif isinstance(item, Delta):
-                    self._show_delta(item)
+                    if not item.within:  # sub-agents side by side would talk over each other
+                        self._show_delta(item)
                 else:
                     self._show_event(item, timeline)
         return run
@@ -106,17 +109,19 @@ class Turns:
                 steps = [evolve(s, title=f"{s.title} (the text above is discarded)") for s in steps]
             elif not event.reply.calls:
                 steps = [evolve(step, title="Model answers, as above") for step in steps]
-                self._answer_seen = True
+                self._answer_seen = event.next_phase is None
         for step in steps:
-            if step.status != "running":
+            if step.status != "running" or step.opens:
                 click.echo(step_lines(step), err=True)
 
     def _conclude(self, run: OrchestrationState) -> None:
+        if self.as_json:
+            click.echo(json.dumps(run.to_dict(), indent=2), self.stdout)
         if run.state is not State.DONE:
             click.echo(unfinished_lines(run, self.journal), err=True)
             return
         if not self.quiet:
             click.echo(outcome_line(run), err=True)
         one_screen = self.stdout.isatty() and os.path.sameopenfile(self.stdout.fileno(), 2)
-        if not (self._answer_seen and one_screen):
+        if not (self.as_json or (self._answer_seen and one_screen)):
             click.echo(visible(run.final_result or ""), self.stdout)

@@ -1,20 +1,21 @@
 """The commands that need only a journal."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
-from attrs import asdict
 
 import toolstate as ts
 from toolstate._cli.batching import folder_lines
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
 from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines
+from toolstate._cli.loading import engine_or_workflow_at
 from toolstate.diagrams.text import visible
 from toolstate.diagrams.timeline import timeline
 from toolstate.states.errors import UsageError
-from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
 _FORMATS = {
@@ -37,7 +38,7 @@ def show(journal: Path, as_json: bool) -> None:
         return
     run = ts.load(journal)
     if as_json:
-        click.echo(json.dumps(_summary(run), indent=2))
+        click.echo(json.dumps(run.to_dict(), indent=2))
         return
     lines = [step_lines(step) for step in timeline(run)]
     if run.state is State.DONE:
@@ -51,13 +52,18 @@ def show(journal: Path, as_json: bool) -> None:
 @click.argument("journal", type=EXISTING_FILE, required=False)
 @click.option(
     "--view",
-    type=click.Choice(["machine", "path", "dataflow", "sequence"]),
+    type=click.Choice(["machine", "path", "dataflow", "sequence", "phases"]),
     help="[default: path, or machine with no JOURNAL]",
 )
+@click.option(
+    "--engine", "--workflow", metavar="MODULE:NAME", help="Draw this Workflow, or this Engine's."
+)
 @click.option("--output", "-o", type=NEW_FILE, help=f"Write a file: {' '.join(_FORMATS)}")
-def diagram(journal: Path | None, view: Any, output: Path | None) -> None:
-    """Draw the machine, or a run. Without -o, print Mermaid."""
-    run = ts.load(journal) if journal else None
+def diagram(journal: Path | None, view: Any, engine: str | None, output: Path | None) -> None:
+    """Draw the machine, a workflow or a run. Without -o, print Mermaid."""
+    if journal and engine is not None:
+        raise click.UsageError("A journal holds its workflow: give JOURNAL --view phases alone.")
+    run = ts.load(journal) if journal else None if engine is None else _workflow(engine)
     if output is None:
         print_text(ts.diagram(run, view=view))
         return
@@ -75,20 +81,12 @@ def report(journal: Path, output: Path) -> None:
     write_file(output, ts.report(ts.load(journal)))
 
 
-def _summary(run: OrchestrationState) -> dict[str, Any]:
-    return {
-        "id": run.id,
-        "state": run.state,
-        "final_result": run.final_result,
-        "output": run.output,
-        "exhausted_reason": run.exhausted_reason,
-        "error": run.error,
-        "usage": asdict(run.usage),
-        "metadata": run.metadata,
-        "pending": [asdict(pending) for pending in run.pending],
-        "transitions": [asdict(transition) for transition in run.transitions],
-        "execution_history": [asdict(entry) for entry in run.execution_history],
-    }
+def _workflow(address: str) -> "ts.Workflow":
+    with redirect_stdout(sys.stderr):  # what the file prints is no part of the picture
+        found = engine_or_workflow_at(address)
+    if (workflow := found.workflow if isinstance(found, ts.Engine) else found) is None:
+        raise UsageError(f"the engine {address} has no workflow to draw")
+    return workflow
 
 
 def print_text(text: str) -> None:
