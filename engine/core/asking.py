@@ -72,7 +72,7 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
         if isinstance(verdict, Moved):
             return
     if config.summarise and (due := due_summary(run, profile.window)):
-        reply = yield Send(evolve(due[0], timeout=scope.seconds_left), shown=False)
+        reply = yield Send(Request([due[0]], timeout=scope.seconds_left), shown=False)
         reply = interpret(reply, run, ())
         if reply.stop_reason == "error":
             yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)

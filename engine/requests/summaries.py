@@ -1,6 +1,5 @@
 """Asking the model to sum up the messages that have left its window."""
 
-from toolstate.engine.models.protocol import Request
 from toolstate.engine.requests.plain_turns import transcript
 from toolstate.engine.requests.sizes import clipped, tokens
 from toolstate.states.events import Summarised
@@ -16,8 +15,8 @@ _TASK = (
 )
 
 
-def due_summary(run: OrchestrationState, window: int | None) -> tuple[Request, int] | None:
-    """The request, and the position up to which it covers the messages."""
+def due_summary(run: OrchestrationState, window: int | None) -> tuple[Message, int] | None:
+    """The prompt, and the position up to which it covers the messages."""
     now, window = progress(run), window or _UNKNOWN_WINDOW
     end = now.shortened.drop_before if now.shortened else 0
     at = now.summary.before if now.summary else 0
@@ -34,7 +33,7 @@ def due_summary(run: OrchestrationState, window: int | None) -> tuple[Request, i
     earlier = f"Earlier notes:\n{now.summary.text}\n\n" if now.summary else ""
     said = "\n".join(filter(None, lines))
     text = f"{earlier}Conversation:\n{said}\n\n{_TASK.format(min(window // 20, 300))}"
-    return Request([Message("user", text)]), at
+    return Message("user", text), at
 
 
 def summary_from(
