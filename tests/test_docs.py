@@ -6,6 +6,7 @@ the usual address and model in its code are replaced by those of the test's own.
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -17,6 +18,8 @@ import httpx
 import psycopg
 import pytest
 from loopback import Response, Server, closed_port_url
+
+import toolstate as ts
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
@@ -142,3 +145,14 @@ def test_links_resolve(page):
 def test_the_readme_leads_to_every_page():
     linked = {target for target, _ in links(ROOT / "README.md")}
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
+
+
+def test_the_readme_draws_the_workflow_that_it_declares():
+    declared, names = python_blocks(ROOT / "README.md")[0]["code"].partition("\nengine = ")[0], {}
+    exec(declared, names)
+    assert f"```mermaid\n{ts.diagram(names['support'])}```" in read(ROOT / "README.md")
+
+
+def test_the_reference_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "scripts/reference"))["page"]()
+    assert read(ROOT / "docs/reference.md") == page, "run scripts/reference"
