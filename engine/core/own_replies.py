@@ -29,5 +29,7 @@ def for_the_prompt(scope: Scope, call: Call) -> Replied | Moved:
     entry = scope.run.execution_history[index]
     if not entry.success:
         cause = f"{entry.tool} failed with {entry.error_type}: {entry.error}"
-        return Moved(Trigger.LIMIT_REACHED, "call_failed", f"{cause} {entry.note or ''}".strip())
+        if entry.note:
+            cause = f"{cause.removesuffix('.')}. {entry.note}"
+        return Moved(Trigger.LIMIT_REACHED, "call_failed", cause)
     return Replied(Reply(as_text(entry.result), usage=_FREE), output=entry.result, origin="prompt")

@@ -64,6 +64,8 @@ def not_on_offer(scope: Scope, open: OpenCall, tool: Tool | None) -> str | None:
             if configs and not (tool and tool.read_only):
                 configs.append(each.config)
             if any(name not in config.tools for config in configs):
+                if name in each.config.tools:
+                    return f"{name} was not yet on offer for this call. It is now: call it again."
                 offer = brief(", ".join([t.name for t in each.config.tools]), 500) or "none"
                 return f"{name} was not on offer for this call. The tools now are: {offer}"
         asked = each.call or asked

@@ -13,7 +13,7 @@ Item = str | Call | Sequence[str | Call] | Reply | BaseException | type[BaseExce
 
 
 def call(name: str, arguments: Mapping[str, Any] | None = None) -> Call:
-    """A tool call for a script."""
+    """A tool call, for a script, for the `enter` of a phase, or as a prompt."""
     return Call(name, {} if arguments is None else arguments)
 
 

@@ -319,3 +319,15 @@ def test_a_move_stands_as_recorded_if_its_when_would_meet_a_placeholder(tmp_path
         ts.save(run, tmp_path / f"{number}", redact=["secret", 1])
         assert ts.replay(tmp_path / f"{number}", engine).phases == run.phases
         assert len(run.phases) == 2
+
+
+def test_a_call_that_came_one_reply_too_early_is_told_to_come_again():
+    def unlock(): ...
+    def send(): ...
+
+    phases = [ts.Phase("a", tools=[unlock]), ts.Phase("b", tools=[send])]
+    workflow = ts.Workflow(phases, [ts.Move("a", "b", after="unlock")])
+    model = ts.Scripted([ts.call("send"), [ts.call("unlock"), ts.call("send")], "No."])
+    early, _, nearly = ts.Engine(model, workflow=workflow).run("Send it.").execution_history
+    assert early.error.endswith("The tools now are: unlock")
+    assert nearly.error.endswith("It is now: call it again.")

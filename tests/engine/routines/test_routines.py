@@ -407,3 +407,15 @@ def test_a_call_as_the_prompt_asks_no_model(driver):
 def test_a_routine_needs_its_steps():
     with pytest.raises(ValueError, match="Steps"):
         ts.routine(add.fn)
+
+
+def test_the_cause_of_a_failed_prompt_stands_apart_from_the_list_of_writes():
+    def send(): ...
+
+    @ts.routine
+    def job(steps: ts.Steps):
+        steps.call(send)
+        raise ValueError("no")
+
+    run = ts.Engine(None, [job]).run(ts.call("job"))
+    assert run.error == "job failed with ValueError: no. These of its writes took effect: send()."
