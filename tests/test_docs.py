@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 import psycopg
 import pytest
-from loopback import Response, Server, closed_port_url
+from loopback import Response, Server, calls, closed_port_url, say
 
 import toolstate as ts
 
@@ -156,3 +156,14 @@ def test_the_readme_draws_the_workflow_that_it_declares():
 def test_the_reference_is_up_to_date():
     page = runpy.run_path(str(ROOT / "scripts/reference"))["page"]()
     assert read(ROOT / "docs/reference.md") == page, "run scripts/reference"
+
+
+def test_the_readme_pays_once_and_only_after_verify(tmp_path, monkeypatch):
+    refund, verify = calls(("refund", {"order_id": "A-7"})), calls(("verify", {"pin": "4821"}))
+    monkeypatch.chdir(tmp_path)
+    with Server([refund, verify, refund, say("Refunded.")]) as model:
+        monkeypatch.setenv("OLLAMA_HOST", model.url)
+        for _ in range(2):
+            exec(python_blocks(ROOT / "README.md")[0]["code"], {})
+    run = ts.load("refund.jsonl")
+    assert (run.get_successful_tools(), run.final_result) == (["verify", "refund"], "Refunded.")
