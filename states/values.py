@@ -29,6 +29,11 @@ def encode(data: Any) -> bytes:
     return dumps(data).encode("utf-8", "backslashreplace")
 
 
+def escaped(text: str) -> str:
+    """For a receiver that takes valid UTF-8 alone."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 def loads(text: str | bytes) -> Any:
     """Parse JSON, raising only ValueError. Models often leave raw newlines inside strings."""
     try:

@@ -15,7 +15,7 @@ from toolstate.engine.core.loop import Loop, collected, run_loop
 from toolstate.engine.core.resuming import resuming, starting
 from toolstate.engine.core.scope import Scope
 from toolstate.engine.drivers.job import Job
-from toolstate.engine.tracing.observers import Observer, observers
+from toolstate.engine.tracing.observers import Observer, Relay, observers
 from toolstate.states import events as ev
 from toolstate.states.errors import JournalError, UsageError
 from toolstate.states.fold import apply
@@ -75,11 +75,9 @@ class Session:
             progress(self.run).journal = self._writer.journal
         return loop
 
-    def watch(self) -> list[Observer]:
+    def watch(self, relay: Relay | None = None) -> list[Observer]:
         if self._observers is None:
-            model = self.config.model
-            provider = getattr(model, "_provider", "toolstate")
-            self._observers = observers(model.name if model else "", provider)
+            self._observers = observers(self.scope, relay)
         return self._observers
 
     def save(self, event: ev.Event) -> None:

@@ -1,5 +1,9 @@
 """What a worker does for the workflow. An activity is told little, and reads the run itself, so
-no request repeats the conversation in the history."""
+no request repeats the conversation in the history.
+
+A worker keeps no routine between activities. Each one runs the code from the top against the
+record, as after a crash, so any worker can take any step.
+"""
 
 import asyncio
 import functools
@@ -23,11 +27,12 @@ from toolstate.engine.temporal import wire
 from toolstate.engine.temporal.driver import ActivityDriver
 from toolstate.engine.temporal.history import History
 from toolstate.engine.temporal.wire import Batch, Cue, Landing, Order, Page
-from toolstate.states.errors import UsageError
+from toolstate.engine.tracing.observers import Relay
+from toolstate.states.errors import ToolstateError, UsageError
 from toolstate.states.events import Outcome, Resumed
 from toolstate.states.nesting import open_calls
 from toolstate.states.progress import copy_of
-from toolstate.states.values import encode
+from toolstate.states.values import encode, escaped
 
 T = TypeVar("T")
 
@@ -45,7 +50,7 @@ class Activities:
         try:
             return await _beating(self._drive(cue, may_ask=False))
         except UsageError as error:
-            raise ApplicationError(str(error), non_retryable=True) from None
+            raise ApplicationError(escaped(str(error)), non_retryable=True) from None
 
     @activity.defn
     async def ask(self, cue: Cue) -> Batch:
@@ -70,12 +75,16 @@ class Activities:
 
     async def _drive(self, cue: Cue, *, may_ask: bool) -> Batch:
         history = await self._read()
-        return await _off_loop(
-            ActivityDriver(self._session(history), history.size, may_ask).go, cue
-        )
+        relay = history.relay
+        if cue.started is not None or cue.resumption:
+            caller = (cue.resumption or {}).get("caller", cue.caller)
+            relay = Relay(len(history.run.events), caller)
+        driver = ActivityDriver(self._session(history, relay), relay, history.size, may_ask)
+        return await _off_loop(driver.go, cue)
 
     async def _call(self, order: Order) -> Landing:
-        session = self._session(await self._read())
+        history = await self._read()
+        session = self._session(history, history.relay)
         key = wire.key_from(order.index)
         is_open = any((*at, open.index) == key for at, open in open_calls(session.run))
         since = session.run.events[order.events :]
@@ -90,22 +99,26 @@ class Activities:
         await history.read()
         return history
 
-    def _session(self, history: History) -> Session:
-        engine, run = self._engine, copy_of(history.run)
-        intent = Resume(run, None, None, {})
-        return Session(engine._config(self._deps), intent, run)
+    def _session(self, history: History, relay: Relay) -> Session:
+        run = copy_of(history.run)
+        session = Session(self._engine._config(self._deps), Resume(run, None, None, {}), run)
+        session.watch(relay)
+        return session
 
 
 def _try_call(session: Session) -> Landing:
     with closing(session.scope), closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
         try:
-            waited_for(session.scope.enter_all())
+            waited_for(session.scope.enter_all())  # only a routine's code knows its step's tool
             _, outcome = collect(session, running)
         except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
             raise ApplicationError(f"the tool raised {stop!r}") from None
+        except ToolstateError:
+            if not session.unlaunched:
+                raise
+            outcome = None  # this worker has other code than the one that started the call
     if excess := wire.excess(wire.outcome_fields(outcome)):
-        error = f"The tool ran, but its result is {excess}. Do not run it again."
-        outcome = Outcome(error=error, error_type="TooLarge")
+        outcome = wire.too_large(excess)
     # The next call may go to another worker, which cannot wait for a thread of this one.
     if overdue := running.overdue:
         wait([overdue.work], overdue.patience)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
 from collections.abc import Coroutine, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from toolstate.engine.batch.folder import Folder
+from toolstate.engine.batch.results import Batch, OnProgress, Prompts, stopped_by_outage
 from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
+from toolstate.engine.temporal.batch import Runs
+from toolstate.engine.tracing.observers import current_span
 from toolstate.states.errors import BadValue, ModelError, ToolstateError, UsageError, missing_extra
 from toolstate.states.events import Decided, Decision, Event, Prompted, Started
 from toolstate.states.run import OrchestrationState, new_id
@@ -51,6 +56,7 @@ class Temporal:
             raise UsageError(f"keep_open is at most 1e9 seconds, not {keep_open!r}")
         self._wire, self._task_queue, self._keep_open = wire, task_queue, keep_open
         self._server = submit(Server.connect(address, namespace)).result()
+        self._stopped = threading.Event()  # a batch has a copy with its own, which ends its waits
 
     def start(
         self, prompt: Prompt, *, id: str | None = None, metadata: Mapping[str, Any] | None = None
@@ -66,7 +72,7 @@ class Temporal:
             raise UsageError(f"a value in metadata is {error}") from None
         if excess := self._wire.excess(started):
             raise UsageError(f"the prompt is {excess}")
-        plan = self._wire.Plan(self._keep_open, started)
+        plan = self._wire.Plan(self._keep_open, started, caller=current_span())
         self._call(self._server.start(id, self._task_queue, plan))
         return id
 
@@ -98,6 +104,7 @@ class Temporal:
         resumption = self._wire.Resumption(
             None if message is None else to_fields(Prompted(to_message(message))),
             [to_fields(Decided(str(id), 0, it)) for id, it in checked_decisions(decisions).items()],
+            current_span(),
         )
         if excess := self._wire.excess(self._wire.fields_of(resumption)):
             raise UsageError(f"the message with the decisions is {excess}")
@@ -116,6 +123,29 @@ class Temporal:
             pass
         return history.run
 
+    def map(
+        self,
+        prompts: Prompts,
+        *,
+        journals: Folder | None = None,
+        concurrency: int = 4,
+        progress: OnProgress | None = None,
+        deps: None = None,
+    ) -> Batch:
+        """As `Engine.map`, on the workers, which have their own `deps`."""
+        return Runs(self, prompts, journals, concurrency, progress, deps).finish()
+
+    async def amap(
+        self,
+        prompts: Prompts,
+        *,
+        journals: Folder | None = None,
+        concurrency: int = 4,
+        progress: OnProgress | None = None,
+        deps: None = None,
+    ) -> Batch:
+        return await Runs(self, prompts, journals, concurrency, progress, deps).afinish()
+
     def load(self, run: Run) -> OrchestrationState:
         """The state as it is now. Needs no worker."""
         history = self._history(run)
@@ -128,6 +158,13 @@ class Temporal:
         if not state.events:
             raise ToolstateError(f"run {state.id} has nothing to export: no worker has begun it")
         save(state, to)
+
+    def _go_on(self, run: str) -> OrchestrationState:
+        """`wait`, after resuming a run that an error or an outage has stopped."""
+        history = self._history(run)
+        self._call(self._server.read(history))
+        stopped = history.last.error or stopped_by_outage(history.run)
+        return self.resume(run) if stopped else self.wait(run)
 
     def _history(self, run: Run) -> History:
         id = run.id if isinstance(run, OrchestrationState) else run
@@ -153,9 +190,10 @@ class Temporal:
         while True:
             self._call(self._server.read(history))
             yield
-            if (now := time.monotonic()) >= deadline:
+            now = time.monotonic()
+            pause = min(0.05 + (now - began) / 10, 2, deadline - now)
+            if now >= deadline or self._stopped.wait(pause):
                 raise _late(history)
-            time.sleep(min(0.05 + (now - began) / 10, 2, deadline - now))
 
     def _call(self, work: Coroutine[Any, Any, T]) -> T:
         try:

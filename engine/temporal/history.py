@@ -11,6 +11,7 @@ from temporalio.client import Client
 
 from toolstate.engine.journal.codec import from_record
 from toolstate.engine.temporal.wire import Batch, batch_in
+from toolstate.engine.tracing.observers import Relay
 from toolstate.states.errors import BadValue, IllegalEvent, JournalError
 from toolstate.states.fold import apply
 from toolstate.states.run import OrchestrationState
@@ -35,6 +36,10 @@ class History:
         self.size = 0  # bytes of its events
         self.last = Batch(first=0, records=[], due="decide")
         self.ending: str | None = None  # the workflow "has ..."
+
+    @property
+    def relay(self) -> Relay:
+        return Relay(**self.last.relay) if self.last.relay else Relay(0, {})
 
     async def read(self) -> None:
         """Catch up. This reads backwards, so it costs only what is new."""

@@ -12,7 +12,7 @@ from temporalio.converter import DataConverter, PayloadConverter
 
 from toolstate.states.events import Outcome, Within
 from toolstate.states.messages import Image
-from toolstate.states.values import encode
+from toolstate.states.values import dumps, encode
 
 WORKFLOW = "toolstate"
 BUSY = "Busy"  # the type of the failure of an update that came while the run was moving
@@ -35,6 +35,7 @@ class Plan:
     keep_open: float
     started: Fields | None = None
     blocked: Fields | None = None
+    caller: Fields = field(factory=dict)  # the client's span
 
 
 @frozen
@@ -43,14 +44,16 @@ class Resumption:
 
     prompted: Fields | None = None
     decided: list[Fields] = field(factory=list)
+    caller: Fields = field(factory=dict)
 
 
 @frozen(kw_only=True)
 class Cue:
-    """What has happened since the last batch. At most one field is set."""
+    """What has happened since the last batch. At most one thing has."""
 
     started: Fields | None = None
-    resumption: Fields | None = None
+    caller: Fields = field(factory=dict)  # with started
+    resumption: Fields | None = None  # empty after a crash
     ended: tuple[Key, Fields] | None = None
     waited: bool = False
     halt: str | None = None  # why the run is to stop where it is
@@ -68,6 +71,7 @@ class Batch:
     finished: bool = False  # with rest: done or exhausted, so it waits for no one
     error: str | None = None  # with rest: what interrupted the run
     model_failed: bool = False
+    relay: Fields | None = None  # what the next worker needs to go on with the same spans
 
 
 @frozen
@@ -80,7 +84,7 @@ class Order:
 
 @frozen
 class Landing:
-    outcome: Fields
+    outcome: Fields  # empty if the try does not count
     blocked: Fields | None = None  # the outcome of later calls, if this one could not be stopped
 
 
@@ -115,6 +119,11 @@ def outcome_from(fields: Fields) -> Outcome | None:
     return Outcome(**{**fields, "images": images})
 
 
+def too_large(excess: str) -> Outcome:
+    error = f"The tool ran, but its result is {excess}. Do not run it again."
+    return Outcome(error=error, error_type="TooLarge")
+
+
 def excess(data: Any, limit: int = MAX_EVENT) -> str | None:
     """Words for an error, if `data` cannot be sent."""
     size = len(encode(data))
@@ -132,7 +141,10 @@ class _Json(PayloadConverter):
         return [
             Payload(
                 metadata={"encoding": b"json/plain", "type": type(value).__name__.encode()},
-                data=encode(fields_of(value) if attrs.has(type(value)) else value),
+                data=dumps(fields_of(value) if attrs.has(type(value)) else value).encode(
+                    "utf-8",
+                    "surrogatepass",  # as escapes, two lone ones could read as a pair
+                ),
             )
             for value in values
         ]

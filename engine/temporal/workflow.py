@@ -39,7 +39,7 @@ class RunWorkflow:
     async def run(self, plan: Plan) -> None:
         self._blocked = plan.blocked
         if plan.started is not None:
-            await self._decide(Cue(started=plan.started))
+            await self._decide(Cue(started=plan.started, caller=plan.caller))
         while self._batch.due == "copy":
             page = Page(workflow.info().continued_run_id or "", self._events)
             self._batch = await _activity("copy", page, Batch, _UNTIL_DONE)

@@ -10,6 +10,9 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Protocol
 
+from attrs import frozen
+
+from toolstate.engine.core.scope import Scope
 from toolstate.states import events as ev
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import progress
@@ -31,7 +34,26 @@ class Observer(Protocol):
     def close(self, run: OrchestrationState, error: BaseException | None) -> None: ...
 
 
-def observers(model_name: str, provider: str = "toolstate") -> list[Observer]:
+@frozen
+class Relay:
+    """A `run` or `resume` that several processes carry out in turn."""
+
+    first: int  # the number of its first event
+    caller: dict[str, str]  # from `current_span`
+
+
+def current_span() -> dict[str, str]:
+    """For another process, as W3C Trace Context."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers
+
+
+def observers(top: Scope, relay: Relay | None = None) -> list[Observer]:
+    """Without `relay`, the run's last event is the first that they are told of."""
     # An application that has not imported a package has not configured it either.
     found: list[Observer] = []
     if "logging" in sys.modules:
@@ -47,50 +69,57 @@ def observers(model_name: str, provider: str = "toolstate") -> list[Observer]:
         if not isinstance(trace.get_tracer_provider(), idle):
             from toolstate.engine.tracing.spans import Spans
 
-            found.append(Spans(model_name, provider))
+            found.append(Spans(top, relay))
     return found
 
 
 class _Log:
     def __init__(self, logger: Logger) -> None:
         self._logger = logger
-        self._transitions_told: int | None = None
 
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
-        if self._transitions_told is None:
-            moved = isinstance(event, ev.Prompted | ev.Replied | ev.Moved)
-            self._transitions_told = len(run.transitions) - moved
-        words = [_summary(run, event), *map(str, run.transitions[self._transitions_told :])]
-        self._transitions_told = len(run.transitions)
-        self._write(run, event.type, "; ".join(filter(None, words)) or event.type)
+        own = run_at(run, event.within)
+        words = [_summary(own, event)]
+        if isinstance(event, ev.Prompted | ev.Replied | ev.Moved) or (
+            isinstance(event, ev.Entered) and event.cause == "exhausted"
+        ):
+            words.append(str(own.transitions[-1]))
+        self._write(run, event.within, event.type, "; ".join(filter(None, words)) or event.type)
 
     def calling(self, key: ev.Within) -> AbstractContextManager[object]:
         return nullcontext()
 
     def close(self, run: OrchestrationState, error: BaseException | None) -> None:
         if error is not None:
-            self._write(run, "interrupted", f"interrupted by {type(error).__name__}")
+            self._write(run, (), "interrupted", f"interrupted by {type(error).__name__}")
 
-    def _write(self, run: OrchestrationState, kind: str, text: str) -> None:
-        self._logger.info("run %s: %s", run.id, text, extra={"run_id": run.id, "event": kind})
+    def _write(self, run: OrchestrationState, within: ev.Within, kind: str, text: str) -> None:
+        own = run_at(run, within)
+        where = own.id if own.phase is None else f"{own.id} in {own.phase}"
+        facts = {"run_id": run.id, "within": within, "phase": own.phase, "event": kind}
+        self._logger.info("run %s: %s", where, text, extra=facts)
 
 
 def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
+    if usage := ev.usage_of(event):
+        kind = "reply" if isinstance(event, ev.Replied) else event.type
+        return f"{kind} with {usage.input_tokens} tokens in, {usage.output_tokens} out"
     match event:
         case ev.Configured():
-            return f"model {event.model}, tools: {len(event.tools)}"
-        case ev.Replied(reply):
-            return (
-                f"reply with {reply.usage.input_tokens} tokens in, {reply.usage.output_tokens} out"
-            )
+            return f"model {event.model or 'none'}, tools: {len(event.specs)}"
+        case ev.Entered():
+            return f"entered ({event.reason or event.cause})"
+        case ev.Stayed():
+            return "stayed, since a move's when raised" if event.error else None
+        case ev.Replied():
+            return f"reply made for the {'phase' if event.origin == 'enter' else event.origin}"
         case ev.CallStarted(index, tool):
             return f"call {index} ({tool}) started"
         case ev.CallEnded(index, tool, outcome):
             ending = "succeeded" if outcome.error is None else f"failed with {outcome.error_type}"
             return f"call {index} ({tool}) {ending}"
         case ev.CallRefused(index, tool):
-            name = declared_name(run_at(run, event.within), tool)
-            return f"call {index} ({name}) refused with {event.error_type}"
+            return f"call {index} ({declared_name(run, tool)}) refused with {event.error_type}"
         case ev.Paused(pending):
             return f"call {pending.index} ({pending.tool}) paused for {pending.reason}"
         case ev.Decided():

@@ -10,7 +10,7 @@ from click.exceptions import Exit
 import toolstate as ts
 from toolstate._cli.batching import FOLDER, journals_at, progress_bar, prompt_of
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
-from toolstate._cli.loading import cases_at, engine_at
+from toolstate._cli.loading import engine_at, object_at
 from toolstate._cli.prompts import text_of
 from toolstate._cli.status import Status
 from toolstate._cli.turn import claim_stdout
@@ -81,7 +81,7 @@ def compare(
     with progress_bar() as progress:
         scores = ts.evaluate(
             engines,
-            cases=cases_at(cases) if cases else (),
+            cases=object_at(cases, "--cases") if cases else (),
             recordings=paths,
             repeats=repeats,
             journals=journals,

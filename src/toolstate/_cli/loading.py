@@ -50,19 +50,27 @@ def engine_at(address: str) -> "ts.Engine":
     return found
 
 
-def cases_at(address: str) -> Any:
-    source, module, name = _split(address, "--cases")
+def object_at(address: str, flag: str, *, reuse: bool = False) -> Any:
+    """With `reuse`, a file that another flag has loaded does not run a second time."""
+    source, module, name = _split(address, flag, reuse)
     if not hasattr(module, name):
         raise UsageError(f"{source} has nothing named {name}")
     return getattr(module, name)
 
 
-def _split(address: str, flag: str) -> tuple[str, ModuleType, str]:
+def _split(address: str, flag: str, reuse: bool = False) -> tuple[str, ModuleType, str]:
     source, _, name = address.rpartition(":")
     if not source or not name:
         raise UsageError(f"{flag} takes module:name or FILE.py:name, not {address!r}")
-    is_file = source.lower().endswith(".py")
-    return source, _import_file(Path(source)) if is_file else _import_module(source), name
+    if not source.lower().endswith(".py"):
+        return source, _import_module(source), name
+    path = Path(source)
+    loaded = [m for m in [*sys.modules.values()] if reuse and _is_from(m, path)]
+    return source, loaded[-1] if loaded else _import_file(path), name
+
+
+def _is_from(module: object, path: Path) -> bool:
+    return getattr(module, "__file__", None) == str(path.absolute())
 
 
 def _import_module(name: str) -> ModuleType:

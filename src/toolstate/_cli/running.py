@@ -11,6 +11,7 @@ import toolstate as ts
 from toolstate._cli import asking
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
 from toolstate._cli.lines import pending_lines
+from toolstate._cli.loading import object_at
 from toolstate._cli.status import Status, status_of
 from toolstate._cli.turn import Turns, claim_stdout
 from toolstate.diagrams.text import count, line, visible
@@ -173,15 +174,19 @@ def replay(flags: EngineFlags, journal: Path, run_tools: bool, run_tool: tuple[s
 @click.option("--address", default="localhost:7233", show_default=True, help="The Temporal server.")
 @click.option("--namespace", default="default", show_default=True, help="Its namespace.")
 @click.option("--task-queue", default="toolstate", show_default=True, help="The queue to serve.")
-def worker(flags: EngineFlags, address: str, namespace: str, task_queue: str) -> None:
+@click.option("--deps", metavar="MODULE:NAME", help="The object that every run gets as its deps.")
+def worker(
+    flags: EngineFlags, address: str, namespace: str, task_queue: str, deps: str | None
+) -> None:
     """Carry out runs for a Temporal server until stopped."""
     try:
         from toolstate.engine.temporal.worker import serve
     except ModuleNotFoundError:
         raise missing_extra("temporal", "toolstate worker") from None
     engine = flags.build()
+    given = None if deps is None else object_at(deps, "--deps", reuse=True)
     click.echo(visible(f"Starting a worker for the task queue {task_queue} at {address}"), err=True)
-    serve(engine, address=address, namespace=namespace, task_queue=task_queue)
+    serve(engine, address=address, namespace=namespace, task_queue=task_queue, deps=given)
 
 
 def _call(engine: "ts.Engine", tool: str, text: str) -> Call:

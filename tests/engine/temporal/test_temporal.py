@@ -4,82 +4,20 @@ import asyncio
 import json
 import runpy
 import subprocess
-import sys
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from loopback import closed_port_url
+from temporal_workers import DESK, PATIENCE, Site, call, until, worker_command
 from temporalio.api.enums.v1 import EventType
-from temporalio.client import Client
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 import toolstate as ts
-
-DESK = Path(__file__).with_name("desk.py")
-PATIENCE = 400  # seconds after which a test has hung
-
-
-def worker_command(address, *flags, engine="engine"):
-    command = [sys.executable, "-m", "toolstate", "worker", "--engine", f"{DESK}:{engine}"]
-    return [*command, "--address", address, *flags]
-
-
-class Site:
-    """A task queue of its own, its workers, and the traces that their tools leave."""
-
-    def __init__(self, address, folder):
-        self.address, self.folder, self.queue = address, folder, uuid.uuid4().hex
-        self.temporal = ts.Temporal(address, task_queue=self.queue)
-        self.workers = []
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        for worker in self.workers:
-            worker.kill()
-            worker.wait()
-
-    def add_worker(self, engine="engine"):
-        command = worker_command(self.address, "--task-queue", self.queue, engine=engine)
-        self.workers.append(subprocess.Popen(command, cwd=self.folder))
-        return self.workers[-1]
-
-    def start(self, *lines, **options):
-        return self.temporal.start(json.dumps(lines), **options)
-
-    def wait(self, run):
-        return self.temporal.wait(run, timeout=PATIENCE)
-
-    def run(self, *lines):
-        return self.wait(self.start(*lines))
-
-    def resume(self, run, *lines, decisions=None):
-        message = json.dumps(lines) if lines else None
-        return self.temporal.resume(run, message, decisions=decisions, timeout=PATIENCE)
-
-    def traces(self, what, key):
-        """The process of each time that it happened."""
-        path = self.folder / f"{what}-{key}"
-        return [int(pid) for pid in path.read_text().split()] if path.exists() else []
-
-    def ask_temporal(self, id, question, execution=None):
-        async def ask():
-            client = await Client.connect(self.address)
-            return await question(client.get_workflow_handle(id, run_id=execution))
-
-        return asyncio.run(ask())
-
-    def histories(self, id):
-        """Temporal's events for each execution of a run, the latest first."""
-        found, execution = [], None
-        while execution != "":
-            found.append(self.ask_temporal(id, lambda it: it.fetch_history(), execution).events)
-            start = found[-1][0].workflow_execution_started_event_attributes
-            execution = start.continued_execution_run_id
-        return found
+from toolstate.engine.temporal.wire import CONVERTER
+from toolstate.engine.temporal.workflow import RunWorkflow
 
 
 @pytest.fixture(scope="module")
@@ -98,17 +36,6 @@ def empty_site(temporal_address, tmp_path):
 @pytest.fixture
 def key():
     return uuid.uuid4().hex
-
-
-def call(name, **arguments):
-    return [name, arguments]
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture
@@ -366,3 +293,14 @@ def test_an_unreachable_server_is_a_clear_error():
     assert worker.returncode != 0
     assert f"cannot reach Temporal at {address}" in worker.stderr
     assert "Traceback" not in worker.stderr
+
+
+def test_a_recorded_history_of_the_first_release_still_replays():
+    recorded = (Path(__file__).parents[2] / "data/temporal-v1.json").read_text()
+    replayer = Replayer(
+        workflows=[RunWorkflow],
+        data_converter=CONVERTER,
+        workflow_runner=UnsandboxedWorkflowRunner(),
+    )
+    replayed = asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json("old", recorded)))
+    assert replayed.replay_failure is None

@@ -302,3 +302,94 @@ def test_a_program_that_sets_up_neither_prints_nothing_and_loads_no_opentelemetr
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def outline(spans, parent=None):
+    children = sorted((s for s in spans if s.parent == parent), key=lambda s: s.start_time)
+    for span in children:
+        for child in (s for s in spans if s.parent == span.context):
+            assert span.start_time <= child.start_time <= child.end_time <= span.end_time
+    return [[s.name, *below] if (below := outline(spans, s.context)) else s.name for s in children]
+
+
+def desk():
+    """Two phases. The second has its own model, which calls a routine that runs a sub-agent."""
+    junior, senior = ts.Scripted(["Looked."]), ts.Scripted([ts.call("review"), "Done."])
+    junior.name, senior.name = "junior", "senior"
+    child = ts.Engine(junior, workflow=ts.Workflow([ts.Phase("look")]))
+
+    @ts.routine
+    def review(steps: ts.Steps) -> None:
+        steps.call(echo, text="a")
+        steps.ask(PRIVATE)
+        steps.run(child, PRIVATE)
+
+    workflow = ts.Workflow(
+        [ts.Phase("sort"), ts.Phase("settle", tools=[review], model=senior)],
+        [ts.Move("sort", "settle", on="answer")],
+    )
+    engine = engine_for(["Sorted."], workflow=workflow)
+    run = engine.run("Go.")
+    return engine.resume(run, decisions={run.pending[0].id: ts.Resolve(PRIVATE)})
+
+
+def test_stays_and_steps_nest_and_a_pause_divides_them(spans):
+    run = desk()
+    child = ["execute_tool steps.run", ["phase look", "chat junior"]]
+    assert outline(spans()) == [
+        [
+            "invoke_agent",
+            ["phase sort", "chat scripted"],
+            ["phase settle", "chat senior", ["execute_tool review", "execute_tool echo"]],
+        ],
+        ["invoke_agent", ["phase settle", ["execute_tool review", child], "chat senior"]],
+    ]
+    assert set(errors(spans())) == {None}
+    assert {span.attributes["gen_ai.conversation.id"] for span in spans()} == {run.id}
+    assert spans("phase settle")[0].attributes["toolstate.phase.cause"] == "answer"
+    assert PRIVATE not in "".join(span.to_json() for span in spans())
+
+
+def test_a_message_that_ends_a_paused_routine_fails_its_span(spans):
+    engine = engine_for([ts.call("ask_user", {"question": "Which?"}), "Done."], [ts.ask_user])
+    engine.resume(engine.run("Go."), "Never mind.")
+    assert errors(spans("execute_tool ask_user")) == [None, "Denied"]
+    assert outline(spans())[1][1] == ["execute_tool ask_user", "execute_tool steps.ask"]
+
+
+def test_the_log_says_in_which_phase_and_which_nested_run(log):
+    run = desk()
+    assert [record.within for record in log()] == [event.within for event in run.events]
+    lines = [record.getMessage().removeprefix(f"run {run.id}") for record in log()]
+    assert " in settle: entered (answer)" in lines
+    assert "/0: call 0 (echo) succeeded" in lines
+    answered = "reply with 0 tokens in, 0 out; awaiting_model --end_turn--> done"
+    assert f"/0/2 in look: {answered}" in lines
+    assert PRIVATE not in str([vars(record) for record in log()])
+
+
+def test_a_summary_has_a_span_and_its_tokens_count(spans):
+    class Forgetful(ts.Model):
+        name = "forgetful"
+
+        def describe(self):
+            return ts.Profile(window=600)
+
+        def send(self, request):
+            return ts.Reply("word " * 60, usage=ts.Usage(7, 3))
+
+    engine = ts.Engine(Forgetful(), summarise=True)
+    run = engine.run("Go.")
+    for _ in range(8):
+        run = engine.resume(run, "word " * 60)
+    asides = [span for span in spans("chat") if "toolstate.aside" in span.attributes]
+    assert len(asides) == sum(event.type == "summarised" for event in run.events) > 0
+    for name in ("chat", "invoke_agent"):
+        spent = sum(span.attributes["gen_ai.usage.input_tokens"] for span in spans(name))
+        assert spent == run.usage.input_tokens
+
+
+def test_a_lone_surrogate_reaches_no_exporter(spans, monkeypatch):
+    monkeypatch.setenv(CAPTURE, "true")
+    engine_for([ts.call("fail", {"text": "a\ud800"}), "Done."]).run("Go.")
+    assert spans("execute_tool")[0].status.description == "a\\ud800"
