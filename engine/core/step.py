@@ -76,6 +76,8 @@ def _executing_tools(scope: Scope) -> Waiting[Due]:
     if event := (yield from schedule(scope, may_start=left is None or left > 0)):
         return event
     statuses = {open.status for open in calls}
+    if "running" in statuses and "nested" not in statuses:
+        return Collect()
     slow: list[Ask | Collect | Wait] = [Collect()] if "running" in statuses else []
     for open in calls if "nested" in statuses else ():
         if open.status == "nested" and (due := (yield from _nested(scope, open))):

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 
 from attrs import frozen
@@ -73,7 +73,9 @@ class Job:
         again = self.tool._effect != "write"
         return Outcome(error=error, error_type="TimeoutError", recoverable=again)
 
-    def _traced(self) -> ExitStack:
+    def _traced(self) -> AbstractContextManager[object]:
+        if len(self.spans) < 2:
+            return self.spans[0] if self.spans else nullcontext()
         stack = ExitStack()
         for span in self.spans:
             stack.enter_context(span)

@@ -37,7 +37,8 @@ class Connections:
     """Those to one server. `post` and `apost` yield the response's head, then its bytes."""
 
     def __init__(self, url: httpx.URL, headers: httpx.Headers, carrier: Carrier) -> None:
-        self._headers, self._carrier = headers, carrier
+        self._headers, self._carrier = httpx.Headers({"host": url.netloc.decode()}), carrier
+        self._headers.update(headers)
         # Loading certificates takes time and memory, so plain HTTP gets a context that trusts none.
         secure = url.scheme == "https"
         verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -130,9 +131,12 @@ class Connections:
     def _request(self, url: httpx.URL, body: bytes, seconds: float | None) -> httpx.Request:
         connect = min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS)
         extensions = {"timeout": {"connect": connect, "write": seconds, "read": seconds}}
-        return httpx.Request(
-            "POST", url, headers=self._headers, content=body, extensions=extensions
+        # Given `content`, httpx would work out all the headers again.
+        request = httpx.Request(
+            "POST", url, headers=self._headers, stream=httpx.ByteStream(body), extensions=extensions
         )
+        request.headers["content-length"] = str(len(body))
+        return request
 
     async def _idle_on(self, loop: "AbstractEventLoop") -> _Idle:
         if entry := self._loops.get(loop):

@@ -1,8 +1,9 @@
 """What a reply amounts to, whichever server sent it."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
-from attrs import astuple, evolve
+from attrs import evolve, fields_dict
 
 from toolstate.engine.replies.output import OutputType
 from toolstate.engine.replies.text_calls.recover import AMID_TEXT, recover
@@ -21,6 +22,7 @@ _PROBLEMS = {
     "malformed": "it could not be read",
     "error": "the server failed",
 }
+_counts = attrgetter(*fields_dict(Usage))
 
 
 def interpret(
@@ -75,7 +77,8 @@ def read_arguments(call: Call) -> Call:
         problem = f"they are {error}"
     except ValueError:
         problem = f"they are not valid JSON: {brief(call.arguments)}"
-    return evolve(call, arguments={} if problem else arguments, problem=problem)
+    arguments = {} if problem else arguments
+    return Call(call.name, arguments, call.id, call.recovered, problem, native=call.native)
 
 
 def is_sayable(part: object) -> bool:
@@ -92,7 +95,7 @@ def _mistyped(reply: Reply) -> str | None:
         return "parts"
     if reply.stop_reason not in ("end_turn", "tool_use", *_PROBLEMS):
         return "stop_reason"
-    if not isinstance(usage, Usage) or set(map(type, astuple(usage))) != {int}:
+    if not isinstance(usage, Usage) or set(map(type, _counts(usage))) != {int}:
         return "usage"
     if reply.problem is not None and not isinstance(reply.problem, str):
         return "problem"
