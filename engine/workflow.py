@@ -154,7 +154,10 @@ class Workflow:
     def _next(self, phase: str, trigger: str, value: Callable[[], Any]) -> str | None:
         """Where "after TOOL", "on answer" or "on exhausted" leads. Raises what `when` raises."""
         cursor, event = Cursor(phase), self._machine.events.get(trigger)
-        moved = event and phase in event.transitions and event.trigger(cursor, value)
+        ways = event.transitions.get(phase) if event else None
+        if ways and not ways[0].conditions:  # running the machine would cost more than the move
+            return str(ways[0].dest)
+        moved = event and ways and event.trigger(cursor, value)
         return cursor.state if moved else None
 
     def _check_with(self, own: ToolRegistry) -> None:
