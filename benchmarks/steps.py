@@ -1,0 +1,127 @@
+"""What a routine's saved step costs: `python benchmarks/steps.py`.
+
+It needs `pip install dbos langgraph langgraph-checkpoint-sqlite`. A step adds one to a number. Our
+journal is synced before and after a write, and not for a read. The peers save to SQLite: DBOS
+commits after each step, and LangGraph does so on a thread that the next step does not wait for.
+Growth is that of a run that makes its writes, pauses, and is resumed from its file. Times are this
+process's processor time, the median of three tries that alternate. TMPDIR should be on a disk.
+"""
+
+import sqlite3
+import statistics
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import toolstate as ts
+
+SHORT, LONG, COMPARED, TRIES = 1_000, 10_000, 200, 3
+Counter = Callable[[int], int]
+
+
+def increment(n: int) -> int:
+    return n + 1
+
+
+def ours(folder: Path, *, pause: bool = False, read_only: bool = False) -> Counter:
+    step = ts.tool(increment, read_only=read_only)
+
+    @ts.routine
+    def count(to: int, steps: ts.Steps) -> int:
+        n = 0
+        while n < to:
+            n = steps.call(step, n=n)
+        return n + steps.ask("How many more?", int) if pause else n
+
+    def counter(to: int) -> int:
+        engine, path = ts.Engine(None, [count]), folder / f"{uuid.uuid4()}.jsonl"
+        run = engine.run(ts.call("count", {"to": to}), journal=path)
+        if pause:
+            run = engine.resume(path, decisions={run.pending[0].id: ts.Resolve(0)})
+        return run.output
+
+    return counter
+
+
+def langgraph(folder: Path) -> Counter:
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.func import entrypoint, task
+
+    step = task(increment)
+
+    @entrypoint(SqliteSaver(sqlite3.connect(folder / "langgraph.db", check_same_thread=False)))
+    def count(to: int) -> int:
+        n = 0
+        while n < to:
+            n = step(n).result()
+        return n
+
+    def counter(to: int) -> int:
+        thread = {"configurable": {"thread_id": str(uuid.uuid4())}}
+        return count.invoke(to, thread, durability="sync")
+
+    return counter
+
+
+def dbos(folder: Path) -> Counter:
+    from dbos import DBOS
+
+    url = f"sqlite:///{folder}/dbos.db"
+    DBOS(config={"name": "steps", "system_database_url": url, "log_level": "ERROR"})
+    step = DBOS.step()(increment)
+
+    @DBOS.workflow()
+    def count(to: int) -> int:
+        n = 0
+        while n < to:
+            n = step(n)
+        return n
+
+    DBOS.launch()
+    return count
+
+
+def seconds(jobs: list[tuple[Counter, int]]) -> list[float]:
+    samples: list[list[float]] = [[] for _ in jobs]
+    for counter, _ in jobs:
+        counter(10)
+    for _ in range(TRIES):
+        for (counter, to), taken in zip(jobs, samples, strict=True):
+            start = time.process_time()
+            assert counter(to) == to
+            taken.append(time.process_time() - start)
+    return [statistics.median(each) for each in samples]
+
+
+def growth(folder: Path) -> None:
+    short, long = seconds([(ours(folder, pause=True), to) for to in (SHORT, LONG)])
+    print(f"{SHORT:,} steps: {short:.2f} s. {LONG:,}: {long:.2f} s, {long / short:.1f} times.\n")
+
+
+def comparison(folder: Path) -> None:
+    from dbos import DBOS
+
+    counters = {
+        "toolstate, a write": ours(folder),
+        "toolstate, a read": ours(folder, read_only=True),
+        f"LangGraph {version('langgraph')}": langgraph(folder),
+        f"DBOS {version('dbos')}": dbos(folder),
+    }
+    costs = seconds([(counter, COMPARED) for counter in counters.values()])
+    DBOS.destroy()
+    print("| | A saved step | Against our write |\n|---|---|---|")
+    for name, cost in zip(counters, costs, strict=True):
+        print(f"| {name} | {cost / COMPARED * 1000:.2f} ms | {cost / costs[0]:.1f} times |")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        growth(Path(folder))
+        comparison(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
