@@ -85,6 +85,10 @@ class Evaluation(dict[str, Score]):
             rows.append([str(label), *rate, f"{low:.0%} to {high:.0%}", *cost])
             if aborted := [trial.failure for trial in score.trials if trial.aborted]:
                 notes.append(f"{label}: {len(aborted)} could not be judged. {aborted[0]}")
+        baselines = {t.task: t.recording for s in self.values() for t in s.trials if t.recording}
+        for task, run in baselines.items():
+            if run.state is not State.DONE and not run.pending:
+                notes.append(f"{task} is a poor baseline: it is {ending(run)}.")
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines = ["  ".join([a.ljust(first), *map(str.rjust, rest, widths)]) for a, *rest in rows]
         return "\n".join(lines + notes)

@@ -27,6 +27,7 @@ from toolstate.engine.engine import Engine
 from toolstate.engine.workflow import GoTo
 from toolstate.states import events as ev
 from toolstate.states.errors import ModelError, UsageError, expect
+from toolstate.states.fold import apply
 from toolstate.states.messages import Call, Reply, Usage
 from toolstate.states.progress import open_call
 from toolstate.states.run import OrchestrationState
@@ -68,10 +69,10 @@ def rehearse(journal: Run, engine: Engine, *, deps: Any = None) -> Orchestration
 
 
 def _as_of(time: float, config: Config) -> Config:
-    """The day is the recorded one. No listener is told of calls that do not really happen."""
+    """The function for the system prompt is told the recorded time."""
     system, now = config.system, datetime.fromtimestamp(time, UTC)
     then = (lambda context: system(evolve(context, now=now))) if callable(system) else system
-    return evolve(config, system=then, on_event=None)
+    return evolve(config, system=then)
 
 
 class _Record:
@@ -117,8 +118,8 @@ class _Rehearsal(Session):
         return loop and self._without_tools(loop)
 
     def apply(self, event: ev.Event) -> None:
-        super().apply(event)
-        self.unlaunched.clear()
+        """No call is queued, and no listener or trace is told of calls that do not happen."""
+        apply(self.run, event)
 
     def _without_tools(self, loop: Loop) -> Loop:
         answer: object = None

@@ -117,6 +117,7 @@ TWO = {"a": "Hi, Zoë", "b": "Bye"}
         ("p.CSV", "prompt\tid\r\nHi, Zoë\ta\r\nprompt\tid\r\nBye\tb".encode("utf-16"), TWO),
         ("p.csv", ',id, prompt\n0,a, "Hi, Zoë"\n1,b,Bye\n'.encode(), TWO),
         ("p.jsonl", b'"Hi"\r\n\r\n{\n "Prompt": "Bye", "id": 7\n}', {"0": "Hi", "7": "Bye"}),
+        ("p.csv", b"```csv\nprompt\nHi\n```\n", {"0": "Hi"}),
         ("p.json", b'["Hi", {"prompt": "Bye"}]', {"0": "Hi", "1": "Bye"}),
     ],
 )

@@ -19,6 +19,7 @@ from toolstate.states.values import MAX_SIZE, brief
 _MAX_FILE = 256_000_000  # bytes
 _TITLE_ROWS = 50  # that may stand above a header
 _BLANKS = re.compile(r"[\s\ufeff]*")
+_FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)  # as pasted from a chat
 _Found = Iterator[tuple[int, Any, Any]]  # the line, the id if there is one, and the prompt
 
 
@@ -51,6 +52,7 @@ class PromptFile:
     def read(self) -> dict[str, Any]:
         """By id, which is the prompt's place from 0 unless the file gives one."""
         text, suffix = text_of(self.path, self.encoding), self.path.suffix.lower()
+        text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
         if suffix in (".csv", ".tsv"):
             found = self._table(text)
         elif suffix in (".jsonl", ".ndjson", ".json"):

@@ -129,6 +129,7 @@ def test_phases_routines_sub_agents_and_questions_are_rehearsed_with_nothing_run
     assert run.usage.requests == 2 and not ts.diff(old, run)
     assert ts.save(run, tmp_path / "run.jsonl").execution_history == run.execution_history
     assert [s.tool for s in run.execution_history[0].steps] == ["clerk", "steps.ask", "refund"]
+    assert "rehearsal_of" in ts.report(run)
 
 
 def test_an_unrecorded_routine_sub_agent_or_question_fails_and_a_move_is_taken():
@@ -223,6 +224,11 @@ def test_a_recording_passes_if_it_ends_done_with_the_same_writes(script, passed)
 def test_a_write_that_still_waits_in_the_recording_is_expected():
     old = shop(REFUND).run("Refund A-7")
     assert passes(shop(REFUND, "Done."), old) and not passes(shop("No."), old)
+
+
+def test_the_table_names_a_recording_that_did_not_finish():
+    scores = ts.evaluate({"new": shop("Hi.")}, recordings=[shop("", "", "").run("Hi")])
+    assert str(scores).endswith("recording 0 is a poor baseline: it is exhausted (bad_replies).")
 
 
 def test_cases_run_real_tools_and_a_fault_fails_one_trial_alone():
