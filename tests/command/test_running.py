@@ -196,6 +196,14 @@ def test_a_piped_chat_takes_a_message_a_line_and_goes_on_from_a_journal(toolstat
     assert "".join(each["content"] for each in server.requests[-1]["messages"][1:]) == "a1b2c3d"
 
 
+def test_a_long_chat_sums_up_what_leaves_the_window_and_still_replays(toolstate, server, flags):
+    server.show = shown(context_length=2048)
+    server.script += [say("Noted.")] * 60
+    toolstate("chat", *flags, *JOURNAL, stdin=f"{'word ' * 150}\n" * 20)
+    assert "Earlier messages are summed up: Noted." in toolstate("show", "run.jsonl").stdout
+    assert "matches" in toolstate("replay", "run.jsonl", *flags).stdout
+
+
 def test_a_piped_chat_never_takes_a_line_for_an_approval(toolstate, server, flags, ledger):
     server.script += [REFUND]
     told = toolstate("chat", *flags, status=4, stdin="Refund A-7\ny\n").stderr

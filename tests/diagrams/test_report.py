@@ -1,6 +1,7 @@
 """Chromium opens the report from a file, as a person would."""
 
 import toolstate as ts
+from toolstate.states.events import Consulted
 
 
 def lit_state(page):
@@ -56,6 +57,18 @@ def test_the_summary_gives_the_outcome_and_the_tokens(open_page):
     summary = open_page(ts.report(ts.Engine(ts.Scripted([reply])).run("Hi"))).inner_text("header")
     for fact in ("Done", "1,234 tokens", "1,200 in, 34 out", "Hi", "Hello."):
         assert fact in summary
+
+
+def test_guided_modes_questions_are_folded_under_their_reply_once_there_is_one(open_page):
+    *before, reply = ts.Engine(ts.Scripted(["Hello."])).run("Hi").events
+    asked = [Consulted(key, f"Is it {key}?", "no", ts.Usage(7, 1, 1), at=reply.at) for key in "ab"]
+    page = open_page(ts.report(ts.OrchestrationState(events=[*before, *asked])))
+    assert page.locator(".step", has_text="Guided mode asks").count() == 2
+    page = open_page(ts.report(ts.OrchestrationState(events=[*before, *asked, reply])))
+    assert page.locator(".step", has_text="Guided mode asks").count() == 0
+    page.locator(".step", has_text="after 2 questions").click()
+    assert field(page, "Questions") == 'Is it a?\n→ "no"\n\nIs it b?\n→ "no"'
+    assert "14 tokens in" in page.inner_text("#detail")
 
 
 def test_the_summary_lists_what_is_pending(open_page, sample):
