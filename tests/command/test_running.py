@@ -246,7 +246,11 @@ def test_a_worker_names_the_server_that_it_cannot_reach(toolstate, server):
         ("", "Hi --engine bad", "module:name"),
         ("", "Hi --engine absent:engine", "cannot load absent"),
         ("engine = 1", "Hi --engine bad:engine", "bad has no Engine or Workflow named engine"),
-        ("", "Hi --engine bad:engine --model m", "takes the place of"),
+        (
+            "import toolstate as t\ne = t.Engine(None)",
+            "Hi --engine bad:e --model m",
+            "the place of",
+        ),
         ("", "Hi --model m --mcp no-such-program", "no-such-program"),
         ("", "Hi --model m --journal absent/run.jsonl", "absent/run.jsonl"),
         ("x = 1", "Hi --model m --journal bad.py", "bad.py is not a toolstate journal"),
