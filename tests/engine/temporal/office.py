@@ -29,6 +29,23 @@ class Named(Actor):
         return reply
 
 
+class Terse(ts.Model):
+    """Gives the first answer that a question's grammar allows."""
+
+    name = "terse"
+
+    def send(self, request):
+        return ts.Reply(json.dumps(first_of(request.format)) if request.format else "Hello.")
+
+
+def first_of(schema):
+    if "anyOf" in schema:
+        return first_of(schema["anyOf"][0])
+    if "properties" in schema:
+        return {name: first_of(each) for name, each in schema["properties"].items()}
+    return schema.get("enum", [[] if schema.get("type") == "array" else "a"])[0]
+
+
 async def only_ada(arguments, history, context: ts.CallContext):
     await asyncio.sleep(0)
     return None if arguments["name"] == context.deps["user"] else "Not your account."
@@ -111,7 +128,8 @@ workflow = ts.Workflow(
         ts.Move("escalate", "close", on="answer"),
     ],
 )
-routines = [settle, outer, gather, child.as_tool("helper", "Helps."), ts.ask_user]
+guided = ts.Engine(Terse(), [echo], guided=True).as_tool("guided", "Chats.")
+routines = [settle, outer, gather, guided, child.as_tool("helper", "Helps."), ts.ask_user]
 engine = ts.Engine(
     Named("main"),
     [echo, wire, transfer, refund, *routines],

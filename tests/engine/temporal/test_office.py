@@ -115,6 +115,14 @@ def test_a_sub_agent_asks_the_user_and_a_new_message_ends_it(site, key):
     assert not site.traces("paid", key)
 
 
+def test_guided_mode_goes_as_without_temporal(site, office):
+    prompt = ts.call("guided", {"task": "Good morning!"})
+    run, local = site.wait(site.temporal.start(prompt)), office.engine.run(prompt, deps=office.DEPS)
+    types = [event.type for event in run.events]
+    assert (run.output, types) == ("Hello.", [event.type for event in local.events])
+    assert activities(site, run, "ask") == types.count("consulted") + 1
+
+
 def test_lone_surrogates_stay_as_they_were_on_every_way_in_and_out(site):
     id = site.temporal.start(ts.call("echo", {"text": ODD}), metadata={ODD: ODD})
     run = site.wait(id)
