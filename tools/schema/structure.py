@@ -99,7 +99,8 @@ def _converter(constrained: bool) -> "cattrs.Converter":
         is_alias, lambda v, t: converter.structure(v, t.__value__)
     )
     converter.register_structure_hook_func(lambda t: isinstance(t, EnumType), _member)
-    converter.register_structure_hook(IntEnum, _member)  # or the hook for int would take it
+    for kind in (Enum, IntEnum):  # or an older cattrs's own hook, or that for int, would take it
+        converter.register_structure_hook(kind, _member)
     converter.register_structure_hook_func(is_pydantic, _pydantic)
     converter.register_structure_hook_factory(is_record, record)
     converter.register_structure_hook_factory(is_annotated, annotated)

@@ -120,6 +120,9 @@ def test_a_run_is_an_agent_span_over_its_requests_and_calls(spans):
     assert agent.attributes["toolstate.state"] == "done"
 
 
+@pytest.mark.skipif(
+    not hasattr(gen_ai_attributes, "GEN_AI_TOOL_CALL_ARGUMENTS"), reason="needs newer conventions"
+)
 def test_every_gen_ai_attribute_is_one_that_the_conventions_name(spans, monkeypatch):
     monkeypatch.setenv(CAPTURE, "true")
     run_full_of_private_words()
