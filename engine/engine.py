@@ -27,6 +27,7 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief, to_data
 from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.retry import Retry
+from toolstate.tools.rules import check_takes
 from toolstate.tools.tool import Options, Tool
 
 Item = Delta | Event | OrchestrationState
@@ -66,6 +67,7 @@ class Engine:
     ) -> None:
         expect("model", model, Model | None, 'a model such as Ollama("qwen3:4b")')
         expect("system", system, str | Callable | None, "text, or a function that gives it")
+        check_takes("system", system, "context")
         expect("workflow", workflow, Workflow | None, "a Workflow")
         expect("limits", limits, Limits, "a Limits")
         expect("retry", retry, Retry, "a Retry")

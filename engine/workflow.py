@@ -16,6 +16,7 @@ from toolstate.states.table import Cursor
 from toolstate.states.values import brief
 from toolstate.states.workflow import MoveKind, MoveSpec, PhaseSpec, WorkflowSpec
 from toolstate.tools.registry import ToolRegistry
+from toolstate.tools.rules import check_takes
 from toolstate.tools.tool import Tool, is_async
 
 
@@ -85,6 +86,7 @@ class Move:
             raise UsageError(f'{name}: on takes "answer" or "exhausted", not {self.on!r}')
         if self.when is not None and (not callable(self.when) or is_async(self.when)):
             raise UsageError(f"{name}: when takes a plain function, not {brief(repr(self.when))}")
+        check_takes(f"{name}: when", self.when, "result")
         if self.when is not None and self.choose is not None:
             raise UsageError(f"{name}: a choice has no result for when to judge")
 
@@ -138,7 +140,8 @@ class Workflow:
 
     def prerequisites(self, tool: str | Callable[..., Any]) -> set[str]:
         """The tools that, on every path, must have caused an `after` move before `tool` can run."""
-        name = tool if isinstance(tool, str) else getattr(tool, "name", None) or tool.__name__
+        name = tool if isinstance(tool, str) else getattr(tool, "name", None)
+        name = name or getattr(tool, "__name__", repr(tool))
         if name not in self._listed:
             known = brief(", ".join(self._listed), 500) or "none"
             raise UsageError(f"no phase lists a tool named {name!r}; they list: {known}")

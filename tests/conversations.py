@@ -50,6 +50,12 @@ def _next_message(engine):
     return engine.resume(engine.run("Go"), "And now?")
 
 
+def _after_a_long_turn(engine):
+    run = engine.resume(engine.run("Go"), "And now? " * 200)
+    assert [each.text for each in run.events if each.type == "summarised"] == ["They said Go."]
+    return run
+
+
 def _new_set_up(engine):
     return engine.replace(system="Be kind.", tools=[read]).resume(engine.run("Go"), "And now?")
 
@@ -92,6 +98,7 @@ KINDS = {
     "a call that is required": (["Three.", ADD], {"require": ["add"]}),
     "results in plain words": ([ADD, IMITATION, IMITATION], {}),
     "shortening": ([[("read", {"page": n})] for n in range(12)], {"limits": ts.Limits(20)}),
+    "a summary": (["word " * 1500, "They said Go."], {"summarise": True}, _after_a_long_turn),
     "a message after the last iteration": ([ADD], {"limits": ts.Limits(1)}, _next_message),
     "a new system prompt and tools": ([ADD, "Three."], {}, _new_set_up),
     "a history in any order": ([], {}, _imported),

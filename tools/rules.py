@@ -1,8 +1,10 @@
-"""Calling a guard or an approval rule."""
+"""Calling a guard, an approval rule or another function of the user's that is no tool."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+from toolstate.states.errors import UsageError
 from toolstate.tools.signature import CallContext, Signature
 
 
@@ -21,3 +23,15 @@ def call_rule(rule: Callable[..., Any], context: CallContext, *given: Any) -> An
 
 def takes_context(rule: object) -> bool:
     return callable(rule) and bool(Signature(rule)._contexts)
+
+
+def check_takes(what: str, fn: object, *wanted: str) -> None:
+    """Refuse a function that could never be called with the values that it is going to get."""
+    if not callable(fn):
+        return
+    try:
+        inspect.signature(fn, follow_wrapped=False).bind(*wanted)
+    except TypeError:
+        raise UsageError(f"{what} takes a function of ({', '.join(wanted)})") from None
+    except ValueError:  # a built-in that does not say
+        pass

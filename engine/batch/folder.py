@@ -11,6 +11,7 @@ from toolstate.states.errors import BadValue, JournalError, UsageError, expect
 from toolstate.states.values import as_text, encode, to_data
 
 Folder = str | os.PathLike[str]
+TEMPORAL_MARK = "temporal-batch"  # a file in the folder of a batch that Temporal carries out
 
 # Names that mean the same file everywhere: some file systems ignore case, and Windows has devices.
 _PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,79}")
@@ -43,3 +44,12 @@ def journals_in(folder: Folder | None, ids: Iterable[Any]) -> dict[Any, Path]:
     except OSError as error:
         raise JournalError(f"cannot make the folder {folder}: {error.strerror}") from None
     return {id: root / f"{name}.jsonl" for name, id in owners.items()}
+
+
+def check_not_on_temporal(journal: Path) -> None:
+    """There a run has no journal until it is over, so a missing one may be well under way."""
+    if (mark := journal.with_name(TEMPORAL_MARK)).exists() and not journal.exists():
+        raise JournalError(
+            f"{journal.stem} may be open on Temporal, and starting it here could repeat its "
+            f"writes: finish the batch with Temporal.map, or delete {mark} if it never began"
+        )

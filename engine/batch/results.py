@@ -11,6 +11,7 @@ from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State, Trigger
 from toolstate.tools.retry import check_number
+from toolstate.tools.rules import check_takes
 
 Prompts = Mapping[Any, Prompt] | Iterable[Prompt]
 OnProgress = Callable[[int, int], object]  # takes how many runs have ended, and of how many
@@ -56,6 +57,7 @@ def by_id(prompts: Prompts, concurrency: int, on_progress: OnProgress | None) ->
     check_number("concurrency", concurrency, least=1, whole=True)
     if on_progress is not None and not callable(on_progress):
         raise UsageError(f"progress takes a function of (ended, total), not {on_progress!r:.80}")
+    check_takes("progress", on_progress, "ended", "total")
     if isinstance(prompts, str | bytes | set) or not isinstance(prompts, Iterable):
         raise UsageError(f"map takes a list of prompts, or a dict of them, not {prompts!r:.80}")
     return dict(prompts) if isinstance(prompts, Mapping) else dict(enumerate(prompts))

@@ -6,7 +6,7 @@ from contextlib import closing
 from queue import SimpleQueue
 from typing import Any
 
-from toolstate.engine.batch.folder import Folder, journals_in
+from toolstate.engine.batch.folder import Folder, check_not_on_temporal, journals_in
 from toolstate.engine.batch.results import (
     Batch,
     Ending,
@@ -116,7 +116,8 @@ class Runs:
         return session.run
 
     def _session(self, id: Any) -> Session:
-        journal = self.journals.get(id)
+        if journal := self.journals.get(id):
+            check_not_on_temporal(journal)
         return self._starting(
             self.prompts[id], journal=journal, if_exists="resume", deps=self._deps
         )

@@ -25,9 +25,11 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.values import brief
 from toolstate.tools.retry import check_number
+from toolstate.tools.rules import check_takes
 from toolstate.tools.tool import is_async
 
 Check = Callable[[OrchestrationState], object]
+_RAISED = "The check raised"
 _Z = 1.96  # for an interval of 95%
 
 
@@ -85,6 +87,8 @@ class Evaluation(dict[str, Score]):
             rows.append([str(label), *rate, f"{low:.0%} to {high:.0%}", *cost])
             if aborted := [trial.failure for trial in score.trials if trial.aborted]:
                 notes.append(f"{label}: {len(aborted)} could not be judged. {aborted[0]}")
+            if raised := [t.failure for t in score.trials if str(t.failure).startswith(_RAISED)]:
+                notes.append(f"{label}: {len(raised)} failed by an error. {raised[0]}")
         baselines = {t.task: t.recording for s in self.values() for t in s.trials if t.recording}
         for task, run in baselines.items():
             if run.state is not State.DONE and not run.pending:
@@ -113,6 +117,7 @@ def evaluate(
         raise UsageError('evaluate takes a dict of engines, such as {"old": a, "new": b}')
     for label, engine in engines.items():
         expect(f"the label {label!r}", engine, Engine, "an Engine")
+    check_takes("progress", progress, "ended", "total")
     check_number("repeats", repeats, least=1, whole=True)
     expect("journals", journals, str | os.PathLike | None, "the path of a folder")
     tasks: list[_Case | _Recording] = [*_cases(cases), *_recordings(recordings)]
@@ -148,7 +153,7 @@ class _Case:
         try:
             return None if self.check(run) else "The check is false."
         except Exception as error:
-            return brief(f"The check raised {type(error).__name__}: {error}", 500)
+            return brief(f"{_RAISED} {type(error).__name__}: {error}", 500)
 
 
 @frozen

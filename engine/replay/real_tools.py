@@ -1,6 +1,6 @@
 """The part that the user's present tools play in a replay."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from attrs import evolve
@@ -10,33 +10,37 @@ from toolstate.engine.core.scope import Scope
 from toolstate.engine.drivers.job import Job
 from toolstate.engine.drivers.running_calls import in_thread
 from toolstate.states.errors import UsageError
-from toolstate.states.events import CallEnded, Outcome
+from toolstate.states.events import CallEnded, CallStarted, Event, Outcome
 from toolstate.states.progress import OpenCall
 from toolstate.states.values import brief
-from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.retry import Retry
+from toolstate.tools.tool import Tool
 
 
-def chosen(run_tools: bool | Iterable[str], config: Config) -> set[str]:
-    """The names of the tools that are to run for real."""
+def chosen(
+    run_tools: bool | Iterable[str], config: Config, events: Iterable[Event]
+) -> Callable[[Tool], bool]:
+    """Whether a tool is to run for real. Only the record names those of steps and children."""
     phased = config.workflow._listed.values() if config.workflow else ()
-    tools = ToolRegistry([*config.tools, *phased])
+    tools = [*config.tools, *phased]
+    nested = [each for each in events if isinstance(each, CallStarted) and each.within]
     if run_tools is True:
-        if not (reads := {tool.name for tool in tools if tool.read_only}):
+        if not any([each.read_only for each in tools] + [each.effect == "read" for each in nested]):
             raise UsageError(
                 "run_tools=True runs the read-only tools, and the engine has none: declare some "
                 "with read_only=True, or pass a list of names"
             )
-        return reads
+        return lambda tool: tool.read_only
+    known = dict.fromkeys([each.name for each in tools] + [each.tool for each in nested])
     alone = isinstance(run_tools, str) or not isinstance(run_tools, Iterable)
     names: Any = [run_tools] if alone and run_tools else list(run_tools or ())
     for name in names:
-        if not isinstance(name, str) or name not in tools:
+        if not isinstance(name, str) or name not in known:
             raise UsageError(
                 f"run_tools takes names of the engine's tools, not {brief(repr(name))}; "
-                f"they are: {brief(', '.join(tool.name for tool in tools), 500) or 'none'}"
+                f"they are: {brief(', '.join(known), 500) or 'none'}"
             )
-    return set(names)
+    return lambda tool: tool.name in names
 
 
 def is_repeatable(event: CallEnded) -> bool:

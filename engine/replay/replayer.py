@@ -34,6 +34,7 @@ from toolstate.states.progress import open_call
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import dumps
+from toolstate.tools.tool import Tool
 
 _OUR_STOPS = ("no_progress", "context")
 _OUR_REFUSALS = ("BadArguments", "BadReference")
@@ -66,7 +67,7 @@ def scope_of(run: OrchestrationState, engine: Engine, deps: Any, redacted: bool)
 class Replayer:
     top: Scope
     source: object
-    to_run: set[str]
+    to_run: Callable[[Tool], bool]
     redacted: bool
     _loop: Loop | None = field(default=None, init=False)
     _event: ev.Event = field(init=False)  # the recorded one that the loop must come to next
@@ -83,7 +84,7 @@ class Replayer:
     ) -> "Replayer":
         redacted = recorded.events[0]["redacted"]
         top = scope_of(run, engine, deps, redacted)
-        return cls(top, source, real_tools.chosen(run_tools, top.base), redacted)
+        return cls(top, source, real_tools.chosen(run_tools, top.base, recorded.events), redacted)
 
     def play(self, events: Sequence[ev.Event]) -> OrchestrationState:
         """Go on with the run through events that follow its own.
@@ -177,8 +178,10 @@ class Replayer:
         scope = self.top.at(event.within)
         open = open_call(scope.run, event.index)
         assert open is not None  # or the journal would not have loaded
+        tool = scope.config_of(open).tools._get(event.tool)
         if (
-            event.tool in self.to_run
+            tool is not None
+            and self.to_run(tool)
             and real_tools.is_repeatable(event)
             and not self._hidden(open.arguments)
         ):

@@ -18,7 +18,7 @@ from toolstate.states.values import brief, to_data, written
 from toolstate.tools.signature import Stepper
 from toolstate.tools.tool import Options, Tool, tool
 
-_GROUP = 100  # calls of a `map` in one round, since each event looks over the round's open calls
+_GROUP = 100  # reads of a `map` in one round, since each event looks over the round's open calls
 
 
 class Steps(Stepper):
@@ -65,9 +65,9 @@ class Steps(Stepper):
             raise UsageError(f"an argument for {made.name} is {error}") from None
         if not all(isinstance(item, dict) for item in arguments):
             raise UsageError("steps.map takes one dict of arguments for each call")
-        values = []
-        for first in range(0, len(arguments), _GROUP):
-            for entry in self._playback.results(made, arguments[first : first + _GROUP]):
+        values, group = [], _GROUP if made.read_only else 1  # no write starts after a failed one
+        for first in range(0, len(arguments), group):
+            for entry in self._playback.results(made, arguments[first : first + group]):
                 value = _value(entry)
                 values.append(value if self._as_data else made._signature.typed(value))
         return values
@@ -132,6 +132,7 @@ def routine(
     was recorded. So its own code must be deterministic, and all effects belong in steps.
     With `as_data`, a call returns JSON data whatever type its tool declares.
     """
+    expect("as_data", as_data, bool, "True or False")
     if fn is None:
         return functools.partial(routine, name=name, as_data=as_data, **options)
     made = tool(fn, name=name, **options)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from toolstate.engine.batch.folder import Folder, journals_in
+from toolstate.engine.batch.folder import TEMPORAL_MARK, Folder, journals_in
 from toolstate.engine.batch.results import (
     Batch,
     Ending,
@@ -126,7 +126,7 @@ class Runs:
 
 def _name_of_batch(folder: Path) -> str:
     """What the ids of its runs begin with."""
-    path = folder / "temporal-batch"
+    path = folder / TEMPORAL_MARK
     try:
         with path.open("a+") as file:  # of two that come at once, the first line counts for both
             if not file.tell():

@@ -131,3 +131,15 @@ def test_a_flag_gives_a_write_one_try(toolstate):
 def test_a_mistake_ends_with_2_and_names_its_cause(toolstate, arguments, cause):
     assert cause in toolstate(*arguments, status=2).stderr
     assert not Path("run.jsonl").exists()
+
+
+@pytest.mark.parametrize("source", ["once.py", "once"])
+def test_a_file_that_two_flags_name_runs_once(toolstate, source):
+    Path("once.py").write_text(
+        "import toolstate as ts\n"
+        "open('loads', 'a').write('x')\n"
+        "flow = ts.Workflow([ts.Phase('only')])\n"
+        "def ping(): return 'pong'\n"
+    )
+    toolstate("run", "--call", "ping", "{}", "--tools", "once.py", "--workflow", f"{source}:flow")
+    assert Path("loads").read_text() == "x"

@@ -50,36 +50,40 @@ def engine_at(address: str) -> "ts.Engine":
     return found
 
 
-def object_at(address: str, flag: str, *, reuse: bool = False) -> Any:
-    """With `reuse`, a file that another flag has loaded does not run a second time."""
-    source, module, name = _split(address, flag, reuse)
+def object_at(address: str, flag: str) -> Any:
+    source, module, name = _split(address, flag)
     if not hasattr(module, name):
         raise UsageError(f"{source} has nothing named {name}")
     return getattr(module, name)
 
 
-def _split(address: str, flag: str, reuse: bool = False) -> tuple[str, ModuleType, str]:
+def _split(address: str, flag: str) -> tuple[str, ModuleType, str]:
     source, _, name = address.rpartition(":")
     if not source or not name:
         raise UsageError(f"{flag} takes module:name or FILE.py:name, not {address!r}")
     if not source.lower().endswith(".py"):
         return source, _import_module(source), name
-    path = Path(source)
-    loaded = [m for m in [*sys.modules.values()] if reuse and _is_from(m, path)]
-    return source, loaded[-1] if loaded else _import_file(path), name
+    return source, _import_file(Path(source)), name
 
 
-def _is_from(module: object, path: Path) -> bool:
-    return getattr(module, "__file__", None) == str(path.absolute())
+def _loaded(path: Path) -> ModuleType | None:
+    """A file runs once, however many flags name it, so that they all share its objects."""
+    for module in [*sys.modules.values()]:
+        file = getattr(module, "__file__", None)
+        if isinstance(file, str) and file.endswith(path.name) and Path(file).resolve() == path:
+            return module
+    return None
 
 
 def _import_module(name: str) -> ModuleType:
     sys.path.insert(0, str(Path.cwd()))
     with _importing(name):
-        return importlib.import_module(name)
+        return _loaded(Path(f"{name}.py").resolve()) or importlib.import_module(name)
 
 
 def _import_file(path: Path) -> ModuleType:
+    if loaded := _loaded(path.resolve()):
+        return loaded
     # The file may import its neighbours, but a neighbour or the file itself, if it is named like a
     # library (mcp.py), must not take that library's place.
     sys.path.append(str(path.resolve().parent))

@@ -184,7 +184,7 @@ def worker(
     except ModuleNotFoundError:
         raise missing_extra("temporal", "toolstate worker") from None
     engine = flags.build()
-    given = None if deps is None else object_at(deps, "--deps", reuse=True)
+    given = None if deps is None else object_at(deps, "--deps")
     click.echo(visible(f"Starting a worker for the task queue {task_queue} at {address}"), err=True)
     serve(engine, address=address, namespace=namespace, task_queue=task_queue, deps=given)
 

@@ -157,3 +157,13 @@ def test_ctrl_c_lets_a_write_end_and_starts_no_other(tmp_path, paid):
         ts.Engine(Clerk(), [pay]).map(["ada", "bob"], journals=tmp_path, concurrency=1)
     assert paid == ["ada"] and os.listdir(tmp_path) == ["0.jsonl"]
     assert ts.load(tmp_path / "0.jsonl").get_successful_tools() == ["pay"]
+
+
+def test_a_run_that_may_be_open_on_temporal_is_not_started_again(tmp_path):
+    ts.Engine(ts.Scripted(["Done."])).map({"over": "Hi"}, journals=tmp_path)
+    (tmp_path / "temporal-batch").write_text("1234\n")
+    model = Clerk()
+    runs = ts.Engine(model).map({"over": "Hi", "open": "Ada"}, journals=tmp_path)
+    assert (list(runs), model.asked) == (["over"], [])
+    assert "Temporal.map" in str(runs.errors["open"])
+    assert not (tmp_path / "open.jsonl").exists()

@@ -198,7 +198,7 @@ def test_map_runs_reads_side_by_side_up_to_the_limit_and_keeps_their_order(drive
 
 
 def test_a_long_map_keeps_its_order_across_a_pause():
-    asks = ts.tool(echo, approval=lambda arguments: arguments["value"] == 150)
+    asks = ts.tool(echo, read_only=True, approval=lambda arguments: arguments["value"] == 150)
 
     def job(steps: ts.Steps):
         return steps.map(asks, [{"value": n} for n in range(201)])
@@ -206,6 +206,17 @@ def test_a_long_map_keeps_its_order_across_a_pause():
     run = alone(job).run(JOB)
     run = alone(job).resume(run, decisions={run.pending[0].id: ts.Approve()})
     assert run.output == list(range(201))
+
+
+def test_map_starts_no_write_after_one_that_was_denied(pay, paid):
+    asks = ts.tool(pay, approval=lambda arguments: arguments["amount"] == 2)
+
+    def job(steps: ts.Steps):
+        return steps.map(asks, [{"amount": n} for n in (1, 2, 3)])
+
+    run = alone(job).run(JOB)
+    run = alone(job).resume(run, decisions={run.pending[0].id: ts.Deny()})
+    assert (run.exhausted_reason, paid) == ("call_failed", [1])
 
 
 def test_a_retry_of_a_routine_keeps_its_finished_steps(driver, pay, paid):
@@ -240,7 +251,7 @@ def test_a_failed_prompt_says_what_took_effect_and_resumes_at_the_failed_step(dr
     run = driver.run(alone(job), JOB)
     assert (run.state, run.exhausted_reason) == ("exhausted", "call_failed")
     assert "no line" in run.error
-    assert "took effect: pay(amount=1), send(to=3)." in run.execution_history[0].content
+    assert "took effect: pay(amount=1)." in run.execution_history[0].content
     down.clear()
     run = driver.resume(alone(job))
     assert (run.output, paid, len(run.execution_history)) == ([1, 2, 3], [1], 1)
@@ -419,3 +430,31 @@ def test_the_cause_of_a_failed_prompt_stands_apart_from_the_list_of_writes():
 
     run = ts.Engine(None, [job]).run(ts.call("job"))
     assert run.error == "job failed with ValueError: no. These of its writes took effect: send()."
+
+
+@pytest.mark.parametrize("run_tools", [True, ["stock"]])
+def test_replay_can_run_a_tool_that_is_only_a_step(tmp_path, pay, paid, run_tools):
+    @ts.tool(read_only=True)
+    def stock() -> int:
+        return left
+
+    def job(steps: ts.Steps):
+        return steps.call(pay, amount=steps.call(stock))
+
+    left, journal = 1, tmp_path / "run.jsonl"
+    alone(job).run(JOB, journal=journal)
+    assert ts.replay(journal, alone(job), run_tools=run_tools).output == 1
+    left = 2
+    with pytest.raises(ts.ReplayMismatch, match="stock"):
+        ts.replay(journal, alone(job), run_tools=run_tools)
+    assert paid == [1]
+
+
+def test_replaying_the_reads_runs_no_step_that_writes_under_the_name_of_one(tmp_path, pay, paid):
+    def job(steps: ts.Steps):
+        return steps.call(pay, amount=1)
+
+    engine = alone(job, ts.tool(echo, name="pay", read_only=True))
+    engine.run(JOB, journal=tmp_path / "run.jsonl")
+    ts.replay(tmp_path / "run.jsonl", engine, run_tools=True)
+    assert paid == [1]
