@@ -22,6 +22,7 @@ _ITEM_SIZE = 8
 _MAX_INT_BITS = 14_000  # Python refuses to print an integer of over 4,300 digits
 
 dumps = json.JSONEncoder(ensure_ascii=False).encode
+_decode = json.JSONDecoder(strict=False).decode
 
 
 def encode(data: Any) -> bytes:
@@ -36,8 +37,10 @@ def escaped(text: str) -> str:
 
 def loads(text: str | bytes) -> Any:
     """Parse JSON, raising only ValueError. Models often leave raw newlines inside strings."""
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text), "surrogatepass")
     try:
-        return json.loads(text, strict=False)
+        return _decode(text)
     except RecursionError:
         raise BadValue(f"nested more than {MAX_DEPTH} levels deep") from None
 

@@ -83,7 +83,7 @@ class Session:
     def save(self, event: ev.Event) -> None:
         """An event is saved before it is applied, so a write whose start is lost never starts."""
         self.torn = True
-        ev.stamp(event, self.run.id, round(time.time(), 6))
+        ev.stamp(event, self.run.id, round(time.time() * 1e6) / 1e6)
         if self._writer:
             self._writer.write([event], durable=self._must_last(event))
 

@@ -30,6 +30,7 @@ class FileJournal(Seekable):
         self.path = Path(path).absolute()  # a tool may change the working directory
         self._create = create
         self._locked: int | None = None  # the descriptor
+        self._opened: os.stat_result | None = None  # which file that descriptor is of
         self._seen: Ending | None = None  # None while the file is empty
         self._stamp: tuple[int, ...] | None = None  # of the file, when it held just what was seen
         self._size = 0
@@ -76,11 +77,11 @@ class FileJournal(Seekable):
     def append(self, records: Sequence[dict[str, Any]], expected: int, *, durable: bool) -> None:
         fd = self._locked
         assert fd is not None
-        status = self._status(fd, self._size)
+        status = self._status(self._size)
         if expected != (self._seen.length if self._seen else 0):
             raise self._changed()
         lines = [encode(record) + b"\n" for record in records]
-        if any(len(line) > MAX_LINE for line in lines):
+        if max(map(len, lines), default=0) > MAX_LINE:
             raise JournalError(f"{self}: an event is larger than {MAX_LINE // 1_000_000} MB")
         data = b"\n" * self._lacks_newline + b"".join(lines)
         try:
@@ -100,7 +101,7 @@ class FileJournal(Seekable):
                 self._size = self._end
             raise
         # A copy that took the file's place during the write may lack these records.
-        after = self._status(fd, self._end + len(data))
+        after = self._status(self._end + len(data))
         self._stamp = _stamp(after) if self._stamp == _stamp(status) else None
         self._size = self._end = after.st_size
         self._lacks_newline = False
@@ -117,20 +118,23 @@ class FileJournal(Seekable):
                 portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
             except portalocker.AlreadyLocked:
                 raise in_use(self) from None
-            self._locked = fd
+            self._locked, self._opened = fd, os.fstat(fd)
             try:
                 yield
             finally:
                 self._locked = None
                 portalocker.unlock(file)  # closing is not enough if a tool has forked
 
-    def _status(self, fd: int, size: int) -> os.stat_result:
+    def _status(self, size: int) -> os.stat_result:
         """Of the open file, provided that it has this size and the path still leads to it."""
-        status = os.fstat(fd)
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if status.st_size == size and os.path.samestat(status, self.path.stat()):
-                return status
-        raise self._changed()
+        assert self._opened is not None
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._changed() from None
+        if status.st_size != size or not os.path.samestat(status, self._opened):
+            raise self._changed()
+        return status
 
     def _changed(self) -> JournalError:
         return JournalError(

@@ -1,8 +1,8 @@
 """Ollama's own protocol, /api/chat."""
 
 import re
-from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
@@ -90,27 +90,28 @@ class Ollama(ServedModel):
     ) -> Generator[Delta | Reply, None, None]:
         if not self._asked:  # a later change of num_ctx would make the server load the model again
             self.describe()
-        with self._forgetting():
+        try:
             yield from super()._exchange(request, streamed=streamed)
+        except ModelError:
+            self._forget()
+            raise
 
     async def _aexchange(
         self, request: Request, *, streamed: bool
     ) -> AsyncGenerator[Delta | Reply, None]:
         if not self._asked:
             await self.adescribe()
-        with self._forgetting():
+        try:
             async with aclosing(super()._aexchange(request, streamed=streamed)) as pieces:
                 async for piece in pieces:
                     yield piece
-
-    @contextmanager
-    def _forgetting(self) -> Iterator[None]:
-        """A model that is refused may be pulled or replaced before the next request."""
-        try:
-            yield
         except ModelError:
-            self._asked = self._described = False
+            self._forget()
             raise
+
+    def _forget(self) -> None:
+        """A model that is refused may be pulled or replaced before the next request."""
+        self._asked = self._described = False
 
     def _show(self) -> tuple[httpx.URL, bytes, float]:
         seconds = min(self.timeout, _SHOW_SECONDS)

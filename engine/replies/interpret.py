@@ -47,7 +47,8 @@ def interpret(
     text = reply.text
     if len(text) > MAX_SIZE or len(reply.parts) > MAX_CALLS:
         return _malformed(evolve(reply, parts=()), "it is too large")
-    reply = thoughts_apart(reply, tools)
+    if text:
+        reply = thoughts_apart(reply, tools)
     if tools and not reply.calls:
         asked = any(AMID_TEXT in (each.problem or "") for each in progress(run).budget.discarded)
         may_ask = bool(run.events) and not asked  # outside a run there is no second request
@@ -63,7 +64,7 @@ def interpret(
     return reply if reply.stop_reason == "end_turn" else _malformed(reply, "its call was lost")
 
 
-def read_arguments(call: Call) -> Call:
+def read_arguments(call: Call, id: str = "") -> Call:
     """The call with an object as its arguments, and a `problem` if they were none."""
     arguments = call.arguments
     try:
@@ -78,7 +79,7 @@ def read_arguments(call: Call) -> Call:
     except ValueError:
         problem = f"they are not valid JSON: {brief(call.arguments)}"
     arguments = {} if problem else arguments
-    return Call(call.name, arguments, call.id, call.recovered, problem, native=call.native)
+    return Call(call.name, arguments, id or call.id, call.recovered, problem, native=call.native)
 
 
 def is_sayable(part: object) -> bool:
@@ -111,12 +112,10 @@ def _with_sound_calls(reply: Reply, run: OrchestrationState) -> Reply:
         if isinstance(part, Call):
             if not isinstance(part.name, str) or not part.name.strip():
                 return _malformed(reply, "a call did not name its tool")
-            part = read_arguments(part)
             id, number = part.id, index
             while not id or not isinstance(id, str) or id in ids or id in progress(run).call_ids:
                 id, number = free_call_id(progress(run).call_ids, number), number + 1
-            if id != part.id:
-                part = evolve(part, id=id)
+            part = read_arguments(part, id)
             ids.add(id)
             index += 1
         parts.append(part)
