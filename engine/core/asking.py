@@ -103,7 +103,9 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
 
 def _only_echoes(run: OrchestrationState, config: Config) -> bool:
     """A small model goes on with a list of results for as long as it is shown one."""
-    echoes = sum(imitates_a_result(each.reply.text) for each in progress(run).budget.discarded)
+    if not (discarded := progress(run).budget.discarded):
+        return False
+    echoes = sum(imitates_a_result(each.reply.text) for each in discarded)
     has_results = len(run.execution_history) > progress(run).turn.first_call
     return echoes > 1 and has_results and not still_required(run, config)
 

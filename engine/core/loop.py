@@ -66,8 +66,8 @@ def _addressed(effects: Loop, scope: Scope) -> Loop:
     answer: object = None
     while (effect := advance(effects, answer)) is not None:
         match effect:
-            case Send(request, shown):
-                effect = Send(request, shown, scope.config.model, scope.within)
+            case Send():
+                effect = Send(effect.request, effect.shown, scope.config.model, scope.within)
             case Delta():
                 effect = evolve(effect, within=scope.within)
             case Describe() | Collect() | Wait() | Await():

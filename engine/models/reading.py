@@ -63,9 +63,9 @@ def finished(
     """
     if stop not in ("end_turn", "tool_use"):
         parts = [part for part in parts if not isinstance(part, Call)]
-    elif any(isinstance(part, Call) for part in parts):
+    elif Call in map(type, parts):
         stop = "tool_use"
-    read, written, cached = (count if type(count) is int and count > 0 else 0 for count in tokens)
+    read, written, cached = [count if type(count) is int and count > 0 else 0 for count in tokens]
     return Reply(parts, stop, usage=Usage(read, written, 1, cached), problem=problem)
 
 
