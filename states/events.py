@@ -195,7 +195,7 @@ class Consulted(_Event):
     key: str  # a digest of the question and of all that it rests on
     question: str
     answer: Any = None
-    usage: Usage = field(factory=Usage)  # none if the answer was known from another run
+    usage: Usage = field(factory=Usage)
     type: Literal["consulted"] = "consulted"
 
 

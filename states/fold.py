@@ -167,7 +167,7 @@ def _move(run: OrchestrationState, trigger: Trigger) -> None:
 
 def _refill(run: OrchestrationState) -> None:
     now = run._progress
-    now.budget = Budget()
+    now.budget, now.turn.consulted = Budget(), ()
     run.final_result = run.exhausted_reason = run.error = now.output = now.typed_output = None
     for open in now.open:
         open.failures = 0
@@ -187,11 +187,8 @@ def _aside(run: OrchestrationState, event: ev.Consulted | ev.Summarised) -> None
     run.error = None
     if isinstance(event, ev.Summarised):
         now.summary = event
-        return
-    if not now.turn.consulted:
-        now.turn.guided_from = len(run.execution_history)
-    now.turn.consulted += (event,)
-    now.budget.discarded = []
+    else:
+        now.turn.consulted += (event,)
 
 
 def _begin_turn(run: OrchestrationState, messages: Iterable[Message], at: float) -> None:

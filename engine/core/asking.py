@@ -20,7 +20,7 @@ from toolstate.engine.requests import window
 from toolstate.engine.requests.plain_turns import plain_turns
 from toolstate.engine.requests.summaries import due_summary, summary_from
 from toolstate.states.errors import ModelError
-from toolstate.states.events import ModelFailed, Moved
+from toolstate.states.events import Consulted, ModelFailed, Moved
 from toolstate.states.messages import Message
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -66,8 +66,12 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
     system = _system(scope, profile, references=bool(tools) and not guided)
     notes = [_plain_question(run)] if in_plain_words else _notes(run, ask)
 
-    frame = window.Frame(system, config.specs if guided else tools, notes, config.instructions)
-    if verdict := window.fit(run, frame, profile.window):
+    frame = sized = window.Frame(system, tools, notes, config.instructions)
+    if guided:
+        from toolstate.engine.guided.planner import guided_reply, listing
+
+        sized = evolve(frame, tools=(), notes=[*notes, listing(config)])
+    if verdict := window.fit(run, sized, profile.window):
         yield verdict
         if isinstance(verdict, Moved):
             return
@@ -82,13 +86,14 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
     messages = window.view(run, frame)
 
     if guided:
-        from toolstate.engine.guided.planner import guided_reply
-
         required = still_required(run, config)
         told = evolve(config, system=f"{system_of(scope) or ''}\n\n{config.instructions}".strip())
         reply = yield from guided_reply(
             run, told, messages, scope.seconds_left, required, may_call=bool(tools)
         )
+        if isinstance(reply, Consulted):
+            yield reply
+            return
         reply = interpret(reply, run, ())
     else:
         if in_plain_words:

@@ -91,12 +91,17 @@ class Entry:
 class Catalog:
     def __init__(self, specs: Sequence[ToolSpec]) -> None:
         declared = any(spec.read_only for spec in specs)
-        self.entries = {spec.name: _entry(spec, declared) for spec in specs}
+        for spec in specs:
+            if ("entry", declared) not in spec._memo:
+                spec._memo["entry", declared] = _entry(spec, declared)
+        self.entries: dict[str, Entry] = {s.name: s._memo["entry", declared] for s in specs}
         self.lookups = [entry for entry in self.entries.values() if entry.spec.read_only]
         self.writes = [entry for entry in self.entries.values() if entry.acts]
         parameters = (p for entry in self.entries.values() for p in entry.parameters.values())
         self.keys = [each for each in parameters if each.declared_key]
         self.vocabulary = frozenset[str]().union(*(e.vocabulary for e in self.entries.values()))
+        self.lookup_words = frozenset[str]().union(*(e.vocabulary for e in self.lookups))
+        self.verbs = frozenset[str]().union(*(entry.verbs for entry in self.writes))
         # The things that go by a number: `room`, if there is a get_room(number: int).
         self._numbered = {
             stems(each.name) - ANY_KEY or topics(entry.name) - _RECORD

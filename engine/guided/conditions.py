@@ -11,6 +11,7 @@ from toolstate.engine.guided.words import stems
 
 _OPENING = r"^(if you (find|see)|provided|(as|so) long as)( that)? "
 _LIMIT = r"\W?(-?\d+(?:\.\d+)?)(?![\d,.]| ?(k|hundred|thousand|million|dozen)\b)"
+_NUMBER = r"-?\d+(\.\d+)?(e[-+]\d+)?"  # a Decimal comes as text
 _COMPARISONS = {
     "at least|no less than|no fewer than": operator.ge,
     "at most|no more than": operator.le,
@@ -33,16 +34,18 @@ def holds(turn: Turn, condition: str) -> Asking[bool]:
 def _compared(turn: Turn, claim: str) -> bool | None:
     """The truth of a claim that compares one number in the results with a limit."""
     results = [turn.result(step) for step in turn.plan.steps if not turn.tool(step).acts]
+    fields = [field for result in filter(None, results) for field in fields_of(result.result)]
     numbers = [
         field
-        for result in filter(None, results)
-        for field in fields_of(result.result)
-        if not isinstance(field.value, str) and not stems(field.name) & KEYS
+        for field in fields
+        if re.fullmatch(_NUMBER, str(field.value)) and not stems(field.name) & KEYS
     ]
+    if any(stems(each.name) & stems(claim) for each in fields if each not in numbers):
+        numbers = [each for each in numbers if stems(each.name) & stems(claim)]
     unnamed = [each for each in numbers if not each.name or not re.search(r"\d [a-z]", claim)]
     numbers = [field for field in numbers if stems(field.name) & stems(claim)] or unnamed
     if len(numbers) == 1 and not re.search(r"\b(not|and|or)\b|n't", claim):
         for phrase, compare in _COMPARISONS.items():
             if found := re.search(rf"\b(?:{phrase}) {_LIMIT}", claim):
-                return bool(compare(numbers[0].value, float(found[1])))
+                return bool(compare(float(numbers[0].value), float(found[1])))
     return None

@@ -14,13 +14,14 @@ from toolstate.engine.guided.habits import completed, gathered, is_padding
 from toolstate.engine.guided.origins import is_quoted
 from toolstate.engine.guided.outcome import conclude
 from toolstate.engine.guided.plan import Plan, Step
-from toolstate.engine.guided.questions import Asking, Questioner, Unusable
+from toolstate.engine.guided.questions import Answered, Asking, Questioner, Unusable, functions
 from toolstate.engine.guided.repairs import relink, repair
 from toolstate.engine.guided.schedule import due
 from toolstate.engine.guided.scope import covers
 from toolstate.engine.guided.spans import ask_for_calls
 from toolstate.engine.guided.turn import Turn
 from toolstate.engine.replies.text_calls.recover import recover
+from toolstate.states.events import Consulted
 from toolstate.states.messages import Call, Message, Reply, ToolSpec
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -37,12 +38,12 @@ def guided_reply(
     required: Sequence[str],
     *,
     may_call: bool,
-) -> Asking[Reply]:
-    """The calls that are due, or else the answer."""
+) -> Asking[Reply | Consulted]:
+    """The calls that are due, or else the answer, once each question on the way is recorded."""
     catalog, plan = Catalog(_still_to_do(run, config)), Plan.of(run)
     if plan and not all(step.tool in catalog.entries for step in plan.steps):
         plan = None
-    model = Questioner(catalog, messages, timeout)
+    model = Questioner(catalog, messages, timeout, progress(run).turn.consulted)
     turn = current_turn(run, str(config.system or ""), catalog, model, plan or Plan())
     try:
         if plan is None:
@@ -59,9 +60,16 @@ def guided_reply(
             reply = yield from conclude(turn, format, again=again)
             if isinstance(reply, Reply) and not format and _holds_a_call(reply, config, again):
                 reply = Reply((), "malformed", problem="it held a call. Answer in words")
+    except Answered as answered:
+        return answered.event
     except Unusable as unusable:
         reply = unusable.reply
     return evolve(reply, usage=model.usage) if isinstance(reply, Reply) else reply
+
+
+def listing(config: Config) -> Message:
+    """What guided mode sends in place of the tools' schemas."""
+    return Message("system", functions(Catalog(config.specs)))
 
 
 def _still_to_do(run: OrchestrationState, config: Config) -> tuple[ToolSpec, ...]:

@@ -1,13 +1,18 @@
 """What the model is asked. Each prompt starts alike, so that the server's cache is used."""
 
+import hashlib
 import re
 from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
+from attrs import evolve
+
 from toolstate.engine.effects import Effect, Send
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.models.protocol import Request
+from toolstate.engine.replies.thoughts import thoughts_apart
 from toolstate.engine.requests.plain_turns import joined, plain_turns
+from toolstate.states.events import Consulted
 from toolstate.states.messages import Call, Message, Reply, Usage
 from toolstate.states.values import as_text, loads
 
@@ -60,14 +65,27 @@ class Unusable(Exception):
         self.reply = reply
 
 
+class Answered(Exception):
+    """The loop records the answer and looks at its limits. Then the reply is begun again."""
+
+    def __init__(self, event: Consulted) -> None:
+        self.event = event
+
+
 class Questioner:
-    def __init__(self, catalog: Catalog, messages: list[Message], timeout: float | None) -> None:
-        self.usage = Usage()
+    def __init__(
+        self,
+        catalog: Catalog,
+        messages: list[Message],
+        timeout: float | None,
+        consulted: Sequence[Consulted],
+    ) -> None:
+        self.usage = Usage()  # of requests that have no event of their own
         self._timeout = timeout
+        self._answers = {each.key: str(each.answer) for each in consulted}
         self._own = [message for message in messages if message.role == "system"]
         own = [message.text for message in self._own]
-        tools = "\n".join(["Functions:", *map(_signature, catalog.entries.values())])
-        self._system = Message("system", "\n\n".join([*own, tools]))
+        self._system = Message("system", "\n\n".join([*own, functions(catalog)]))
         self._conversation = plain_turns(messages)
 
     def calls(
@@ -112,7 +130,7 @@ class Questioner:
     def knows(self, question: str) -> Asking[bool]:
         """Whether the model has an answer of its own. Its first words tell."""
         request = Request([*_QUIZ, Message("user", question)], timeout=self._timeout, max_tokens=4)
-        said = (yield from self._exchange(request, cut=True)).text.strip().lower()
+        said = (yield from self._consult("Do you know this without a tool?", request)).lower()
         return bool(said) and not re.match(r"\W*(unknown|i don|i do not|i can|sorry|<)", said)
 
     def answer(
@@ -129,30 +147,47 @@ class Questioner:
 
     def _ask(self, question: str, key: str, grammar: dict[str, Any]) -> Asking[Any]:
         format = {"type": "object", "properties": {key: grammar}, "required": [key]}
-        reply = yield from self._exchange(self._request([self._system], question, format))
+        request = self._request([self._system], question, format)
+        said = yield from self._consult(question, request)
         try:
-            return loads(reply.text)[key]
+            return loads(said)[key]
         except (ValueError, LookupError, TypeError):
             raise _malformed(f'it must be a JSON object with "{key}"') from None
+
+    def _consult(self, question: str, request: Request) -> Asking[str]:
+        grounds = [(each.role, each.text) for each in request.messages], request.format
+        key = hashlib.sha256(ascii(grounds).encode()).hexdigest()[:16]
+        if key in self._answers:
+            return self._answers[key]
+        reply = thoughts_apart((yield from self._exchange(request)), ())
+        if request.max_tokens and not reply.text.strip():  # it has spent them on thinking
+            reply = thoughts_apart(
+                (yield from self._exchange(evolve(request, max_tokens=None))), ()
+            )
+        raise Answered(Consulted(key, question, reply.text.strip(), self.usage))
 
     def _request(self, head: list[Message], text: str, format: dict[str, Any] | None) -> Request:
         told = joined(self._conversation, Message("user", text)) if text else self._conversation
         return Request([*head, *told], (), format, self._timeout)
 
-    def _exchange(
-        self, request: Request, *, shown: bool = False, cut: bool = False
-    ) -> Asking[Reply]:
+    def _exchange(self, request: Request, *, shown: bool = False) -> Asking[Reply]:
         reply: Reply = yield Send(request, shown)
         if not isinstance(reply, Reply):
             raise Unusable(reply)
         self.usage += reply.usage
-        if reply.stop_reason == "error" or (reply.stop_reason in _SPOILT and not cut):
+        if reply.stop_reason == "error" or (
+            reply.stop_reason in _SPOILT and not request.max_tokens
+        ):
             raise Unusable(reply)
         return reply
 
 
 def _malformed(problem: str) -> Unusable:
     return Unusable(Reply((), "malformed", problem=problem))
+
+
+def functions(catalog: Catalog) -> str:
+    return "\n".join(["Functions:", *map(_signature, catalog.entries.values())])
 
 
 def _signature(tool: Entry) -> str:

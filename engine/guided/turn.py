@@ -2,7 +2,7 @@
 
 import re
 
-from attrs import frozen
+from attrs import field, frozen
 
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.guided.plan import Plan, Step, failure
@@ -30,6 +30,7 @@ class Turn:
     history: list[Result]
     last_results: list[Result]  # of the last turn before this one that made calls
     plan: Plan
+    best_fits: dict[object, int] = field(factory=dict, init=False)  # of any write, by order
 
     @property
     def said(self) -> list[UserRequest]:
@@ -103,6 +104,8 @@ class Turn:
             return step.withheld
         if self.tool(step).acts and _REFUSAL.match(returned := dumps(result.result)[:300]):
             return f"it returned {returned}"
+        if self.tool(step).acts and result.success and isinstance(result.result, str):
+            return ""  # it may quote what was sent, so the model is left to read it
         empty = result.success and result.result in (None, [], {}, "")
         unfound = (
             empty and self.tool(step).spec.read_only and (result.result is None or not step.goal)

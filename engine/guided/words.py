@@ -77,7 +77,7 @@ def _stem(word: str) -> str:
     word = re.sub(r"ies$|ied$", "y", word)
     word = re.sub(r"(?<=...)(?<![su])s$", "", word)
     word = re.sub(r"(?<=...)(ing|ed|er)$", "", word)
-    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))[:6]
+    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))[:7]
 
 
 _USUAL = {_stem(w): _stem(line.split()[0]) for line in _ALIKE.splitlines() for w in line.split()}

@@ -14,8 +14,7 @@ from toolstate.states.values import written
 
 
 def orders(turn: Turn) -> Sequence[Order]:
-    verbs = frozenset[str]().union(*(tool.verbs for tool in turn.catalog.writes))
-    return orders_in(turn.request.frame, verbs)
+    return orders_in(turn.request.frame, turn.catalog.verbs)
 
 
 def orders_for(turn: Turn, tool: Entry) -> list[Order]:
@@ -23,8 +22,14 @@ def orders_for(turn: Turn, tool: Entry) -> list[Order]:
     return [
         order
         for order in (orders(turn) if tool.acts else ())
-        if 0 < _fit(turn, tool, order) == max(_fit(turn, t, order) for t in turn.catalog.writes)
+        if 0 < _fit(turn, tool, order) == _best_fit(turn, order)
     ]
+
+
+def _best_fit(turn: Turn, order: Order) -> int:
+    if order not in turn.best_fits:
+        turn.best_fits[order] = max(_fit(turn, tool, order) for tool in turn.catalog.writes)
+    return turn.best_fits[order]
 
 
 def order_for(turn: Turn, tool: Entry, subjects: Iterable[str] = ()) -> Order | None:
@@ -54,8 +59,9 @@ def _fit(turn: Turn, tool: Entry, order: Order) -> int:
         return 0
     about = order.topics | order.background if light else order.topics
     # A word that a lookup shares, such as `order` in cancel_order, does not point at a write.
-    shared = {word for lookup in turn.catalog.lookups for word in lookup.vocabulary}
-    own = any(tool.vocabulary.get(word, 0) > 1 for word in about - shared - LIGHT)
+    own = any(
+        tool.vocabulary.get(word, 0) > 1 for word in about - turn.catalog.lookup_words - LIGHT
+    )
     required = [each for each in tool.parameters.values() if each.required]
     given = [_is_given(turn, tool, each, about) for each in required]
     filled = any(given) and False not in given

@@ -4,6 +4,7 @@ import asyncio
 import json
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Literal
 
 import jsonschema
@@ -474,3 +475,93 @@ def test_a_real_server_enforces_the_grammar(ollama_host, ollama_model):
         )
         run = engine.run("List the loans of Ada Byrne.")
     assert run.execution_history[0].tool == "find_member"
+
+
+def questions(run):
+    return [event for event in run.events if event.type == "consulted"]
+
+
+def test_a_question_is_an_event_and_is_not_asked_again_after_a_crash(tmp_path):
+    engine = guided(*renewals("Ada Byrne"))
+    prompt, journal = "Renew Ada Byrne's loan for 2 weeks.", tmp_path / "run.jsonl"
+    items = engine.stream(prompt, journal=journal)
+    next(item for item in items if getattr(item, "type", "") == "consulted")
+    items.close()
+    run = engine.resume(journal)
+    assert writes(run) == renewals(71)
+    assert [bool(each.format) for each in engine.model.requests] == [True, False]
+    assert (len(questions(run)), run.usage.requests) == (1, 2)
+    assert ts.replay(journal, engine) == run
+    assert "Write the function calls" in ts.report(run)
+
+
+def test_a_question_counts_against_the_limit_on_tokens():
+    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
+    model = ts.Scripted([ts.Reply(plan, usage=ts.Usage(500, 20, 1))])
+    engine = ts.Engine(model, TOOLS, guided=True, limits=ts.Limits(max_total_tokens=100))
+    run = engine.run("How many copies of Emma are there?")
+    assert (run.exhausted_reason, run.execution_history) == ("max_total_tokens", [])
+
+
+def test_resuming_after_bad_answers_asks_the_model_afresh():
+    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
+    model = ts.Scripted(["Sure!"] * 3 + [plan, "Two."])
+    engine = ts.Engine(model, TOOLS, guided=True, retry=ts.Retry(base_delay=0))
+    run = engine.run("How many copies of Emma are there?")
+    assert run.exhausted_reason == "bad_replies"
+    assert engine.resume(run).final_result == "Two."
+
+
+def test_a_model_that_thinks_first_gets_room_to_answer():
+    class Thinker(Careless):
+        def send(self, request):
+            if request.max_tokens:
+                return ts.Reply("<think>The user", "max_tokens")
+            return ts.Reply("<think>Easy.</think>Paris")
+
+    run = ts.Engine(Thinker(), TOOLS, guided=True).run("Who wrote Emma?")
+    assert (run.final_result, run.execution_history) == ("Paris", [])
+
+
+def test_only_what_is_sent_of_the_tools_counts_against_the_window():
+    class Small(Careless):
+        def describe(self):
+            return ts.Profile(window=8192)
+
+    tools = [ts.tool(renew, name=f"renew_{n}") for n in range(101)]
+    assert ts.Engine(Small(knows=True), tools, guided=True).run("hi").state == "done"
+
+
+@pytest.mark.parametrize(("balance", "closed"), [("5000.00", False), ("99.50", True)])
+def test_a_condition_compares_the_decimal_that_it_names(balance, closed):
+    @ts.tool(read_only=True)
+    def get_account(account_id: str):
+        """Get an account's balance and age."""
+        return {"balance": Decimal(balance), "age_days": 12}
+
+    def close_account(account_id: str):
+        """Close an account."""
+
+    calls = [(name, {"account_id": "A-1"}) for name in ("get_account", "close_account")]
+    engine = guided(*calls, tools=[get_account, close_account])
+    run = engine.run("Close account A-1 if its balance is below 100")
+    assert ("close_account" in run.get_successful_tools()) == closed
+
+
+def test_a_write_whose_result_quotes_a_failure_has_not_failed():
+    def send_notice(to: str, text: str):
+        """Send an email to an address."""
+        return f"sent: {text}"
+
+    call = "send_notice", {"to": "a@b.org", "text": "Keys not found"}
+    run = guided(call, tools=[send_notice]).run('Email a@b.org "Keys not found".')
+    assert run.final_result == "All done!"
+
+
+def test_a_verb_is_not_taken_for_another_that_starts_alike():
+    def transfer(account_id: str, euros: float):
+        """Transfer money out of an account."""
+
+    engine = guided(("transfer", {"account_id": "A-1", "euros": 50}), tools=[copies, transfer])
+    assert not engine.run("Transform the 50 euros on A-1 into dollars").get_successful_tools()
+    assert engine.run("Transfer the 50 euros on A-1").get_successful_tools() == ["transfer"]
