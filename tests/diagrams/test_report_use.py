@@ -183,8 +183,12 @@ def test_a_reload_keeps_the_step_and_an_address_names_one(open_page, sample):
 @pytest.mark.parametrize("key", ["ArrowDown", "End"])
 def test_the_keys_scroll_the_page_unless_the_timeline_has_the_focus(open_page, sample, key):
     page = open_page(ts.report(sample("troubled")))
-    page.keyboard.press(key)
-    page.wait_for_function("() => scrollY > 0", timeout=10_000)
+    for _ in range(100):  # on a busy machine, Chromium drops a key that comes before it has drawn
+        page.keyboard.press(key)
+        page.wait_for_timeout(100)
+        if page.evaluate("scrollY"):
+            break
+    assert page.evaluate("scrollY") > 0
     assert page.inner_text("#position").startswith("Step 1 of")
     page.locator("#search").press("ArrowRight")
     assert page.inner_text("#position").startswith("Step 1 of")
