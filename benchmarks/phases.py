@@ -93,7 +93,6 @@ def converse(model, guided, setup, message, journal):
         model,
         guided=guided,
         limits=ts.Limits(max_iterations=REPLIES),
-        retry=ts.Retry(attempts=1),  # a reply that is cut off would only be cut off again
         **setup(ts.tool(shop.verify, read_only=True), [shop.refund, shop.cancel, shop.resend]),
     )
     journal.unlink(missing_ok=True)  # the shop of a stopped conversation is gone
@@ -144,7 +143,7 @@ def main():
     parser.add_argument("model", help="an Ollama model")
     parser.add_argument("--host", help="by default OLLAMA_HOST, or this machine")
     parser.add_argument("--guided", action=argparse.BooleanOptionalAction)
-    parser.add_argument("--reply-tokens", type=int, default=48, help="the longest reply")
+    parser.add_argument("--reply-tokens", type=int, default=80, help="the longest reply")
     parser.add_argument("--only", type=int, nargs="+", choices=range(len(CONVERSATIONS)))
     parser.add_argument("--results", type=Path, default="build/phases", help="a folder")
     options = parser.parse_args()
