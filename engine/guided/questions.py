@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from attrs import evolve
@@ -12,9 +13,10 @@ from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.models.protocol import Request
 from toolstate.engine.replies.thoughts import thoughts_apart
 from toolstate.engine.requests.plain_turns import joined, plain_turns
+from toolstate.states.errors import BadValue
 from toolstate.states.events import Consulted
 from toolstate.states.messages import Call, Message, Reply, Usage
-from toolstate.states.values import as_text, loads
+from toolstate.states.values import as_text, loads, to_data
 
 T = TypeVar("T")
 Asking = Generator[Effect, Any, T]
@@ -82,7 +84,7 @@ class Questioner:
     ) -> None:
         self.usage = Usage()  # of requests that have no event of their own
         self._timeout = timeout
-        self._answers = {each.key: str(each.answer) for each in consulted}
+        self._answers = {each.key: as_text(each.answer) for each in consulted}
         self._own = [message for message in messages if message.role == "system"]
         own = [message.text for message in self._own]
         self._system = Message("system", "\n\n".join([*own, functions(catalog)]))
@@ -164,7 +166,11 @@ class Questioner:
             reply = thoughts_apart(
                 (yield from self._exchange(evolve(request, max_tokens=None))), ()
             )
-        raise Answered(Consulted(key, question, reply.text.strip(), self.usage))
+        answer: Any = reply.text.strip()
+        if request.format:
+            with suppress(ValueError, BadValue):
+                answer = to_data(loads(answer))
+        raise Answered(Consulted(key, question, answer, self.usage))
 
     def _request(self, head: list[Message], text: str, format: dict[str, Any] | None) -> Request:
         told = joined(self._conversation, Message("user", text)) if text else self._conversation
