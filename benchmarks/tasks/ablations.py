@@ -45,7 +45,7 @@ def _without(technique, *task):
     for patch in patches:
         patch.start()
     try:
-        return toolstate(*task, guided=True, reuse=True)
+        return toolstate(*task, guided=True)
     finally:
         mock.patch.stopall()
 

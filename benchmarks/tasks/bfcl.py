@@ -10,10 +10,9 @@ import functools
 import json
 import random
 import re
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from contestants import OPTIONS
+from contestants import add_options, model_of, show
 
 import toolstate as ts
 
@@ -44,7 +43,7 @@ def listed(option):
     return {name: each if isinstance(each, list) else [each] for name, each in option.items()}
 
 
-def attempt(model, row, guided):
+def attempt(model, row, guided, listener):
     """The calls that ran."""
     made = []
 
@@ -57,7 +56,8 @@ def attempt(model, row, guided):
         for t in row["tools"]
     ]
     limits, retry = ts.Limits(max_iterations=1), ts.Retry(base_delay=0)
-    ts.Engine(model, tools, limits=limits, retry=retry, guided=guided).run(row["messages"])
+    engine = ts.Engine(model, tools, limits=limits, retry=retry, guided=guided, on_event=listener)
+    engine.run(row["messages"])
     return made
 
 
@@ -72,8 +72,8 @@ def mark(row, made):
     return len(made) - len(others), len(others)
 
 
-def score(model, mode, row):
-    right, other = mark(row, attempt(model, row, mode == "guided"))
+def score(model, mode, row, listener):
+    right, other = mark(row, attempt(model, row, mode == "guided", listener))
     print(f"{mode} {row['id']}: {right}/{len(row['calls'])}, {other} other", flush=True)
     return right, other, right == len(row["calls"]) and not other
 
@@ -86,22 +86,18 @@ def sample(folder, seed, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--host", default="http://127.0.0.1:11434")
-    parser.add_argument("--model", default="smollm2-tools:1.7b")
+    add_options(parser)
     parser.add_argument("--modes", nargs="+", choices=["guided", "native"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=50)
-    parser.add_argument("--jobs", type=int, default=1, help="match OLLAMA_NUM_PARALLEL")
     options = parser.parse_args()
     rows, table = sample(options.folder, options.seed, options.rows), []
     wanted = sum(len(row["calls"]) for row in rows)
-    settings = OPTIONS | {"num_predict": 400}
-    model = ts.Ollama(options.model, host=options.host, options=settings, timeout=3600)
-    with model, ThreadPoolExecutor(options.jobs) as pool:
-        for mode in options.modes or ["guided", "native"]:
-            marks = pool.map(functools.partial(score, model, mode), rows)
-            right, other, whole = map(sum, zip(*marks, strict=True))
-            table.append(f"| {mode} | {right}/{wanted} | {other} | {whole}/{len(rows)} |")
+    model = model_of(options.host, options.model, options.cache, num_predict=400)
+    for mode in options.modes or ["guided", "native"]:
+        marks = [score(model, mode, row, show if options.verbose else None) for row in rows]
+        right, other, whole = map(sum, zip(*marks, strict=True))
+        table.append(f"| {mode} | {right}/{wanted} | {other} | {whole}/{len(rows)} |")
     print(
         "\n| | Right calls | Other calls | Rows wholly right |\n|---|---|---|---|", *table, sep="\n"
     )

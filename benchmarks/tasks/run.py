@@ -2,36 +2,33 @@
 
 import argparse
 import importlib
-import time
 
 from ablations import ABLATIONS
-from contestants import CONTESTANTS
+from contestants import CONTESTANTS, add_options
 from suite import logged
 
 DOMAINS = ["shop", "office", "clinic", "depot", "farm", "school", "marina"]
 
 
 def compete(name, domain, options):
-    rows = []
+    rows, made = [], []
+    writes = [logged(fn, made) for fn in domain.WRITES]
     for number, task in enumerate(domain.TASKS):
         if options.only and number not in options.only:
             continue
-        made = []
-        writes = [logged(fn, made) for fn in domain.WRITES]
-        started = time.perf_counter()
+        made.clear()
+        if options.verbose:
+            print(*task.turns)
         answer, *cost = (CONTESTANTS | ABLATIONS)[name](
-            options.host, options.model, domain.SYSTEM, domain.READS, writes, task.turns
+            options, domain.SYSTEM, domain.READS, writes, task.turns
         )
-        seconds = time.perf_counter() - started
         passed, wrong = task.mark(answer, made)
-        rows.append((passed, wrong, *cost, seconds))
+        rows.append((passed, wrong, *cost))
         verdict = "pass" if passed else "FAIL"
-        spent = "{} requests, {} + {} tokens, {:.0f} s".format(*cost, seconds)
+        spent = "{} requests, {} + {} tokens, {:.0f} s".format(*cost)
         print(f"{name} {number:2} {verdict} {task.kind}, {spent}: {answer!r} {made}", flush=True)
     passed, wrong, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
     cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
-    if name in ABLATIONS:  # they reuse replies, so their time means nothing
-        cells = *cells[:-1], ""
     row = f"| {' | '.join(map(str, cells))} |"
     print(row, flush=True)
     return row
@@ -41,8 +38,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("domain", choices=DOMAINS)
     parser.add_argument("contestants", nargs="+", choices=CONTESTANTS | ABLATIONS)
-    parser.add_argument("--host", default="http://127.0.0.1:11434")
-    parser.add_argument("--model", default="smollm2-tools:1.7b")
+    add_options(parser)
     parser.add_argument("--only", type=int, nargs="+", help="task numbers")
     options = parser.parse_args()
     domain = importlib.import_module(options.domain)
