@@ -44,7 +44,7 @@ def load_tools():
                 result = fn(*args, **kwargs)
                 return result.tolist() if hasattr(result, "tolist") else result
 
-            call.name = call.__name__ = name
+            call.name, call.__name__, call.func = name, name, fn
             return call
 
         return named
