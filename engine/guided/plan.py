@@ -1,5 +1,6 @@
 """The plan of a turn. It rides in the thinking of each reply, so the record holds all of it."""
 
+import re
 from typing import Any
 
 import cattrs
@@ -81,6 +82,9 @@ def failure(result: Result) -> str:
             return dumps(value)
     if isinstance(value, str) and len(value) < 200:
         said = value.lower()
+        for given in result.arguments.values():  # what it quotes back is not its verdict
+            if isinstance(given, str) and given.strip():
+                said = re.sub(rf"(?<!\w){re.escape(given[:200].lower())}(?!\w)", "…", said)
         if said.startswith(("error", "no such")) or "not found" in said:
             return value
     return ""

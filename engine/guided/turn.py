@@ -104,8 +104,6 @@ class Turn:
             return step.withheld
         if self.tool(step).acts and _REFUSAL.match(returned := dumps(result.result)[:300]):
             return f"it returned {returned}"
-        if self.tool(step).acts and result.success and isinstance(result.result, str):
-            return ""  # it may quote what was sent, so the model is left to read it
         empty = result.success and result.result in (None, [], {}, "")
         unfound = (
             empty and self.tool(step).spec.read_only and (result.result is None or not step.goal)

@@ -257,7 +257,9 @@ def test_a_write_that_the_limit_on_calls_cuts_off_is_not_called_done():
     assert "I did not run renew" in engine.run("Renew Ada Byrne's loan for 2 weeks.").final_result
 
 
-@pytest.mark.parametrize("returned", [False, {"status": "failed"}, "Cannot renew: it is reserved"])
+@pytest.mark.parametrize(
+    "returned", [False, {"status": "failed"}, "Cannot renew: it is reserved", "Loan 71 not found"]
+)
 def test_a_write_that_returns_its_failure_is_not_called_done(returned):
     def renew(loan_id: int):
         """Renew a loan."""
