@@ -16,7 +16,7 @@ def test_a_skipped_step_is_counted_and_a_saved_result_is_not_measured_again(tmp_
             command = [sys.executable, SCRIPT, "m", "--host", model.url, "--only", "0"]
             return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    stopped = benchmark(REFUND, Response(503, {"error": "busy"}))
+    stopped = benchmark(REFUND, *[Response(503, {"error": "busy"})] * 3)
     assert stopped.returncode == 1 and "model_unavailable" in stopped.stderr
     assert benchmark(REFUND, VERIFY, REFUND).stdout.splitlines()[2:] == [
         "| without phases | 0 of 1 | 0 of 0 | 1 | 0 | 1 | 10 | 5 |",
