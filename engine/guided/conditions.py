@@ -40,10 +40,10 @@ def _compared(turn: Turn, claim: str) -> bool | None:
         for field in fields
         if re.fullmatch(_NUMBER, str(field.value)) and not stems(field.name) & KEYS
     ]
-    if any(stems(each.name) & stems(claim) for each in fields if each not in numbers):
+    if any(stems(each.name) & stems(claim) for each in fields):
         numbers = [each for each in numbers if stems(each.name) & stems(claim)]
-    unnamed = [each for each in numbers if not each.name or not re.search(r"\d [a-z]", claim)]
-    numbers = [field for field in numbers if stems(field.name) & stems(claim)] or unnamed
+    else:
+        numbers = [each for each in numbers if not each.name or not re.search(r"\d [a-z]", claim)]
     if len(numbers) == 1 and not re.search(r"\b(not|and|or)\b|n't", claim):
         for phrase, compare in _COMPARISONS.items():
             if found := re.search(rf"\b(?:{phrase}) {_LIMIT}", claim):
