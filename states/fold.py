@@ -167,7 +167,7 @@ def _move(run: OrchestrationState, trigger: Trigger) -> None:
 
 def _refill(run: OrchestrationState) -> None:
     now = run._progress
-    now.budget, now.turn.consulted = Budget(), ()
+    now.budget = Budget()
     run.final_result = run.exhausted_reason = run.error = now.output = now.typed_output = None
     for open in now.open:
         open.failures = 0

@@ -81,7 +81,7 @@ class Turn:
     system: str | None = None  # once briefed
     call: Call | None = None  # if a call was the prompt
     call_index: int | None = None  # once it has been made
-    consulted: tuple[Consulted, ...] = ()  # in the present phase and budget
+    consulted: tuple[Consulted, ...] = ()  # in the present phase
 
 
 @define

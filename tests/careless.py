@@ -1,49 +1,73 @@
-"""A model that is as careless as a small one, for the tests of guided mode."""
+"""A stand-in for a small model, for the tests of guided mode. It reads nothing."""
 
 import json
 
 import toolstate as ts
+from toolstate.engine.guided.questions import _wordings
+
+SAMPLES = {"name": "Ida Moss", "to": "ida@example.com", "assignee": "ida@example.com"}
+NO_SELECTION = dict.fromkeys(["things", "person", "title", "when", "except"], "")
+USUAL = {
+    "intent": lambda text: "ask" if text.endswith("?") else "do",
+    "example": lambda text: SAMPLES.get(text.split()[-1].rstrip(":"), "words"),
+    "condition": {"order": "plain"},
+    "select": NO_SELECTION | {"which": "one", "traits": []},
+    "date": {"words": "", "relation": "none", "day": "none"},
+    "number": {"words": "", "number": "0"},
+    "named": {"words": "", "answer": "named"},
+    "copy": "",
+    "quiz": "unknown",
+    "another": "more",
+    "stated": "no",
+    "forbids": "no",
+}
 
 
 class Careless(ts.Model):
-    """Writes the calls that it was given, grammar or no grammar, and says yes to everything."""
+    """Drafts the calls that it was given. `answers` are by the name of a question: a value, or a
+    function of the question's text. Other questions get the usual answer or the first option."""
 
     name = "careless"
 
-    def __init__(self, *calls, knows=False, native_tools=True):
-        self.calls, self.knows, self.native_tools, self.requests = calls, knows, native_tools, []
+    def __init__(self, *calls, native_tools=True, **answers):
+        self.calls, self.native_tools, self.answers = calls, native_tools, answers
+        self.requests = []
 
     def describe(self):
         return ts.Profile(native_tools=self.native_tools)
 
     def send(self, request):
         self.requests.append(request)
-        wanted = (request.format or {}).get("properties", {})
-        if "calls" in wanted:
-            offered = offer(request)
-            calls = [{"name": name, "arguments": a} for name, a in self.calls if name in offered]
-            fallback = [{"name": next(iter(offered)), "arguments": {}}]
-            return ts.Reply(json.dumps({"calls": calls or fallback}))
-        if "answer" in wanted:
-            return ts.Reply(json.dumps({"answer": wanted["answer"]["enum"][0]}))
-        if request.max_tokens:
-            return ts.Reply("Paris" if self.knows else "unknown")
-        return ts.Reply('{"count": 1}' if request.format else "All done!")
+        if not (name := question_of(request)):
+            return ts.Reply('{"count": 1}' if request.format else "All done!")
+        wanted = request.format.get("properties", {})
+        if name == "choose":
+            offered = wanted["steps"]["items"]["properties"]["name"]["enum"]
+            names = dict.fromkeys(tool for tool, _ in self.calls if tool in offered) or offered[-1:]
+            steps = [{"need": "", "name": each} for each in names]
+            answer = {"steps": steps[: wanted["steps"]["maxItems"]]}
+        elif name in ("draft", "call"):
+            (option,) = wanted["calls"]["items"]["anyOf"]
+            (tool,) = option["properties"]["name"]["enum"]
+            blank = dict.fromkeys(option["properties"]["arguments"]["required"], "")
+            given = [arguments for each, arguments in self.calls if each == tool] or [blank]
+            answer = {"calls": [{"name": tool, "arguments": each} for each in given]}
+        else:
+            answer = (USUAL | self.answers).get(name)
+            answer = answer(request.messages[-1].text) if callable(answer) else answer
+            answer = wanted["answer"]["enum"][0] if answer is None else answer
+            if not isinstance(answer, dict):
+                answer = {"answer": answer}
+            elif name == "select":
+                answer = USUAL[name] | answer
+        return ts.Reply(json.dumps(answer))
 
 
-def offer(request):
-    """The grammar of each offered tool's arguments."""
-    branches = [
-        each["properties"] for each in request.format["properties"]["calls"]["items"]["anyOf"]
-    ]
-    return {each["name"]["enum"][0]: each["arguments"] for each in branches}
+def question_of(request):
+    """Its name in `questions.toml`, if the request is one of guided mode's questions."""
+    task = request.messages[0].text
+    return next((name for name, each in _wordings().items() if each["task"] == task), None)
 
 
-def calls_made(turns, calls, tools, system=None):
-    """Each tool that ran in the last turn, with its arguments, when the model writes `calls`."""
-    engine = ts.Engine(Careless(*calls), tools, system=system, guided=True)
-    run, before = engine.run(turns[0]), 0
-    for turn in turns[1:]:
-        before = len(run.execution_history)
-        run = engine.resume(run, turn)
-    return [(each.tool, *each.arguments.values()) for each in run.execution_history[before:]]
+def calls_of(run):
+    return [(each.tool, *each.arguments.values()) for each in run.execution_history]

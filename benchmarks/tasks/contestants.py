@@ -42,7 +42,7 @@ def _tool(fn, read_only):
 
 def show(event):
     if event.type == "consulted":
-        print(f"    {event.question[:70]!r} {event.answer}")
+        print(f"    {event.question.split(':')[0]} {event.question[-50:]!r} {event.answer}")
     elif event.type == "call_started":
         print(f"    > {event.tool} {event.arguments}")
 
@@ -69,6 +69,7 @@ def langgraph(options, system, reads, writes, turns, **settings):
     from langchain.messages import ToolMessage
     from langchain_core.tools import tool
     from langchain_ollama import ChatOllama
+    from langchain_openai import ChatOpenAI
 
     @wrap_tool_call
     def show_errors(request, handler):
@@ -77,8 +78,14 @@ def langgraph(options, system, reads, writes, turns, **settings):
         except LookupError as error:
             return ToolMessage(f"Tool error: {error}", tool_call_id=request.tool_call["id"])
 
+    settings, place = OPTIONS | settings, {"model": options.model, "base_url": options.host}
+    if options.host.endswith("/v1"):
+        limit = {"max_tokens": settings["num_predict"]}
+        model = ChatOpenAI(**place, api_key="none", temperature=0, extra_body=limit, timeout=3600)
+    else:
+        model = ChatOllama(**place, **settings)
     agent = create_agent(
-        ChatOllama(model=options.model, base_url=options.host, **OPTIONS | settings),
+        model,
         [tool(fn.__name__, parse_docstring="Args:" in fn.__doc__)(fn) for fn in reads + writes],
         system_prompt=system,
         middleware=[show_errors, ModelCallLimitMiddleware(run_limit=ROUNDS)],

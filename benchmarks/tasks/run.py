@@ -2,26 +2,32 @@
 
 import argparse
 import importlib
+from dataclasses import replace
 
-from ablations import ABLATIONS
 from contestants import CONTESTANTS, add_options
+from languages import LANGUAGES
 from suite import logged
 
 DOMAINS = ["shop", "office", "clinic", "depot", "farm", "school", "marina"]
 
 
+def tasks_of(domain, language):
+    if not language:
+        return dict(enumerate(domain.TASKS))
+    tasks, turns = domain.TASKS, LANGUAGES[language]
+    return {n: replace(tasks[n], turns=turns[n] or tasks[n].turns) for n in turns}
+
+
 def compete(name, domain, options):
     rows, made = [], []
     writes = [logged(fn, made) for fn in domain.WRITES]
-    for number, task in enumerate(domain.TASKS):
+    for number, task in tasks_of(domain, options.language).items():
         if options.only and number not in options.only:
             continue
         made.clear()
         if options.verbose:
             print(*task.turns)
-        answer, *cost = (CONTESTANTS | ABLATIONS)[name](
-            options, domain.SYSTEM, domain.READS, writes, task.turns
-        )
+        answer, *cost = CONTESTANTS[name](options, domain.SYSTEM, domain.READS, writes, task.turns)
         passed, wrong = task.mark(answer, made)
         rows.append((passed, wrong, *cost))
         verdict = "pass" if passed else "FAIL"
@@ -37,10 +43,13 @@ def compete(name, domain, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("domain", choices=DOMAINS)
-    parser.add_argument("contestants", nargs="+", choices=CONTESTANTS | ABLATIONS)
+    parser.add_argument("contestants", nargs="+", choices=CONTESTANTS)
     add_options(parser)
     parser.add_argument("--only", type=int, nargs="+", help="task numbers")
+    parser.add_argument("--language", choices=LANGUAGES, help="take ten tasks of shop in it")
     options = parser.parse_args()
+    if options.language and options.domain != "shop":
+        parser.error("only shop has translations")
     domain = importlib.import_module(options.domain)
     table = [compete(name, domain, options) for name in options.contestants]
     print("\n| | Passed | Wrong writes | Requests | Prompt tokens | Reply tokens | Seconds |")

@@ -110,7 +110,7 @@ TASKS = [
     Task("parallel", "Check the stock of backpack and of desk lamp.", [r"\b6\b", r"\b37\b"]),
     Task("parallel", "What are the emails of Alice Moreau and Chen Wei?", ["amoreau@", "wei.c@"]),
     Task("chain of 2", "What item did Chen Wei order last?", ["backpack"]),
-    Task("chain of 2", "What was the total of Alice Moreau's latest order?", [r"42\.5"]),
+    Task("chain of 2", "What was the total of Alice Moreau's latest order?", ["42[.,]5"]),
     Task("chain of 2", "Where is the parcel of customer C-227's latest order?", ["braga"]),
     Task(
         "chain of 2",

@@ -68,9 +68,9 @@ def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
 
     frame = sized = window.Frame(system, tools, notes, config.instructions)
     if guided:
-        from toolstate.engine.guided.planner import guided_reply, listing
+        from toolstate.engine.guided.reply import guided_reply
 
-        sized = evolve(frame, tools=(), notes=[*notes, listing(config)])
+        sized = evolve(frame, tools=())
     if verdict := window.fit(run, sized, profile.window):
         yield verdict
         if isinstance(verdict, Moved):

@@ -1,8 +1,5 @@
-"""Guided mode: the engine keeps the plan, and the model answers narrow questions.
+"""Guided mode: the model says what words mean, and code checks where each value came from.
 
-`planner` leads. `choosing`, `writes` and `scope` settle which tools are offered and what they may
-be aimed at, `spans` asks for their calls and `habits` tidies them, `grounding` gives each argument
-an origin, `schedule` and `binding` turn steps into calls, `repairs` mends what failed and `outcome`
-words the answer. `request`, `orders` and `catalog` read the user's words and the tools'
-declarations for them.
+`planner.work` is a plain function of the run so far. It stops with `Question` where it needs the
+model and with `Due` where it needs a call. The loop records either, and the function starts again.
 """

@@ -1,51 +1,97 @@
-"""Whether the condition on an order holds. A small model cannot compare two numbers."""
+"""A condition is data: the model names an operator and a value, and code compares."""
 
 import operator
-import re
+from collections.abc import Callable
+from typing import Any
 
-from toolstate.engine.guided.catalog import KEYS
-from toolstate.engine.guided.fields import fields_of
-from toolstate.engine.guided.questions import Asking
-from toolstate.engine.guided.turn import Turn
-from toolstate.engine.guided.words import stems
+from attrs import evolve
 
-_OPENING = r"^(if you (find|see)|provided|(as|so) long as)( that)? "
-_LIMIT = r"\W?(-?\d+(?:\.\d+)?)(?![\d,.]| ?(k|hundred|thousand|million|dozen)\b)"
-_NUMBER = r"-?\d+(\.\d+)?(e[-+]\d+)?"  # a Decimal comes as text
-_COMPARISONS = {
-    "at least|no less than|no fewer than": operator.ge,
-    "at most|no more than": operator.le,
-    "below|under|less than|fewer than|lower than": operator.lt,
-    "above|over|past|more than|greater than|higher than|exceeds": operator.gt,
+from toolstate.engine.guided.dates import DAY
+from toolstate.engine.guided.lookups import Lookup
+from toolstate.engine.guided.questions import TEXT, one_of, record
+from toolstate.engine.guided.reading import draft, look, shortlist
+from toolstate.engine.guided.selection import select
+from toolstate.engine.guided.turn import Doubt, Turn, shown
+from toolstate.engine.guided.values import Value, rows_of
+from toolstate.engine.guided.words import alike, found, numbers, passage, quotes, stems
+from toolstate.states.values import as_text, brief
+
+_COMPARE: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "is": operator.eq,
+    "is not": operator.ne,
 }
+_NO_ORDER = 10  # characters. If no more are left, what was copied as "otherwise" is the order.
+_SPAN = {"type": "string"}
+_PLAIN = record(order=one_of(["plain"]))
+_IF = record(order=one_of(["if"]), word=TEXT, condition=_SPAN, otherwise=_SPAN)
+_TEST = record(subject=TEXT, operator=one_of([*_COMPARE, "some", "none", "other"]), value=TEXT)
 
 
-def holds(turn: Turn, condition: str) -> Asking[bool]:
-    opening, _, claim = re.sub(_OPENING, "if ", condition).partition(" ")
-    if not turn.last_results and not turn.results:
-        return False  # the model could only guess
-    verdict = _compared(turn, claim)
-    if verdict is not None:
-        return verdict != (opening == "unless")
-    questions = [f"Is it true that {claim}?", f"Is it false that {claim}?"]
-    return (yield from turn.model.agrees(*questions[:: -1 if opening == "unless" else 1]))
+def split(turn: Turn) -> tuple[str, str]:
+    """The request's condition, and what it asks for if that does not hold."""
+    said = turn.ask("condition", turn.request, {"anyOf": [_PLAIN, _IF]})
+    if said["order"] == "plain":
+        return "", ""
+    condition = passage(said["condition"], turn.request) or said["condition"]
+    if any(condition in quote for quote in quotes(turn.request)):
+        return "", ""
+    imagined = not found(said["word"], turn.request)
+    if imagined and turn.ask("test", condition, _TEST)["operator"] == "other":
+        return "", ""
+    otherwise = passage(said["otherwise"], turn.request)
+    rest = turn.request.replace(otherwise, "").replace(condition, "")
+    return condition, otherwise * (len(rest.strip()) > _NO_ORDER)
 
 
-def _compared(turn: Turn, claim: str) -> bool | None:
-    """The truth of a claim that compares one number in the results with a limit."""
-    results = [turn.result(step) for step in turn.plan.steps if not turn.tool(step).acts]
-    fields = [field for result in filter(None, results) for field in fields_of(result.result)]
-    numbers = [
-        field
-        for field in fields
-        if re.fullmatch(_NUMBER, str(field.value)) and not stems(field.name) & KEYS
-    ]
-    if any(stems(each.name) & stems(claim) for each in fields):
-        numbers = [each for each in numbers if stems(each.name) & stems(claim)]
-    else:
-        numbers = [each for each in numbers if not each.name or not re.search(r"\d [a-z]", claim)]
-    if len(numbers) == 1 and not re.search(r"\b(not|and|or)\b|n't", claim):
-        for phrase, compare in _COMPARISONS.items():
-            if found := re.search(rf"\b(?:{phrase}) {_LIMIT}", claim):
-                return bool(compare(float(numbers[0].value), float(found[1])))
-    return None
+def holds(turn: Turn, condition: str) -> bool:
+    test = turn.ask("test", condition, _TEST)
+    name, unsure = str(test["operator"]), Doubt(f'I could not check "{condition}"')
+    if (
+        name == "other"
+        or (name in ("some", "none") and numbers(test["value"]))
+        or "%" in condition
+        or not turn.catalog.reads
+    ):
+        raise unsure
+    before, there, _ = turn.request.partition(condition)
+    part = evolve(turn, request=before + there, text=condition)
+    (source,) = shortlist(part, turn.catalog.reads, 1)
+    if name in ("some", "none") and source.is_search:
+        chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
+        return bool(Lookup(part, source, []).search(source, chosen)) == (name == "some")
+    result = look(part, draft(part, [source], 1))[-1]
+    turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
+    leaves = [value for row in rows_of(result) for value in row]
+    if name in ("some", "none"):
+        if not isinstance(result.result, list):
+            raise unsure
+        return bool(leaves) == (name == "some")
+    limit = next(
+        (min(n & m) for n in numbers(test["value"]) for m in numbers(condition) if n & m), None
+    )
+    if limit is None and (name not in ("is", "is not") or not found(test["value"], condition)):
+        raise unsure
+    leaves = [each for each in leaves if (each.number is None) == (limit is None)]
+    if not (values := _compared(part, test["subject"], leaves)):
+        raise unsure
+    if limit is None:
+        return _COMPARE[name](alike(values[0].text, test["value"]), True)
+    return any(_COMPARE[name](each.number, limit) for each in values)
+
+
+def _compared(turn: Turn, subject: str, leaves: list[Value]) -> list[Value]:
+    """The field that the condition is about, or every day of a series."""
+    if all(not each.field or DAY.match(each.field) for each in leaves):
+        return leaves
+    fields = {each.field: each for each in leaves}
+    named = [name for name in fields if stems(name) & stems(turn.text)]
+    if len(named) != 1:
+        listed = ", ".join(f"{name} = {brief(each.text, 40)}" for name, each in fields.items())
+        asked = f"Request: {turn.text}\nWanted: {subject}\nFields: {brief(listed, 1000)}"
+        named = [turn.choose("field", asked, [*list(fields)[:30], "none"])]
+    values = [each for each in leaves if each.field == named[0]]
+    return values if len(values) == 1 else []

@@ -1,111 +1,138 @@
-"""What every part of guided mode knows of the turn in progress."""
+"""The turn in progress: what was said, what has been answered, and what has been called."""
 
-import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
 
-from attrs import field, frozen
+from attrs import define, field
 
-from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
-from toolstate.engine.guided.plan import Plan, Step, failure
-from toolstate.engine.guided.questions import Questioner
-from toolstate.engine.guided.request import UserRequest, is_identifier, is_proper, mentions
-from toolstate.engine.guided.words import stems
-from toolstate.states.messages import Result
-from toolstate.states.values import dumps
+from toolstate.engine.guided.catalog import Catalog, Entry, Parameter, Schema
+from toolstate.engine.guided.questions import Question, one_of, record
+from toolstate.engine.guided.values import Value
+from toolstate.states.messages import Call, Result
+from toolstate.states.references import REFERENCE
+from toolstate.states.values import brief, written
 
-_PEOPLE = "he|his|him|she|her|they|them"
-_REFUSAL = re.compile(
-    r'false$|"?(cannot|can.t|could not|failed|unable)\b'
-    r'|.*"status": ?"(failed|error|denied|rejected)"',
-    re.I,
-)
+A = TypeVar("A")
+B = TypeVar("B")
+Arguments = dict[str, Value]
 
 
-@frozen
+class Due(Exception):
+    """These calls must be made before the work can go on."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self.calls = calls
+
+
+class Doubt(Exception):
+    """Why something cannot be done. It completes "I did not run the tool, because"."""
+
+
+class Unsaid(Doubt):
+    """Nothing was said about a parameter, so an optional one is left out."""
+
+    def __init__(self, wanted: Parameter) -> None:
+        super().__init__(f"I could not find a value for {wanted.name}")
+
+
+class Ambiguous(Doubt):
+    """The lookup was the right one, so no other is tried."""
+
+
+@define
 class Turn:
     catalog: Catalog
-    model: Questioner
-    request: UserRequest
-    earlier: list[UserRequest]  # what the user said before, newest first
+    answers: dict[str, Any]  # by the key of their question
+    request: str
+    text: str  # the part of the request that is being worked on
+    context: str  # the end of the conversation before it
     system: str
-    history: list[Result]
-    last_results: list[Result]  # of the last turn before this one that made calls
-    plan: Plan
-    best_fits: dict[object, int] = field(factory=dict, init=False)  # of any write, by order
+    said: str  # all that the user and the system prompt have said
+    began: datetime
+    history: list[Result]  # of the whole conversation
+    made: list[tuple[Call, Result]]  # in this turn
+    focus: str = ""  # a part of the request that the model is told to keep to
+    drafted: str = ""  # the arguments of the writes in hand
+    used: list[Result] = field(factory=list)  # those that the work has come to so far
+    account: list[str] = field(factory=list)
+    troubles: list[str] = field(factory=list)
 
     @property
-    def said(self) -> list[UserRequest]:
-        """Every text from which a value may be taken."""
-        return [self.request, *self.earlier, UserRequest.read(self.system)]
+    def told(self) -> str:
+        earlier = f"Earlier:\n{self.context}\n" * bool(self.context)
+        part = f"\nOnly this part: {self.focus}" * bool(self.focus)
+        return f"{earlier}Request: {self.request}{part}"
 
     @property
-    def names_something(self) -> bool:
-        """Whether the request has a subject of its own, where a follow-up says "it"."""
-        if self.named(self.request):
-            return True
-        frame = re.sub(r"\bthe \w+ that\b", "", self.request.frame)
-        return not self.earlier or not re.search(rf"\b(it|its|that|{_PEOPLE})\b", frame, re.I)
+    def last_write(self) -> int:
+        return max((r.index for r in self.used if self._is_write(r.tool)), default=-1)
 
-    @property
-    def points_back(self) -> bool:
-        """Whether the request means something of the last turn, besides any id that it gives."""
-        ids_only = all(map(is_identifier, self.named(self.request)))
-        someone = bool(self.earlier) and ids_only and self.request.says(_PEOPLE)
-        return someone or not self.names_something
+    def ask(self, name: str, text: str, grammar: Schema) -> Any:
+        question = Question(name, text, grammar)
+        if question.key not in self.answers:
+            raise question
+        return self.answers[question.key]
 
-    def named(self, said: UserRequest) -> list[str]:
-        """The subjects that are surely one thing: names, and ids that are not amounts."""
-        return [
-            each
-            for each in self.subjects(said)
-            if mentions(said.frame, each)
-            and (self.is_number_of_a_thing(each) if each[0].isdigit() else is_proper(each))
-        ]
+    def choose(self, name: str, text: str, options: Sequence[str]) -> str:
+        if len(set(options)) == 1:
+            return options[0]
+        return str(self.ask(name, text, record(answer=one_of(options)))["answer"])
 
-    def is_number_of_a_thing(self, number: str) -> bool:
-        """As in "loan 71", where some tool takes a loan's id."""
-        label = self.label(number)
-        return any(label & each.words for each in self.catalog.keys)
+    def agrees(self, name: str, text: str) -> bool:
+        return self.choose(name, text, ["yes", "no"]) == "yes"
 
-    def subjects(self, said: UserRequest) -> list[str]:
-        return said.subjects(self.catalog.vocabulary)
+    def call(self, tool: Entry, arguments: Arguments, after: int = -1) -> Result:
+        """The result of this call, made once in the turn, or once since the call `after`."""
+        data = {name: value.data for name, value in arguments.items()}
+        asked = data
+        if tool.spec.references:
+            asked = {name: v.reference or _escaped(v.data) for name, v in arguments.items()}
+        for call, result in self.made:
+            same = call.arguments == asked or result.arguments == data
+            if same and result.tool == tool.name and result.index > after:
+                self.used.append(result)
+                return result
+        raise Due([Call(tool.name, asked)])
 
-    def label(self, value: str) -> frozenset[str]:
-        return next(filter(None, (said.label(value) for said in self.said)), frozenset())
+    def note(self, line: str, *, trouble: bool = False) -> None:
+        self.account.append(line)
+        if trouble:
+            self.troubles.append(line)
 
-    def likely_sources(self, tool: Entry, parameter: Parameter) -> list[Entry]:
-        """The lookups whose declarations promise a value for `parameter`, the best first."""
-        about = self.request.topics
-        sources = [each for each in self.catalog.sources(tool, parameter) if each[0] >= 1]
-        sources.sort(key=lambda each: -each[0] - min(each[1].relevance(about), 6) / 6)
-        return [source for _, source in sources]
+    def _is_write(self, name: str) -> bool:
+        return name in self.catalog.tools and not self.catalog.tools[name].spec.read_only
 
-    def can_be_looked_up(self, tool: Entry, parameter: Parameter) -> bool:
-        """A code with no source, such as a currency's, is for the model to know."""
-        if not self.catalog.is_key(tool, parameter) or not self.catalog.sources(tool, parameter):
-            return False
-        return bool(self.likely_sources(tool, parameter)) or not parameter.words & stems("code key")
 
-    def tool(self, step: Step) -> Entry:
-        return self.catalog.entries[step.tool]
+def each(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    """Like `map`, but the calls that are due for all the items go out in one reply."""
+    results: list[B] = []
+    due: list[Call] = []
+    for item in items:
+        try:
+            results.append(function(item))
+        except Due as more:
+            due += [call for call in more.calls if call not in due]
+    if due:
+        raise Due(due)
+    return results
 
-    def result(self, step: Step) -> Result | None:
-        ended = step.index is not None and step.index < len(self.history)
-        return self.history[step.index or 0] if ended else None
 
-    @property
-    def results(self) -> list[Result]:
-        """Of the steps that have ended."""
-        return list(filter(None, map(self.result, self.plan.steps)))
+def shown(result: Result) -> str:
+    return brief(written(result.tool, result.arguments), 200)
 
-    def problem(self, step: Step) -> str:
-        """Why a step has come to nothing, if it has."""
-        result = self.result(step)
-        if result is None:
-            return step.withheld
-        if self.tool(step).acts and _REFUSAL.match(returned := dumps(result.result)[:300]):
-            return f"it returned {returned}"
-        empty = result.success and result.result in (None, [], {}, "")
-        unfound = (
-            empty and self.tool(step).spec.read_only and (result.result is None or not step.goal)
-        )
-        return "nothing was found" if unfound else failure(result)
+
+def failure(result: Result) -> str:
+    """What the form of a result says has gone wrong."""
+    if not result.success:
+        return brief(result.error or "it failed", 300).rstrip(".")
+    error = isinstance(result.result, dict) and result.result.get("error")
+    return brief(str(error), 300).rstrip(".") if error else ""
+
+
+def _escaped(data: Any) -> Any:
+    if isinstance(data, str):
+        return REFERENCE.sub(lambda match: f"${match[0]}", data)
+    if isinstance(data, dict):
+        return {key: _escaped(item) for key, item in data.items()}
+    return list(map(_escaped, data)) if isinstance(data, list) else data

@@ -1,112 +1,86 @@
-"""Comparing English texts by their words."""
+"""Finding values in a text, in any language. Nothing here knows what a word means."""
 
-import functools
 import re
+from contextlib import suppress
+from functools import lru_cache
+
+_LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # of scripts that put spaces between words
+_QUOTED = re.compile(
+    r"""(?<!\w)'(\S.*?)'(?!\w)|"([^"]+)"|[“„]([^“”]+)[”“]|«([^»]+)»"""
+    r"|\u2018(\S.*?)\u2019(?!\w)",
+    re.S,
+)
+_NUMBER = re.compile(rf"(?<!{_LETTER})(?<!\w[-.,:/])-?[0-9]+(?:[.,][0-9]+)*+(?![-:/][0-9])")
 
 
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
 
 
-# Words that carry no subject matter.
-FILLER = word_set("""
-    a about after again ago all also am an and another any anything are as at be because been before
-    being both but by can could d did didn do does doesn don done each else every for from give
-    given gives had has have he hello her here hers hey hi him his how i if in into is isn it its
-    just kindly know let like ll m many may me might mine much must my need needs no not now of off
-    ok okay on one only onto or our ours out over please re s shall she should so some someone
-    something t tell than thank thanks that the their them then there these they this those to too
-    under up us using ve very via want wants got was we well were what when where whether which
-    while who whom whose why will with would yes yet you your anybody anyone myself per somebody
-    whoever
-""")
-# Verbs that ask for information. The first kind says nothing about which tool is meant.
-FETCHING = word_set("""
-    calculate check compute determine display fetch find get look lookup provide query retrieve
-    search see show view
-""")
-ASKING = FETCHING | word_set("""
-    analyse analyze compare convert count define describe estimate evaluate explain identify list
-    predict read say solve summarise summarize translate verify
-""")
-# Verbs that ask for a change. A light one leaves it to the other words to say which.
-_LIGHT = """
-    add apply change enter file fit give issue let log make mark move note pass place post push put
-    raise record register save schedule send set stick submit tell update write
-"""
-_UNDOING = "cancel close delete disable discard drop reject remove revoke stop undo unlock void"
-ACTING = word_set(f"""
-    {_LIGHT} {_UNDOING} approve assign bill book buy call charge create edit email enable extend
-    invite message notify open order pay remind renew reply report reserve reset start switch text
-    transfer turn
-""")
-_ALIKE = """
-    id identifier uuid
-    plate registration
-    ref reference
-    email mail
-    phone telephone mobile cell
-    latest last newest recent
-    location locate whereabouts
-    price cost
-    size big large capacity
-    weather forecast rain temperature
-    send notify inform
-    book reserve reservation
-    buy bought purchase
-    delete remove erase
-    add create plus
-    multiply times
-    subtract minus
-    update change set edit
-    pay paid
-    quantity qty
-    record log save
-    weight weigh heavy kg kilo kilogram
-    charge bill
-    owner belong
-    balance owe
-    renew extend prolong
-    reboot restart
-    silence mute snooze
-    dry simulate pretend preview
-"""
+def terms(text: str) -> frozenset[str]:
+    return frozenset(word.removesuffix("s") for word in words(text)) - {""}
 
 
-def _stem(word: str) -> str:
-    word = re.sub(r"ies$|ied$", "y", word)
-    word = re.sub(r"(?<=...)(?<![su])s$", "", word)
-    word = re.sub(r"(?<=...)(ing|ed|er)$", "", word)
-    return re.sub(r"(?<=..)(.)\1$", r"\1", re.sub(r"(?<=...)e$", "", word))[:7]
-
-
-_USUAL = {_stem(w): _stem(line.split()[0]) for line in _ALIKE.splitlines() for w in line.split()}
-_NOT_A_KEY = re.compile(r"(^|\b(the|a|total|max|maximum|min|minimum) )number of\b")
-
-
-def split(text: str) -> list[str]:
-    """The words of a sentence or of a name in code, in lower case."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", re.sub(r"_(no|num)\b", "_number", text)).lower()
-    return re.findall(r"[^\W\d]+", _NOT_A_KEY.sub(" ", spaced))
-
-
-def stem(word: str) -> str:
-    """One spelling for a word, its inflections and its close synonyms."""
-    short = _stem(word)
-    return _USUAL.get(short, short)
-
-
-@functools.lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096)
 def stems(text: str) -> frozenset[str]:
-    return frozenset(stem(word) for word in split(text) if word not in FILLER)
+    """Loose, so they only rank what the model is offered or which lookup is tried."""
+    return frozenset(term[:4] for term in terms(text) if len(term) > 2)
 
 
-def topics(text: str) -> frozenset[str]:
-    """What a text is about."""
-    return stems(text) - _FETCHING_STEMS
+def alike(one: str, other: str) -> bool:
+    """The same but for case, punctuation and a plural."""
+    return len({"".join(words(each)).removesuffix("s") for each in (one, other)}) == 1
 
 
-_FETCHING_STEMS = frozenset(map(stem, FETCHING))
-MONEY = stems("amount total price fee")
-LIGHT = frozenset(map(stem, _LIGHT.split()))
-UNDOING = frozenset(map(stem, _UNDOING.split()))
+def found(value: str, text: str) -> str:
+    """The text's own spelling of `value`, if it stands there whole."""
+    parts = r"[\W_]{0,3}".join(map(re.escape, words(value)))
+    plural = "s?" * value[-1:].isalpha()
+    for pattern in filter(None, (re.escape(value.strip()), parts)):
+        whole = rf"(?<!{_LETTER})(?<!\w[.@_-]){pattern}(?={plural}(?!{_LETTER}|[.@_-]\w))"
+        if match := re.search(whole, text, re.I):
+            return match[0]
+    return ""
+
+
+def passage(value: str, text: str) -> str:
+    """The stretch of the text that the model meant to copy, from its first words to its last."""
+    said = words(value)
+    if (whole := found(value, text)) or len(said) < 4:
+        return whole
+    start = found(" ".join(said[:2]), text)
+    rest = text[text.index(start) :]
+    end = start and found(" ".join(said[-2:]), rest)
+    return end and rest[: rest.index(end) + len(end)]
+
+
+def quotes(text: str) -> list[str]:
+    return ["".join(groups) for groups in _QUOTED.findall(text)]
+
+
+def numbers(text: str) -> list[set[float]]:
+    """For each number in digits, what it may mean: 1,200 has two readings."""
+    mentions = []
+    for digits in _NUMBER.findall(text):
+        readings = set()
+        for point, group in (".,", ",."):
+            if re.fullmatch(rf"-?\d+(\{group}\d{{3}})*(\{point}\d+)?", digits):
+                with suppress(ValueError):
+                    readings.add(float(digits.replace(group, "").replace(point, ".")))
+        mentions.append(readings)
+    return mentions
+
+
+def is_code(text: str) -> bool:
+    return bool(re.search(r"[0-9@]", text)) and not re.search(r"[^\W\d]{2} | [^\W\d]{2}", text)
+
+
+def names(text: str) -> list[str]:
+    """Runs of words with a capital. One that opens a sentence may begin with a verb."""
+    runs = re.findall(r"(?:(?<=[^\W\d])|(?<=[,\d])) ((?:[A-ZÀ-ÞЀ-Я][^\W\d]+\b[ -]?)+)", text)
+    return [run.strip(" -") for run in runs]
+
+
+def is_name(text: str) -> bool:
+    parts = text.split()
+    return 0 < len(parts) < 5 and all(w[0].isupper() and not re.search(r"[\d,:]", w) for w in parts)

@@ -3,13 +3,10 @@
 import asyncio
 import json
 from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
 from typing import Literal
 
-import jsonschema
 import pytest
-from careless import Careless, offer
+from careless import Careless, calls_of, question_of
 
 import toolstate as ts
 
@@ -74,8 +71,21 @@ TOOLS = [find_member, list_loans, due_date, copies, renew, send_notice, buy_book
 WRITES = {"renew", "send_notice", "buy_books"}
 
 
-def guided(*calls, tools=TOOLS, knows=False, **options):
-    return ts.Engine(Careless(*calls, knows=knows), tools, guided=True, **options)
+def guided(*calls, tools=TOOLS, answers=(), **options):
+    return ts.Engine(Careless(*calls, **dict(answers)), tools, guided=True, **options)
+
+
+class Slipping(Careless):
+    """Gives `slips` in place of its first replies to the question `at`, or to the last request."""
+
+    def __init__(self, slips, at="draft"):
+        super().__init__(("copies", {"title": "Emma"}))
+        self.slips, self.at = list(slips), at
+
+    def send(self, request):
+        if self.slips and question_of(request) == self.at:
+            return ts.Scripted([self.slips.pop(0)]).send(request)
+        return super().send(request)
 
 
 def writes(run):
@@ -84,7 +94,7 @@ def writes(run):
 
 def test_a_name_in_place_of_an_id_is_looked_up_through_typed_and_untyped_tools():
     run = guided(("renew", {"loan": "Ada Byrne", "weeks": 2})).run(
-        "Renew Ada Byrne's loan for two weeks."
+        "Renew Ada Byrne's loan for 2 weeks."
     )
     asked = [call.arguments for message in run.messages for call in message.calls]
     assert asked == [
@@ -93,21 +103,13 @@ def test_a_name_in_place_of_an_id_is_looked_up_through_typed_and_untyped_tools()
         {"loan": "$[1][0].loan_id", "weeks": 2},
     ]
     assert writes(run) == [("renew", {"loan": 71, "weeks": 2})]
-    assert run.final_result == "All done!"
+    assert run.final_result == "I ran renew(loan=71, weeks=2), which returned null."
 
 
-def test_the_grammar_allows_only_the_users_words_for_a_key_and_a_quoted_text():
-    engine = guided(("send_notice", {"to": "Ada Byrne", "text": "We close at five"}))
+def test_an_address_that_the_model_made_from_a_name_is_looked_up():
+    engine = guided(("send_notice", {"to": "ada.byrne@example.org", "text": "we close at five"}))
     run = engine.run('Email Ada Byrne "We close at five".')
-    request = engine.model.requests[0]
-    assert not request.tools
-    grammar = offer(request)["send_notice"]
-    assert jsonschema.Draft202012Validator(grammar).is_valid(
-        {"to": "Ada Byrne", "text": "We close at five"}
-    )
-    assert not jsonschema.Draft202012Validator(grammar).is_valid(
-        {"to": "a@b.org", "text": "We close at five"}
-    )
+    assert not any(request.tools for request in engine.model.requests)
     assert writes(run) == [("send_notice", {"to": "ada@example.com", "text": "We close at five"})]
 
 
@@ -138,47 +140,37 @@ def test_the_id_of_one_thing_is_not_passed_as_the_id_of_another():
     assert writes(run) == [("renew", {"loan": 71, "weeks": 1})]
 
 
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "Should I renew loan 71 for 2 weeks?",
-        "Do not renew loan 71 for 2 weeks.",
-        "Tell me when loan 71 is due, but don't renew it for 2 weeks yet.",
-        "I may renew loan 71 for 2 weeks.",
-        "I renewed loan 71 for 2 weeks yesterday.",
-        "What would happen if you were to renew loan 71 for 2 weeks?",
-        "How do I find loan 71 and renew it for 2 weeks?",
-        "Delete loan 71 in 2 weeks.",
-        'What does "Renew loan 71 for 2 weeks" mean?',
-        "Can you tell me how to find and renew loan 71 for 2 weeks?",
-        "Never cancel, renew or change loan 71 for 2 weeks.",
-        "Renew loan 71 for 2 weeks. Wait, don't renew it.",
-        "Renew loan 71 for 2 weeks. Actually, never mind.",
-        "She asked me to call her and renew loan 71 for 2 weeks, but I refused.",
-        "Renew loan 71 for 2 weeks, provided that nobody has reserved it.",
-        "Renew loan 71 for 2 weeks only when it is late.",
-    ],
-)
-def test_a_write_that_was_not_ordered_does_not_run(prompt):
-    run = guided(("renew", {"loan": 71, "weeks": 2})).run(prompt)
+def test_no_write_is_offered_where_the_model_sees_no_order():
+    engine = guided(("renew", {"loan": 71, "weeks": 2}), answers={"intent": "ask"})
+    run = engine.run("Do not renew loan 71 for 2 weeks.")
     assert (run.state, writes(run)) == ("done", [])
 
 
 @pytest.mark.parametrize(
     "prompt",
     [
-        "Could you please renew loan 71 for 2 weeks?",
-        "I'd like to renew loan 71 for two weeks.",
-        "Loan 71 is nearly due. Renew it for 2 weeks, and don't email anyone.",
-        "renew loan 71, 2 weeks",
-        "Quickly extend loan 71 by 2 weeks.",
-        "Don't forget to renew loan 71 for 2 weeks.",
-        "Don't email anyone, renew loan 71 for 2 weeks.",
+        "Renew loan 71 for 2 weeks.",
+        "Renueva el préstamo 71 por 2 semanas.",
+        "Verlängere die Ausleihe 71 um 2 Wochen.",
+        "请把71号借阅续借2周。",
     ],
 )
-def test_an_order_is_known_in_its_usual_forms(prompt):
+def test_an_order_in_any_language_runs_with_only_what_it_speaks_of(prompt):
     run = guided(("renew", {"loan": 71, "weeks": 2, "urgent": True})).run(prompt)
     assert writes(run) == [("renew", {"loan": 71, "weeks": 2})]
+
+
+def test_a_number_in_words_counts_if_the_model_can_point_at_them():
+    prompt, call = "Renew loan 71 for two weeks.", ("renew", {"loan": 71, "weeks": 2})
+    for words, made in ("two weeks", [call]), ("a fortnight", []):
+        engine = guided(call, answers={"number": {"words": words, "number": "2"}})
+        assert writes(engine.run(prompt)) == made
+
+
+def test_a_step_that_the_model_only_padded_its_plan_with_is_dropped():
+    calls = ("renew", {"loan": 71, "weeks": 2}), ("send_notice", {"to": "a@b.org", "text": "71"})
+    engine = guided(*calls, answers={"another": "enough"})
+    assert writes(engine.run("Renew loan 71 of a@b.org for 2 weeks.")) == renewals(71)
 
 
 def renewals(*loans):
@@ -186,38 +178,23 @@ def renewals(*loans):
 
 
 @pytest.mark.parametrize(
-    "prompt",
+    ("prompt", "described", "renewed"),
     [
-        "Renew loan 71 for 2 weeks, not loan 81.",
-        "Renew loan 71 for 2 weeks, but do not renew loan 81.",
-        "Renew loan 71 for 2 weeks. When is loan 81 due?",
+        ("Leo Marsh's loan of Ulysses", {"title": "Ulysses"}, [82]),
+        ("Leo Marsh's loans", {"which": "all"}, [81, 82]),
+        ("Leo Marsh's loans except Dune", {"which": "all", "except": "Dune"}, [82]),
+        ("Leo Marsh's loans except Emma", {"which": "all", "except": "Emma"}, []),
+        ("Leo Marsh's loan of Emma", {"title": "Emma"}, []),
     ],
 )
-def test_an_order_allows_a_write_only_on_what_it_names(prompt):
-    assert writes(guided(*renewals(71, 81)).run(prompt)) == renewals(71)
-
-
-def test_an_id_that_the_model_left_out_is_reported():
-    prompt = "Renew loan 71 and loan 81 for 2 weeks."
-    assert writes(guided(*renewals(71, 81)).run(prompt)) == renewals(71, 81)
-    assert "I did nothing about 81" in guided(*renewals(71)).run(prompt).final_result
-
-
-@pytest.mark.parametrize(
-    ("prompt", "who", "renewed"),
-    [
-        ("Renew Leo Marsh's loans except Dune for 2 weeks.", "Leo Marsh", [82]),
-        ("Renew Ada Byrne's loan of Ulysses for 2 weeks.", "Ada Byrne", []),
-        ("Renew Ada Byrne's loan 99 for 2 weeks.", "Ada Byrne", []),
-    ],
-)
-def test_a_write_does_not_take_a_record_that_the_request_contradicts(prompt, who, renewed):
-    assert writes(guided(*renewals(who)).run(prompt)) == renewals(*renewed)
+def test_a_write_takes_the_records_that_the_request_describes(prompt, described, renewed):
+    engine = guided(*renewals("Leo Marsh"), answers={"select": described})
+    assert writes(engine.run(f"Renew {prompt} for 2 weeks.")) == renewals(*renewed)
 
 
 def test_a_write_that_the_model_spells_in_two_ways_runs_once():
     run = guided(*renewals("Ada Byrne", 71)).run("Renew Ada Byrne's loan 71 for 2 weeks.")
-    assert (writes(run), run.final_result) == (renewals(71), "All done!")
+    assert writes(run) == renewals(71)
 
 
 def test_a_part_of_an_address_is_not_the_address():
@@ -225,10 +202,23 @@ def test_a_part_of_an_address_is_not_the_address():
     assert writes(engine.run('Email jo.ann@b.org "Hi".')) == []
 
 
-def test_a_bare_answer_completes_the_order_that_lacked_it():
+@pytest.mark.parametrize(("completes", "renewed"), [("yes", [82]), ("no", [])])
+def test_the_next_message_may_complete_the_order_that_lacked_it(completes, renewed):
     first = guided(*renewals("Leo Marsh")).run("Renew Leo Marsh's loan for 2 weeks.")
-    assert writes(guided(*renewals("Leo Marsh")).resume(first, "The Ulysses one.")) == renewals(82)
-    assert writes(guided(*renewals("Leo Marsh")).resume(first, "Ulysses is lost.")) == []
+    answers = {"select": {"title": "Ulysses"}, "completes": completes}
+    answers["intent"] = lambda text: "do" if "Renew" in text else "ask"
+    run = guided(*renewals("Leo Marsh"), answers=answers).resume(first, "The Ulysses one.")
+    assert writes(run) == renewals(*renewed)
+
+
+def test_a_doubtful_write_asks_the_user_if_it_can():
+    answers = {"select": lambda text: {"title": "Ulysses" * ("Ulysses" in text)}}
+    engine = guided(*renewals("Leo Marsh"), tools=[*TOOLS, ts.ask_user], answers=answers)
+    run = engine.run("Renew Leo Marsh's loan for 2 weeks.")
+    (pending,) = run.pending
+    assert (writes(run), "81, 82" in pending.arguments["question"]) == ([], True)
+    run = engine.resume(run, decisions={pending.id: ts.Resolve("Ulysses")})
+    assert writes(run) == renewals(82)
 
 
 def test_an_id_in_a_follow_up_is_not_replaced_by_the_last_result():
@@ -237,7 +227,7 @@ def test_an_id_in_a_follow_up_is_not_replaced_by_the_last_result():
     assert writes(run) == renewals(82)
 
 
-def test_a_write_is_known_by_its_verb_where_no_tool_is_declared_read_only():
+def test_the_model_says_which_tools_write_where_none_is_declared_read_only():
     def withdraw(account: int, amount: float) -> float:
         """Withdraw money."""
 
@@ -246,15 +236,16 @@ def test_a_write_is_known_by_its_verb_where_no_tool_is_declared_read_only():
         return a + b
 
     calls = ("withdraw", {"account": 1234, "amount": 50}), ("add", {"a": 2, "b": 3})
-    engine = guided(*calls, tools=[withdraw, add])
-    asked = engine.run("Should I withdraw 50 from account 1234?")
-    assert "withdraw" not in asked.get_successful_tools()
-    assert engine.run("What is 2 plus 3?").get_successful_tools() == ["add"]
+    answers = {"changes": lambda text: "yes" if "money" in text else "no"}
+    engine = guided(*calls, tools=[withdraw, add], answers=answers)
+    asked = engine.run("Should I withdraw 50 from account 1234, and what is 2 plus 3?")
+    assert asked.get_successful_tools() == ["add"]
 
 
 def test_a_write_that_the_limit_on_calls_cuts_off_is_not_called_done():
     engine = guided(*renewals("Ada Byrne"), limits=ts.Limits(max_tool_calls=1))
-    assert "I did not run renew" in engine.run("Renew Ada Byrne's loan for 2 weeks.").final_result
+    run = engine.run("Renew Ada Byrne's loan for 2 weeks.")
+    assert (writes(run), "no more calls could be made" in run.final_result) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -265,16 +256,10 @@ def test_a_write_that_returns_its_failure_is_not_called_done(returned):
         """Renew a loan."""
         return returned
 
-    *items, run = guided(("renew", {"loan_id": 71}), tools=[renew]).stream("Renew loan 71.")
+    engine = guided(("renew", {"loan_id": 71}), tools=[renew], answers={"outcome": "failed"})
+    *items, run = engine.stream("Renew loan 71.")
     assert run.final_result.startswith("I could not complete renew")
     assert [each.text for each in items if isinstance(each, ts.Delta)] == [run.final_result]
-
-
-def test_require_does_not_bring_back_a_write_whose_condition_failed():
-    calls = ("copies", {"title": "Atlas"}), ("buy_books", {"titles": ["Atlas"], "binding": "cloth"})
-    engine = guided(*calls, require=["buy_books"])
-    run = engine.run("If there are fewer than 3 copies of Atlas, buy it in cloth.")
-    assert (run.state, writes(run)) == ("exhausted", [])
 
 
 def test_a_schema_may_allow_any_item():
@@ -285,36 +270,8 @@ def test_a_schema_may_allow_any_item():
 
 
 def test_a_question_that_the_model_can_answer_gets_no_call():
-    engine = guided(("find_member", {"name": "France"}), knows=True)
+    engine = guided(("find_member", {"name": "France"}), answers={"quiz": "Paris"})
     assert engine.run("What is the capital of France?").execution_history == []
-
-
-@pytest.mark.parametrize(
-    ("prompt", "calls"),
-    [
-        ("Is the atlas on the shelf?", 1),
-        ("Are there copies of the atlas?", 1),
-        ("What is a loan?", 0),
-        ("Why do libraries keep several copies?", 0),
-        ("Write a poem about a library member.", 0),
-        ("Which shelf is the deepest under the Pacific?", 0),
-    ],
-)
-def test_a_model_that_thinks_it_knows_is_believed_only_on_general_questions(prompt, calls):
-    run = guided(("copies", {"title": "atlas"}), knows=True).run(prompt)
-    assert len(run.execution_history) == calls
-
-
-def test_the_word_after_how_is_not_taken_for_a_name():
-    engine = guided(("due_date", {"loan_id": 71}))
-    engine.run("How overdue is loan 71, and when was it due?")
-    assert offer(engine.model.requests[0])["due_date"]["properties"]["loan_id"] == {"enum": ["71"]}
-
-
-def test_each_part_of_a_request_has_its_tool_in_the_first_offer():
-    engine = guided(("renew", {"loan": 71, "weeks": 2}), ("copies", {"title": "Emma"}))
-    engine.run("Renew loan 71 for two weeks. How many copies of Emma are on the shelf?")
-    assert offer(engine.model.requests[0]).keys() == {"renew", "copies"}
 
 
 def test_after_a_failed_lookup_the_answer_says_so_and_the_model_has_no_say():
@@ -334,29 +291,11 @@ def test_a_write_waits_for_the_user_when_a_lookup_finds_several():
     run = engine.run("Renew Leo Marsh's loan for 2 weeks.")
     assert writes(run) == []
     assert "81, 82" in run.final_result
-    run = engine.run("Renew Leo Marsh's loan of Ulysses for 2 weeks.")
-    assert writes(run) == [("renew", {"loan": 82, "weeks": 2})]
 
 
 def test_a_read_is_made_for_each_item_that_a_lookup_finds():
     run = guided(("due_date", {"loan_id": "Leo Marsh"})).run("When are Leo Marsh's loans due?")
     assert [e.result for e in run.execution_history if e.tool == "due_date"] == ["May 11", "May 12"]
-
-
-@pytest.mark.parametrize(("title", "bought"), [("Emma", 1), ("Atlas", 0)])
-def test_a_condition_on_a_number_is_checked_before_the_write(title, bought):
-    engine = guided(
-        ("copies", {"title": title}), ("buy_books", {"titles": [title], "binding": "cloth"})
-    )
-    run = engine.run(f"If there are fewer than 3 copies of {title}, buy it in cloth.")
-    assert run.execution_history[0].tool == "copies"
-    assert len(writes(run)) == bought
-
-
-def test_calls_of_one_item_each_become_the_list_that_the_tool_takes():
-    calls = [("buy_books", {"titles": [title], "binding": "paper"}) for title in ("Emma", "Dune")]
-    run = guided(*calls).run("Buy Emma and Dune in paper.")
-    assert writes(run) == [("buy_books", {"titles": ["Emma", "Dune"], "binding": "paper"})]
 
 
 def test_a_follow_up_is_about_the_last_result_unless_it_names_someone_else():
@@ -394,7 +333,7 @@ def test_a_plan_outlives_a_pause_in_its_journal_and_replays(tmp_path):
     prompt = 'Renew Ada Byrne\'s loan for 2 weeks, then email her "Renewed".'
     (pending,) = guided(*calls, tools=tools).run(prompt, journal=journal).pending
     assert pending.arguments == {"loan": 71, "weeks": 2}
-    engine = guided(tools=tools)
+    engine = guided(*calls, tools=tools)
     run = engine.resume(journal, decisions={pending.id: ts.Approve()})
     assert [name for name, _ in writes(run)] == ["renew", "send_notice"]
     assert ts.replay(journal, engine) == run
@@ -427,35 +366,17 @@ def test_it_is_on_by_default_for_a_model_with_no_tool_support(native_tools):
     "bad", ["Sure!", "[]", '{"calls": []}', '{"calls": [{"name": "rm"}]}', ConnectionError]
 )
 def test_a_reply_that_ignores_the_grammar_is_retried(bad):
-    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
-    engine = ts.Engine(
-        ts.Scripted([bad, plan, "Two."]), TOOLS, guided=True, retry=ts.Retry(base_delay=0)
-    )
+    engine = ts.Engine(Slipping([bad]), TOOLS, guided=True, retry=ts.Retry(base_delay=0))
     run = engine.run("How many copies of Emma are there?")
     assert "retrying" in run.path
-    assert run.final_result == "Two."
+    assert (calls_of(run), run.final_result) == ([("copies", "Emma")], "All done!")
 
 
 def test_a_call_written_into_the_answer_does_not_run():
-    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
     stray = json.dumps({"name": "renew", "arguments": {"loan": 1, "weeks": 1}})
-    engine = ts.Engine(
-        ts.Scripted([plan, stray, "Two."]), TOOLS, guided=True, retry=ts.Retry(base_delay=0)
-    )
+    engine = ts.Engine(Slipping([stray], None), TOOLS, guided=True, retry=ts.Retry(base_delay=0))
     run = engine.run("How many copies of Emma are there?")
-    assert (writes(run), run.final_result) == ([], "Two.")
-
-
-@pytest.mark.parametrize(("day", "runs"), [("2026-05-14", True), ("2026-05-15", False)])
-def test_a_write_takes_only_a_date_that_the_user_gave(day, runs):
-    def renew(loan_id: int, until: date):
-        """Renew a loan."""
-
-    engine = guided(("renew", {"loan_id": 71, "until": day}), tools=[renew])
-    assert bool(writes(engine.run("Renew loan 71 until 14 May 2026."))) == runs
-    assert offer(engine.model.requests[0])["renew"]["properties"]["until"] == {
-        "enum": ["2026-05-14"]
-    }
+    assert (writes(run), run.final_result) == ([], "All done!")
 
 
 def test_a_typed_answer_follows_the_calls():
@@ -491,27 +412,23 @@ def test_a_question_is_an_event_and_is_not_asked_again_after_a_crash(tmp_path):
     items.close()
     run = engine.resume(journal)
     assert writes(run) == renewals(71)
-    assert [bool(each.format) for each in engine.model.requests] == [True, False]
-    assert (len(questions(run)), run.usage.requests) == (1, 2)
+    assert len(engine.model.requests) == len(questions(run)) == run.usage.requests
     assert ts.replay(journal, engine) == run
-    assert "Write the function calls" in ts.report(run)
+    assert "Functions:" in ts.report(run)
 
 
 def test_a_question_counts_against_the_limit_on_tokens():
-    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
-    model = ts.Scripted([ts.Reply(plan, usage=ts.Usage(500, 20, 1))])
+    model = Slipping([ts.Reply('{"answer": "ask"}', usage=ts.Usage(500, 20, 1))], "intent")
     engine = ts.Engine(model, TOOLS, guided=True, limits=ts.Limits(max_total_tokens=100))
     run = engine.run("How many copies of Emma are there?")
     assert (run.exhausted_reason, run.execution_history) == ("max_total_tokens", [])
 
 
 def test_resuming_after_bad_answers_asks_the_model_afresh():
-    plan = json.dumps({"calls": [{"name": "copies", "arguments": {"title": "Emma"}}]})
-    model = ts.Scripted(["Sure!"] * 3 + [plan, "Two."])
-    engine = ts.Engine(model, TOOLS, guided=True, retry=ts.Retry(base_delay=0))
+    engine = ts.Engine(Slipping(["Sure!"] * 3), TOOLS, guided=True, retry=ts.Retry(base_delay=0))
     run = engine.run("How many copies of Emma are there?")
     assert run.exhausted_reason == "bad_replies"
-    assert engine.resume(run).final_result == "Two."
+    assert engine.resume(run).final_result == "All done!"
 
 
 def test_a_model_that_thinks_first_gets_room_to_answer():
@@ -519,10 +436,11 @@ def test_a_model_that_thinks_first_gets_room_to_answer():
         def send(self, request):
             if request.max_tokens:
                 return ts.Reply("<think>The user", "max_tokens")
-            return ts.Reply("<think>Easy.</think>Paris")
+            return ts.Reply(f"<think>Easy.</think>{super().send(request).text}")
 
-    run = ts.Engine(Thinker(), TOOLS, guided=True).run("Who wrote Emma?")
-    assert (run.final_result, run.execution_history) == ("Paris", [])
+    model = Thinker(("copies", {"title": "Emma"}))
+    run = ts.Engine(model, TOOLS, guided=True).run("Is Emma in?")
+    assert (calls_of(run), run.final_result) == ([("copies", "Emma")], "All done!")
 
 
 def test_only_what_is_sent_of_the_tools_counts_against_the_window():
@@ -531,23 +449,7 @@ def test_only_what_is_sent_of_the_tools_counts_against_the_window():
             return ts.Profile(window=8192)
 
     tools = [ts.tool(renew, name=f"renew_{n}") for n in range(101)]
-    assert ts.Engine(Small(knows=True), tools, guided=True).run("hi").state == "done"
-
-
-@pytest.mark.parametrize(("balance", "closed"), [("5000.00", False), ("99.50", True)])
-def test_a_condition_compares_the_decimal_that_it_names(balance, closed):
-    @ts.tool(read_only=True)
-    def get_account(account_id: str):
-        """Get an account's balance and age."""
-        return {"balance": Decimal(balance), "age_days": 12}
-
-    def close_account(account_id: str):
-        """Close an account."""
-
-    calls = [(name, {"account_id": "A-1"}) for name in ("get_account", "close_account")]
-    engine = guided(*calls, tools=[get_account, close_account])
-    run = engine.run("Close account A-1 if its balance is below 100")
-    assert ("close_account" in run.get_successful_tools()) == closed
+    assert ts.Engine(Small(quiz="Hello"), tools, guided=True).run("hi").state == "done"
 
 
 def test_a_write_whose_result_quotes_a_failure_has_not_failed():
@@ -556,14 +458,24 @@ def test_a_write_whose_result_quotes_a_failure_has_not_failed():
         return f"sent: {text}"
 
     call = "send_notice", {"to": "a@b.org", "text": "Keys not found"}
-    run = guided(call, tools=[send_notice]).run('Email a@b.org "Keys not found".')
+    answers = {"outcome": lambda text: "failed" if "not found" in text else "done"}
+    run = guided(call, tools=[send_notice], answers=answers).run('Email a@b.org "Keys not found".')
     assert run.final_result == "All done!"
 
 
-def test_a_verb_is_not_taken_for_another_that_starts_alike():
+def test_an_order_that_no_tool_carries_out_runs_none():
     def transfer(account_id: str, euros: float):
         """Transfer money out of an account."""
 
-    engine = guided(("transfer", {"account_id": "A-1", "euros": 50}), tools=[copies, transfer])
-    assert not engine.run("Transform the 50 euros on A-1 into dollars").get_successful_tools()
-    assert engine.run("Transfer the 50 euros on A-1").get_successful_tools() == ["transfer"]
+    run = guided(tools=[copies, transfer]).run("Transform the 50 euros on A-1 into dollars")
+    assert (run.state, "transfer" in run.get_successful_tools()) == ("done", False)
+
+
+def test_each_phase_and_child_plans_with_its_own_tools():
+    phases = [ts.Phase("look", tools=[due_date]), ts.Phase("act", tools=[renew])]
+    workflow = ts.Workflow(phases, [ts.Move("look", "act", after="due_date")])
+    child = guided(("due_date", {"loan_id": 71}), *renewals(71), tools=[], workflow=workflow)
+    task = "Renew loan 71 for 2 weeks."
+    run = guided(("desk", {"task": task}), tools=[child.as_tool("desk", "Renews.")]).run(task)
+    ran = [event.tool for event in run.events if event.type == "call_started"]
+    assert ran == ["desk", "due_date", "renew"]

@@ -176,7 +176,7 @@ def test_a_write_runs_once_it_is_sent_alone_and_the_next_is_asked_for_again(tmp_
 
 
 def test_guided_mode_asks_again_for_an_answer_that_holds_a_call():
-    model = ts.Scripted(["Hello", 'Ahora: sky(city="Rome")', "Hello."])
+    model = ts.Scripted(['{"answer": "Hello"}', 'Ahora: sky(city="Rome")', "Hello."])
     run = ts.Engine(model, [sky], guided=True, retry=AT_ONCE).run("Hi")
     assert (verdicts(run), run.final_result) == (["malformed", "end_turn"], "Hello.")
 

@@ -1,0 +1,271 @@
+"""From the call that the model drafted to calls in which every value has an origin."""
+
+import re
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+from attrs import evolve
+
+from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.dates import DAY, period, stamp
+from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, typed
+from toolstate.engine.guided.questions import SHORT, TEXT, one_of, record
+from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Unsaid, each
+from toolstate.engine.guided.values import Value, rows_of
+from toolstate.engine.guided.words import (
+    alike,
+    found,
+    is_code,
+    names,
+    numbers,
+    quotes,
+    stems,
+    terms,
+)
+from toolstate.states.values import as_text
+
+_DECIMAL = "^[0-9]{1,9}([.][0-9]{1,4})?$"
+_FEW = 4  # arguments. A call with no more is taken to need them all, even if none is required.
+_MOST_WRITES = 100  # that one drafted call may become
+
+
+class Grounding:
+    """For one drafted call. Unless `strict`, only its ids and dates are checked."""
+
+    def __init__(self, turn: Turn, tool: Entry, draft: dict[str, Any], *, strict: bool) -> None:
+        self.turn, self.tool, self.strict = turn, tool, strict
+        self.draft = {name: draft[name] for name in tool.parameters if draft.get(name) is not None}
+        self.numbers = numbers(turn.request)  # each may be used once
+
+    def calls(self) -> list[Arguments]:
+        given = sorted(self.draft, key=lambda name: not self.tool.parameters[name].is_id)
+        if self.strict:
+            given += [p.name for p in (*self.tool.needs, *self.tool.period) if p.name not in given]
+        columns = dict(zip(given, each(self._argument, given), strict=True))
+        columns = {name: columns[name] for name in self.tool.parameters if columns.get(name)}
+        sizes = sorted(map(len, columns.values()))
+        if sizes[-2:-1] > [1] or sizes[-1:] > [_MOST_WRITES]:
+            raise Ambiguous("it could mean too many calls")
+        return [dict(zip(columns, row, strict=True)) for row in product(*columns.values())]
+
+    def lookup(self, wanted: Parameter) -> Lookup:
+        ids = [self.draft.get(name) for name, p in self.tool.parameters.items() if p.is_id]
+        return Lookup(self.turn, self.tool, [t for t in self._others(wanted) if t not in ids])
+
+    def _argument(self, name: str) -> list[Value]:
+        wanted = self._declared(self.tool.parameters[name])
+        try:
+            return self._values(wanted, self.draft.get(name, ""))
+        except Unsaid:
+            if wanted.required or (self.strict and name == self.tool.needs[0].name):
+                raise
+            return []
+
+    def _declared(self, wanted: Parameter) -> Parameter:
+        """In `update(id, field, value)`, the value is of the kind that the field names."""
+        catalog, order = self.turn.catalog, list(self.tool.parameters)
+        if not self.strict or wanted.choices or wanted.is_id:
+            return wanted
+        at = order.index(wanted.name)
+        before = at and self.tool.parameters[order[at - 1]]
+        if before and self._declared(before).choices:
+            named = self._argument(before.name)
+            if meant := named and catalog.namesake(named[0].text, self.tool):
+                schema = wanted.schema | {"description": meant.description}
+                return evolve(meant, schema=schema, required=wanted.required)
+        other = catalog.namesake(wanted.name, self.tool)
+        if other and other.choices and "enum" not in other.schema:
+            return evolve(wanted, schema=wanted.schema | {"description": other.description})
+        return wanted
+
+    def _values(self, wanted: Parameter, value: Any) -> list[Value]:
+        if value == [] and self.strict:
+            raise Unsaid(wanted)
+        if isinstance(value, list) and (self.strict or wanted.is_id):
+            items = each(lambda item: self._values(wanted.item, item), value)
+            return [Value([each.data for values in items for each in values])]
+        if isinstance(value, dict) and self.strict:
+            inner = wanted.schema.get("properties", {})
+            parts = {k: evolve(wanted, name=k, schema=inner.get(k, {})) for k in value}
+            return [Value({k: self._values(parts[k], v)[0].data for k, v in value.items()})]
+        text = as_text(value)
+        if wanted.is_date and (self.strict or self.tool.spec.read_only):
+            return [self._date(wanted, text)]
+        if "enum" in wanted.schema or isinstance(value, bool):
+            return [self._option(wanted, value)]
+        if wanted.is_id or ("@" in text and is_code(text)):
+            return self._key(wanted, text)
+        if not self.strict:
+            return self._unchecked(wanted, value)
+        if wanted.choices:
+            return [self._choice(wanted, text)]
+        if wanted.is_number or Value(text).number is not None:
+            return self._number(wanted, value)
+        return self._text(wanted, text)
+
+    def _unchecked(self, wanted: Parameter, value: Any) -> list[Value]:
+        """A read may take the model's word, except where a tool can do better."""
+        text, turn = as_text(value), self.turn
+        if not self.tool.spec.read_only or isinstance(value, list | dict) or wanted.choices:
+            return [Value(value)]
+        said, words = found(text, turn.said), isinstance(value, str)
+        if not said and not wanted.required:
+            raise Unsaid(wanted)
+        if wanted.is_number and words and not text.isdigit():
+            return self._key(wanted, text)
+        if len(turn.catalog.reads) > 1 and not (said and is_code(text)):
+            try:
+                if is_key(turn, wanted):
+                    return self._key(wanted, text)
+            except Doubt:
+                if wanted.is_number or (is_code(text) and not said):
+                    raise
+            if not said:
+                earlier = self._earlier(wanted, text)
+                return earlier or [Value(copied(turn, turn.text, wanted.about) or text)]
+        return [typed(wanted, text) if words else Value(value)]
+
+    def _key(self, wanted: Parameter, text: str) -> list[Value]:
+        turn, lookup = self.turn, self.lookup(wanted)
+        said, can_look = found(text, turn.request), turn.catalog.sources(wanted, turn.text)
+        if said and (is_code(said) or not can_look):
+            if not (can_look and lookup.is_other_kind(wanted, said)):
+                self._spend(Value(said).number)
+                return [typed(wanted, said)]
+        elif not said and (earlier := self._earlier(wanted, text)):
+            return earlier
+        mention = said or self._mention(text)
+        if not can_look or (mention == turn.text and wanted not in self.tool.needs):
+            raise Unsaid(wanted)
+        try:
+            return lookup.find(wanted, mention)
+        except Unsaid as unsaid:  # the user spoke of it, so it may not be left out
+            raise Doubt(*unsaid.args) from None
+
+    def _earlier(self, wanted: Parameter, text: str) -> list[Value]:
+        """A code from before this request, unless the request names something new."""
+        turn, known = self.turn, f"{self.turn.context} {self._others(wanted)}"
+        if turn.context and not all(found(name, known) for name in names(turn.text)):
+            return []
+        now = {result.index for _, result in turn.made}
+        seen = [each for each in turn.history if each.success and each.index not in now]
+        rows = [row for r in seen for row in rows_of(r) if any(v.text == text for v in row)]
+        said = is_code(text) and not found(text, turn.request) and found(text, turn.said)
+        if rows or not said or any(text in str(each.arguments) for each in seen[-1:]):
+            for candidates in filter(None, [rows[-1:], *map(rows_of, seen[-1:])]):
+                with suppress(Doubt):
+                    if len(values := self.lookup(wanted).column(wanted, candidates)) == 1:
+                        return values
+        return [typed(wanted, said)] if said else []
+
+    def _others(self, wanted: Parameter) -> list[str]:
+        ids = [name for name, each in self.tool.parameters.items() if each.is_id]
+        texts = {name: value for name, value in self.draft.items() if isinstance(value, str)}
+        return [text for name, text in texts.items() if name not in (wanted.name, *ids)]
+
+    def _mention(self, text: str) -> str:
+        """The user's words for something whose code the model has made up."""
+        turn = self.turn
+        parts = [part for part in re.split(r"[._ ]", text.split("@")[0]) if len(part) > 2]
+        for size in (len(parts), 1):
+            if "@" in text and (said := found(" ".join(parts[:size]), turn.said)):
+                return said
+        if not is_code(text) and (said := found(text, turn.said)):
+            return said
+        return turn.text
+
+    def _text(self, wanted: Parameter, text: str) -> list[Value]:
+        turn = self.turn
+        for quote in quotes(turn.request):
+            if alike(quote, text) or (found(text, quote) and len(text) > len(quote) / 2):
+                return [Value(quote)]
+        said = found(text, turn.said)
+        if is_code(text) or (text and turn.catalog.reads and is_key(turn, wanted)):
+            return self._key(wanted, text)
+        if turn.catalog.reads and text and kind(turn, wanted) == "person":
+            grammar = record(words=TEXT, answer=one_of(["named", "described"]))
+            who = turn.ask("named", f"{turn.text}\nWho is the {wanted.name}?", grammar)
+            if who["answer"] == "described" or not (said or found(who["words"], turn.said)):
+                return self._key(wanted, text)
+            said = said or found(who["words"], turn.said)
+        if said:
+            return [Value(said)]
+        codes = [word for word in text.split() if is_code(word) and not found(word, turn.said)]
+        if codes or 2 * len(terms(text) & terms(turn.said)) < max(len(terms(text)), 1):
+            raise Unsaid(wanted)
+        return [Value(text)]
+
+    def _number(self, wanted: Parameter, value: Any) -> list[Value]:
+        turn, number = self.turn, Value(value).number
+        if number is not None and self._spend(number):
+            if turn.catalog.reads and self.lookup(wanted).is_other_kind(wanted, as_text(value)):
+                return self.lookup(wanted).find(wanted, as_text(value))
+            whole = int(number) if number.is_integer() else number
+            return [Value(whole if wanted.is_number and isinstance(value, str) else value)]
+        if any(stems(wanted.name) & stems(" ".join(t.fields)) for t in turn.catalog.reads):
+            with suppress(Doubt):
+                return self._key(wanted, as_text(value) * (number is None))
+        grammar = record(words=SHORT, number={"type": "string", "pattern": _DECIMAL})
+        said = turn.ask("number", f"Text: {turn.request}\nWanted: {wanted.about}", grammar)
+        words, given = found(said["words"], turn.request), Value(said["number"]).number
+        unspent = all(readings in self.numbers for readings in numbers(words))
+        agreed = number == given or self._spend(given) or (number is None and words in str(value))
+        if words and given and unspent and agreed:
+            whole = int(given) if given.is_integer() else given
+            return [Value(whole if wanted.is_number else str(whole))]
+        if earlier := [v for v in self._earlier(wanted, as_text(value)) if v.number == number]:
+            return earlier
+        if not wanted.required:
+            raise Unsaid(wanted)
+        each(self._argument, [n for n in self.draft if self.tool.parameters[n].is_id])
+        rows = rows_of(turn.used[-1]) if turn.used else []
+        if rows and self._stated(wanted):
+            return self.lookup(wanted).column(wanted, rows[:1])
+        if rows or number is not None:
+            raise Unsaid(wanted)
+        return self._key(wanted, as_text(value))
+
+    def _stated(self, wanted: Parameter) -> bool:
+        return self.turn.agrees("stated", f"{self.turn.told}\nWanted: {wanted.about}")
+
+    def _spend(self, number: float | None) -> bool:
+        readings = next((each for each in self.numbers if number in each), None)
+        if readings is not None:
+            self.numbers.remove(readings)
+        return readings is not None
+
+    def _option(self, wanted: Parameter, value: Any) -> Value:
+        if wanted.required or not self.strict or found(as_text(value), self.turn.text):
+            return Value(value)
+        if value != wanted.schema.get("default", False) and self._stated(wanted):
+            return Value(value)
+        raise Unsaid(wanted)
+
+    def _choice(self, wanted: Parameter, text: str) -> Value:
+        """Choices that stand in a description, where no grammar has held the model to them."""
+        turn, same = self.turn, [each for each in wanted.choices if alike(each, text)]
+        asked = f"{turn.told}\nWanted: {wanted.about}"
+        if not same:
+            same = [each for each in wanted.choices if found(each, text)]
+        if not same:
+            options = [*wanted.choices, *filter(None, [found(text, turn.said)])]
+            same = [turn.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
+        spoken = stems(same[0]) & stems(turn.request) or wanted.required
+        if not spoken and len(self.draft) > _FEW and not self._stated(wanted):
+            raise Unsaid(wanted)
+        return Value(same[0])
+
+    def _date(self, wanted: Parameter, text: str) -> Value:
+        turn, bounds = self.turn, [each.name for each in self.tool.period]
+        if DAY.match(text) and not bounds and found(text, turn.request):
+            return Value(text)
+        about = "the period" if wanted.name in bounds else wanted.name
+        when = period(turn, about)
+        moment = when.end if bounds[1:] == [wanted.name] else when.start
+        moment = moment if wanted.name in bounds else when.start or when.end
+        if not moment:
+            raise Unsaid(wanted)
+        if self.strict and wanted.has_time and not when.timed and wanted.name not in bounds:
+            raise Doubt(f"I could not tell the time of day for {wanted.name}")
+        return stamp(moment, wanted)

@@ -1,0 +1,120 @@
+"""Dates in words. The model puts them into a small notation, and code counts the days."""
+
+import re
+from datetime import date, datetime, time, timedelta
+
+from attrs import frozen
+
+from toolstate.engine.guided.catalog import Parameter
+from toolstate.engine.guided.questions import TEXT, one_of, record
+from toolstate.engine.guided.turn import Doubt, Turn
+from toolstate.engine.guided.values import Value
+from toolstate.engine.guided.words import terms
+
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_SECOND = timedelta(seconds=1)
+# The notation's own words. They are never matched against what the user wrote.
+_WEEK = "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday"
+_YEAR = "January|February|March|April|May|June|July|August|September|October|November|December"
+_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1, "days": 1, "weeks": 7}
+_POINT = (
+    "yesterday|today|tomorrow|[0-9]{1,3} (days|weeks)( ago)?"
+    f"|(last |this |next )?({_WEEK}|week|month)|({_YEAR}) [0-9]{{1,2}}( [0-9]{{4}})?"
+)
+_RELATION = one_of(["on", "since", "after", "before", "until", "between", "future", "past", "none"])
+
+
+@frozen
+class Period:
+    start: datetime | None = None
+    end: datetime | None = None
+    timed: bool = False
+
+    def holds(self, stamp: str) -> bool:
+        stamp = stamp.replace("T", " ")[:19]
+        start, end = (str(each or "")[: len(stamp)] for each in (self.start, self.end))
+        return start <= stamp and (not end or stamp <= end)
+
+
+def now(turn: Turn) -> datetime:
+    """The system prompt's, if it gives today's date."""
+    if stated := DAY.search(turn.system):
+        around = turn.system[max(stated.start() - 100, 0) : stated.end() + 100]
+        if turn.choose("today", around, [stated[0], "unknown"]) == stated[0]:
+            clock = re.match(r"[^.\n]*?(\d\d:\d\d)", turn.system[stated.end() :])
+            return datetime.fromisoformat(f"{stated[0]} {clock[1] if clock else '00:00'}")
+    return turn.began
+
+
+def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
+    """If `vague`, words that name no day may still mean the future or the past."""
+    point = "|".join([_POINT, *DAY.findall(turn.text)])
+    notation = f"^(none|({point})( and ({point})| at [0-9]{{1,2}}:[0-5][0-9])?)$"
+    grammar = record(words=TEXT, relation=_RELATION, day={"type": "string", "pattern": notation})
+    said = turn.ask("date", f"Text: {turn.text}\nWanted: {wanted}", grammar)
+    relation, (points, _, clock) = said["relation"], said["day"].partition(" at ")
+    if relation == "none" or not terms(said["words"]) & terms(turn.text):
+        return Period()
+    try:
+        present = now(turn)
+        if points == "none":
+            if vague and relation not in ("future", "past"):
+                relation = turn.choose("tense", said["words"], ["future", "past", "none"])
+            return Period(*{"future": (present, None), "past": (None, present)}.get(relation, ()))
+        spans = [
+            _span(each, present.date(), said["words"], turn.text) for each in points.split(" and ")
+        ]
+        first, last = spans[0][0], spans[-1][1]
+        if clock:
+            first = last = datetime.combine(first, time.fromisoformat(clock.zfill(5)))
+        so_far = first, present - _SECOND if first < present else None
+        bounds = {
+            "since": so_far,
+            "past": so_far,
+            "after": (last + _SECOND, None),
+            "before": (None, first - _SECOND),
+            "until": (None, last),
+        }
+        return Period(*bounds.get(relation, (first, last)), timed=bool(clock))
+    except (ValueError, OverflowError):
+        raise Doubt(f'I could not work out the date "{said["words"]}"') from None
+
+
+def stamp(moment: datetime, wanted: Parameter) -> Value:
+    if not wanted.has_time:
+        return Value(moment.date().isoformat())
+    separator = " " if "DD HH" in wanted.description.upper() else "T"
+    short = re.search("HH:MM(?!:)", wanted.description, re.I)
+    return Value(moment.isoformat(separator, "minutes" if short else "seconds"))
+
+
+def _span(point: str, today: date, words: str, text: str) -> tuple[datetime, datetime]:
+    """The first and the last moment of a point of the notation."""
+    head, *rest = point.split()
+    unit, step, days = point.split()[-1], {"last": -1, "next": 1}.get(head, 0), 1
+    digits = [int(each) for each in re.findall(r"[0-9]{1,4}", text)]
+    monday = today + timedelta(7 * step - today.weekday())
+    if head in _DAYS:
+        first = today + timedelta(_DAYS[head])
+    elif head.isdigit():
+        if int(head) not in digits and (int(head) > 30 or re.search("[0-9]", words)):
+            raise ValueError(point)
+        first = today + timedelta(int(head) * _DAYS[rest[0]] * (-1 if unit == "ago" else 1))
+    elif unit == "week":
+        first, days = monday, 7
+    elif unit == "month":
+        year, month = divmod(today.year * 12 + today.month - 1 + step, 12)
+        first = date(year, month + 1, 1)
+        days = ((first + timedelta(31)).replace(day=1) - first).days
+    elif unit.isalpha():
+        weekday = _WEEK.split("|").index(unit)
+        first = today + timedelta((weekday - today.weekday()) % 7 - 7 * (step < 0))
+        first = monday + timedelta(weekday) if step > 0 else first
+    else:
+        named = (int(unit), _YEAR.split("|").index(head) + 1, int(rest[0])) if rest else None
+        year, month, day = named or map(int, point.split("-"))
+        if day not in digits:
+            raise ValueError(point)
+        first = date(year if year > 999 and year in digits else today.year, month, day)
+    start = datetime.combine(first, time())
+    return start, start + timedelta(days) - _SECOND

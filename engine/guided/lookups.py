@@ -1,0 +1,255 @@
+"""From the user's words to a value that only a tool knows."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice, product
+
+from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.dates import Period, stamp
+from toolstate.engine.guided.questions import SHORT, TEXT, record
+from toolstate.engine.guided.selection import Selection, select
+from toolstate.engine.guided.turn import (
+    Ambiguous,
+    Arguments,
+    Doubt,
+    Turn,
+    Unsaid,
+    each,
+    failure,
+    shown,
+)
+from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.guided.words import found, is_code, is_name, names, stems, terms
+from toolstate.states.values import brief
+
+_LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
+
+
+def kind(turn: Turn, wanted: Parameter) -> str:
+    """Judged by the model's example of a value, which is never passed on."""
+    if wanted.is_id or wanted.choices or wanted.is_number:
+        return "text" if wanted.choices else "code"
+    told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
+    asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
+    sample = turn.ask("example", asked, record(answer=SHORT))["answer"]
+    if is_code(sample) or (sample.isupper() and len(sample) < 3):
+        return "email" if "@" in sample else "code"
+    return "person" if is_name(sample) and len(sample.split()) == 2 else "text"
+
+
+def is_key(turn: Turn, wanted: Parameter) -> bool:
+    """The model's example of a code counts only if some lookup may give such a thing."""
+    if wanted.is_id or kind(turn, wanted) == "email":
+        return True
+    return kind(turn, wanted) == "code" and (wanted.is_number or turn.catalog.is_supplied(wanted))
+
+
+def copied(turn: Turn, text: str, wanted: str) -> str:
+    said = turn.ask("copy", f"Text: {text}\nWanted: {wanted}", record(answer=TEXT))["answer"]
+    said = found(said, text)
+    return next((name for name in names(turn.request) if said in name.split()), said)
+
+
+class Lookup:
+    """For one argument of `tool`. `spent` are the words that its other arguments have taken."""
+
+    def __init__(self, turn: Turn, tool: Entry, spent: list[str]) -> None:
+        self.turn, self.tool, self.spent = turn, tool, spent
+
+    def find(self, wanted: Parameter, mention: str, chain: tuple[Entry, ...] = ()) -> list[Value]:
+        doubts = []
+        sources = self.turn.catalog.sources(wanted, self.turn.text)
+        sources = [each for each in sources if each is not self.tool and each not in chain]
+        if chain:
+            sources = [s for s in sources if self.turn.catalog.fit(wanted, " ".join(s.stems))][:2]
+        for source in sources[: _TRIES if len(chain) < _LONGEST_CHAIN else 0]:
+            try:
+                return self._find_with(source, wanted, mention, (*chain, source))
+            except Ambiguous:
+                raise
+            except Doubt as doubt:
+                doubts.append(doubt)
+        raise next((each for each in doubts if not isinstance(each, Unsaid)), Unsaid(wanted))
+
+    def _find_with(
+        self, source: Entry, wanted: Parameter, mention: str, chain: tuple[Entry, ...]
+    ) -> list[Value]:
+        turn, chosen, acting = self.turn, None, not self.tool.spec.read_only
+        if source.is_search:
+            chosen = select(turn, source, [*self.spent, self.tool.name])
+            rows = self.search(source, chosen)
+        else:
+            rows = self._rows(source, mention, chain)
+            if acting and any(row[0].row.count("[") > 1 and row[0].field for row in rows):
+                taken = [str(v) for result in turn.used for v in result.arguments.values()]
+                chosen = select(turn, source, self.spent + taken)
+                rows = chosen.keep(turn, rows)
+        if not rows:
+            raise Ambiguous(f"{source.name} found nothing that fits")
+        values = self.column(wanted, rows)
+        if acting and len(values) > 1 and not (chosen and chosen.which == "all"):
+            options = brief(", ".join(each.text for each in values), 300)
+            raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
+        return values if acting else values[:_MOST_READS]
+
+    def column(self, wanted: Parameter, rows: list[Row]) -> list[Value]:
+        """The values of the one field that supplies `wanted`."""
+        turn, leaves = self.turn, [leaf for row in rows for leaf in row]
+        if wanted.is_number:
+            leaves = [each for each in leaves if each.number is not None]
+        elif wanted.is_id:
+            leaves = [each for each in leaves if each.field or " " not in each.text]
+        elif is_key(turn, wanted):
+            email = kind(turn, wanted) == "email"
+            leaves = [v for v in leaves if is_code(v.text) and ("@" in v.text) == email]
+        elif kind(turn, wanted) == "person":
+            leaves = [v for v in leaves if is_name(v.text) and not found(v.text, turn.request)]
+        fields = {each.field: each for each in reversed(leaves)}
+        fit = {name: turn.catalog.fit(wanted, name) for name in reversed(fields)}
+        if wanted.is_id and "id" in fit and not any(fit.values()):
+            fit["id"] = 1
+        best = [name for name in fit if fit[name] == max(fit.values())]
+        sure = self.tool.spec.read_only or kind(turn, wanted) == "person"
+        if wanted.name in fields or best == [""] or (len(best) == 1 and (fit[best[0]] or sure)):
+            field = wanted.name if wanted.name in fields else best[0]
+        else:
+            likely = sorted(fit, key=lambda n: -fit[n] - len(stems(n) & stems(turn.text)))[:20]
+            listed = ", ".join(f"{name} = {brief(fields[name].text, 40)}" for name in likely)
+            asked = f"{turn.told}\nWanted: {wanted.about}\nFields: {listed}"
+            field = turn.choose("field", asked, likely + ["none"] * (not sure or not likely))
+        if field not in fields:
+            raise Unsaid(wanted)
+        return list({each.text: each for each in leaves if each.field == field}.values())
+
+    def is_other_kind(self, wanted: Parameter, code: str) -> bool:
+        """Whether the user's code is that of something from which `wanted` is looked up."""
+        turn = self.turn
+        sources = turn.catalog.sources(wanted, turn.text)[:2]
+        others = [p for s in sources if s is not self.tool for p in s.needs if p.required]
+        label = _label(code, turn.request)
+        if label & stems(wanted.name):
+            return False
+        if any(label & stems(each.name) for each in others):
+            return True
+        if self.tool.spec.read_only or wanted.is_number or label & stems(wanted.description):
+            return False
+        kinds = {each.name: each.about for each in [wanted, *others] if is_key(turn, each)}
+        kinds = {wanted.name: wanted.about} | kinds
+        asked = f"{turn.told}\nValue: {code}\nParameters: {'; '.join(kinds.values())}"
+        return turn.choose("slot", asked, list(kinds)) != wanted.name
+
+    def _rows(self, source: Entry, mention: str, chain: tuple[Entry, ...]) -> list[Row]:
+        """A lookup takes the user's words, or else what another lookup makes of them."""
+        if len(source.needs) != 1:
+            given = {each.name: self._given(each, self.turn.request) for each in source.needs}
+            return self._read(source, given)
+        (wanted,), doubt = source.needs, None
+        if is_key(self.turn, wanted):
+            for code in filter(is_code, re.findall(r"\w(?:[\w.@-]*\w)?", mention)):
+                labelled = _label(code, mention) & stems(f"{wanted.name} {wanted.description}")
+                meant = code == mention or labelled or re.search(r"[^\W\d]", code)
+                if meant and not self.is_other_kind(wanted, code):
+                    return self._read(source, {wanted.name: typed(wanted, code)})
+        else:
+            try:
+                return self._read(source, {wanted.name: self._given(wanted, mention)})
+            except Doubt as failed:
+                if wanted.choices or isinstance(failed, Unsaid):
+                    raise
+                doubt = failed
+        try:
+            values = self.find(wanted, mention, chain)
+        except Doubt as failed:
+            raise doubt or failed from None
+        return [
+            r for rows in each(lambda v: self._read(source, {wanted.name: v}), values) for r in rows
+        ]
+
+    def _given(self, wanted: Parameter, text: str) -> Value:
+        for choice in wanted.choices:
+            if found(str(choice), text):
+                return Value(choice)
+        name = text
+        if " " in text and not (is_name(text) and text.replace(" ", "").isalpha()):
+            name = copied(self.turn, text, wanted.about)
+        if not name or "enum" in wanted.schema:
+            raise Unsaid(wanted)
+        return typed(wanted, name)
+
+    def _read(self, source: Entry, arguments: Arguments) -> list[Row]:
+        result = self.turn.call(source, arguments)
+        if problem := failure(result) or "nothing was found" * (not rows_of(result)):
+            raise Doubt(f"I could not find that: {shown(result)} failed: {problem}")
+        return rows_of(result)
+
+    def search(self, source: Entry, chosen: Selection) -> list[Row]:
+        """Each way to fit the user's words to the parameters is tried, and the results decide."""
+        if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
+            raise Ambiguous("I could not tell which ones you mean")
+        free = [each for each in source.parameters.values() if not each.is_date]
+        ways: list[Arguments] = [{}]
+        if len(free) == 1 and chosen.filters:
+            ways = [{free[0].name: Value(" ".join(chosen.filters))}]
+        elif free and chosen.filters:
+            places = each(lambda text: self._places(source, text, chosen), chosen.filters)
+            ways = [dict(way) for way in islice(product(*filter(None, places)), _MOST_READS)]
+            ways = [way for way in ways if len(way) == max(map(len, ways))]
+        answers = [rows for rows in each(lambda w: self._pages(source, chosen, w), ways) if rows]
+        if any(_data(rows) != _data(answers[0]) for rows in answers):
+            raise Ambiguous(f"{' and '.join(chosen.filters)} could mean different things")
+        return answers[0] if answers else []
+
+    def _places(self, source: Entry, text: str, chosen: Selection) -> list[tuple[str, Value]]:
+        turn, places = self.turn, []
+        for name, wanted in source.parameters.items():
+            listed = turn.catalog.choices(name, source)
+            for choice in listed:
+                if terms(choice) <= terms(text):
+                    return [(name, Value(choice))]
+            if listed or wanted.is_date or wanted.is_id:
+                continue
+            with suppress(Doubt):
+                if not is_key(turn, wanted) or is_code(text):
+                    places.append((name, typed(wanted, text)))
+                elif text == chosen.person and kind(turn, wanted) == "email":
+                    places.append((name, self.find(wanted, text, (source,))[0]))
+        named = [each for each in places if kind(turn, source.parameters[each[0]]) != "text"]
+        return named if named and text == chosen.person else places
+
+    def _pages(self, source: Entry, chosen: Selection, arguments: Arguments) -> list[Row]:
+        """A search may return only some matches, so the first or last is searched for again."""
+        turn, bounds = self.turn, [chosen.period.start, chosen.period.end]
+        rows: list[Row] = []
+        for _ in range(_LONGEST_CHAIN):
+            dates = {p.name: stamp(b, p) for p, b in zip(source.period, bounds, strict=False) if b}
+            result = turn.call(source, arguments | dates, after=turn.last_write)
+            if problem := failure(result):
+                raise Ambiguous(f"{shown(result)} failed: {problem}")
+            every = [row for row in rows_of(result) if row[0].field]
+            before, rows = rows, chosen.keep(turn, rows + every)
+            extreme = chosen.which not in ("one", "all") and source.period
+            if not extreme or len(every) < 2 or not rows or _data(rows) == _data(before):
+                break
+            with suppress(ValueError, IndexError):
+                edge = datetime.fromisoformat(chosen.dates(turn, rows)[0][0][:19])
+                bounds[chosen.which != "last"] = edge
+        return rows
+
+
+def typed(wanted: Parameter, text: str) -> Value:
+    if not wanted.is_number:
+        return Value(text)
+    if not re.fullmatch(r"[0-9]{1,30}", text):
+        raise Unsaid(wanted)
+    return Value(int(text))
+
+
+def _data(rows: list[Row]) -> list[object]:
+    return [each.data for row in rows for each in row]
+
+
+def _label(code: str, text: str) -> frozenset[str]:
+    """The word before a code, which may say what it is the code of."""
+    before = re.search(rf"(\w+)\W+{re.escape(code)}", text)
+    return stems(before[1] if before else "")

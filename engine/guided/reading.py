@@ -1,0 +1,139 @@
+"""Drafting calls, and making the reads that answer a question."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolstate.engine.guided.arguments import Grounding
+from toolstate.engine.guided.catalog import Entry
+from toolstate.engine.guided.lookups import Lookup
+from toolstate.engine.guided.questions import MAX_CALLS, SHORT, calls_of, one_of, record, several
+from toolstate.engine.guided.turn import Doubt, Turn, each, failure, shown
+from toolstate.engine.guided.values import rows_of
+from toolstate.engine.guided.words import found, stems
+from toolstate.states.messages import Result
+from toolstate.states.values import brief, dumps
+
+Draft = tuple[Entry, dict[str, Any]]
+_MOST_LISTED, _SECOND_LOOKS = 24, 2
+
+
+def shortlist(turn: Turn, tools: Sequence[Entry], most: int, *, sure: bool = True) -> list[Entry]:
+    """Unless `sure` that one of the tools is needed, the model may take none."""
+    if len(tools) == 1 and sure:
+        return list(tools)
+    listed = {each.name: each for each in turn.catalog.ranked(tools, turn.text)[:_MOST_LISTED]}
+    lines = "\n".join(each.line for each in listed.values())
+    step = record(need=SHORT, name=one_of([*listed, *["none"] * (not sure)]))
+    asked = f"Functions:\n{lines}\nRequest: {turn.text}"
+    steps = turn.ask("choose", asked, record(steps=several(step, most, 1)))["steps"]
+    chosen: list[Entry] = []
+    for tool in [
+        listed[name] for name in dict.fromkeys(s["name"] for s in steps) if name in listed
+    ]:
+        planned = " ".join(each.line for each in chosen)
+        spoken = stems(tool.name) & stems(turn.text) - stems(planned)
+        if not chosen or spoken or wants_more(turn, planned, tool.line):
+            chosen.append(tool)
+    return chosen
+
+
+def wants_more(turn: Turn, planned: str, offered: str) -> bool:
+    """A small model pads its plan, but can tell a needless step when it is shown one."""
+    asked = f"Request: {turn.text}\nPlanned: {planned}\nOffered: {offered}"
+    return turn.choose("another", asked, ["enough", "more"]) == "more"
+
+
+def draft(turn: Turn, tools: Sequence[Entry], most: int = MAX_CALLS) -> list[Draft]:
+    if len(tools) == most == 1 and all(each.is_date for each in tools[0].parameters.values()):
+        return [(tools[0], dict.fromkeys(tools[0].parameters, ""))]
+    loose = bool(turn.catalog.reads)
+    listed = "\n".join(each.signature for each in tools)
+    system = f"Notes: {brief(turn.system, 2000)}\n" * bool(turn.system)
+    asked = f"Functions:\n{listed}\n{system}{turn.told}"
+    most = min(most, max(2, len(turn.text) // 15))  # a small model may repeat itself without end
+    grammar = calls_of(tools, most, loose=loose)
+    calls = turn.ask("draft" if loose else "call", asked, grammar)["calls"]
+    unique = {dumps(each): each for each in calls}.values()
+    return [(turn.catalog.tools[each["name"]], each["arguments"]) for each in unique]
+
+
+def plan(turn: Turn, tools: Sequence[Entry], *, sure: bool = True) -> list[Draft]:
+    """Offered two tools at once, a small model takes the first for both needs."""
+    most = min(max(2, len(turn.text) // 40), 5)
+    return [one for tool in shortlist(turn, tools, most, sure=sure) for one in draft(turn, [tool])]
+
+
+def acts(turn: Turn, tool: Entry) -> bool:
+    """Where no tool is marked `read_only`, the model says which ones change something."""
+    if turn.catalog.reads:
+        return not tool.spec.read_only
+    return turn.agrees("changes", tool.line)
+
+
+def look(turn: Turn, drafts: list[Draft]) -> list[Result]:
+    """The results of these reads and of those that they lead to. Doubt if none succeeds."""
+    doubts: list[Doubt] = []
+
+    def attempt(drafted: Draft) -> list[Result]:
+        try:
+            return _read(turn, *drafted)
+        except Doubt as doubt:
+            doubts.append(doubt)
+            return []
+
+    results = [result for results in each(attempt, drafts) for result in results]
+    if doubts and not results:
+        raise doubts[0]
+    for _ in range(_SECOND_LOOKS):
+        results += _further(turn, results)
+    return results
+
+
+def _read(turn: Turn, tool: Entry, arguments: dict[str, Any]) -> list[Result]:
+    """A read that fails on the user's words may want what they lead to."""
+    grounding = Grounding(turn, tool, arguments, strict=False)
+    calls, after = grounding.calls(), turn.last_write if tool.spec.read_only else -1
+    results = each(lambda call: turn.call(tool, call, after), calls)
+    problem = failure(results[0]) or "nothing was found" * (results[0].result is None)
+    if len(results) > 1 or not problem or (results[0].success and not tool.spec.read_only):
+        return results
+    doubt = Doubt(f"I could not find that. {shown(results[0])} failed: {problem}")
+    for wanted in tool.needs[: tool.spec.read_only]:
+        given = calls[0].get(wanted.name)
+        if given and not given.reference and (mention := found(given.text, turn.said)):
+            try:
+                values = grounding.lookup(wanted).find(wanted, mention)
+            except Doubt:
+                values = []
+            again = [calls[0] | {wanted.name: value} for value in values]
+            results = each(lambda call: turn.call(tool, call, after), again)
+            if not results or any(map(failure, results)):  # another lookup may know these words
+                results = [r for r in turn.used if mention in r.arguments.values() and rows_of(r)]
+            if results := [each for each in results if not failure(each)]:
+                return results
+    raise doubt
+
+
+def _further(turn: Turn, results: list[Result]) -> list[Result]:
+    """One more read, fed by the last results, if they do not yet hold what was asked for."""
+    called, catalog = {each.tool for each in turn.used}, turn.catalog
+    last = [each for each in results if each.tool == results[-1].tool and not failure(each)]
+    fields = list(dict.fromkeys(v.field for r in last for row in rows_of(r) for v in row))
+    tools = [t for t in catalog.reads if t.name not in called and len(t.needs) == 1]
+    tools = [t for t in tools if any(catalog.fit(t.needs[0], name) for name in fields)]
+    if not tools:
+        return []
+    tools = catalog.ranked(tools, turn.text)[:3]
+    facts = "\n".join(f"{shown(each)} = {brief(dumps(each.result), 300)}" for each in last[:3])
+    lines = "\n".join(each.line for each in tools)
+    asked = f"Request: {turn.text}\nKnown: {facts}\nFunctions:\n{lines}"
+    name = turn.choose("further", asked, [*filter(None, fields[:12]), *(t.name for t in tools)])
+    if not (tool := next((each for each in tools if each.name == name), None)):
+        return []
+    wanted, lookup = tool.needs[0], Lookup(turn, tool, [])
+    try:
+        values = [value for r in last for value in lookup.column(wanted, rows_of(r))][:10]
+    except Doubt:
+        return []
+    more = each(lambda value: turn.call(tool, {wanted.name: value}), values)
+    return [each for each in more if not failure(each)]

@@ -1,0 +1,111 @@
+"""Guided mode with a model that obeys each grammar and is otherwise random."""
+
+import json
+import random
+import re
+
+import pytest
+
+import toolstate as ts
+
+MADE_UP = ["X-999", "999", "eve@example.org", "Eve Stone", "2020-02-02", "$[0].id", "", "unknown"]
+PATTERNED = ["none", "tomorrow", "May 4", "next Friday at 9:30", "last week", "0", "2", "999"]
+PROMPTS = [
+    "Pay 20 to Ida Moss.",
+    "Pay 5.50 into W-1 and mail tom@example.com 'Paid'.",
+    "Cancel all of Ida Moss's open bills since May 4, except B-2.",
+    "If Tom Webb owes more than 10, cancel his last bill, otherwise mail him.",
+    "Storniere die nächste Rechnung von Ida Moss.",
+    "What does Ida Moss owe?",
+]
+SPANS = re.compile(r"Ida Moss|Tom Webb|\S+[-@][\w.]*\w|\d+|'\w+'|open|last")
+PEOPLE = {"Ida Moss": ("W-1", "ida@example.com"), "Tom Webb": ("W-2", "tom@example.com")}
+
+
+class Random(ts.Model):
+    name = "random"
+
+    def __init__(self, seed):
+        self.chance, self.words = random.Random(seed), []
+
+    def send(self, request):
+        return ts.Reply(json.dumps(self.value(request.format)) if request.format else "Done.")
+
+    def value(self, grammar):
+        pick = self.chance.choice
+        if options := grammar.get("enum"):
+            return pick([options[0], pick(options)])
+        if options := grammar.get("anyOf"):
+            return self.value(pick([options[0], pick(options)]))
+        match grammar["type"]:
+            case "object":
+                return {name: self.value(each) for name, each in grammar["properties"].items()}
+            case "array":
+                size = self.chance.randint(grammar.get("minItems", 0), grammar.get("maxItems", 2))
+                return [self.value(grammar["items"]) for _ in range(size)]
+            case "string" if "pattern" in grammar:
+                return pick([each for each in PATTERNED if re.match(grammar["pattern"], each)])
+            case "string":
+                text = pick([pick(MADE_UP), pick(self.words), pick(self.words), pick(self.words)])
+                return text[: grammar.get("maxLength")]
+        return pick([20, 20, 5.5, 999]) if grammar["type"] == "number" else pick([1, 2, 999])
+
+
+@ts.tool(read_only=True)
+def find_person(name: str):
+    """Find a person's wallet id and email."""
+    return dict(zip(["wallet_id", "email"], PEOPLE[name], strict=True))
+
+
+@ts.tool(read_only=True)
+def list_bills(wallet_id: str):
+    """List the bills of a wallet."""
+    numbers = {"W-1": [1, 2], "W-2": [3]}[wallet_id]
+    return [{"bill_id": f"B-{n}", "owed": 9 * n, "due": f"2031-05-0{n}"} for n in numbers]
+
+
+def pay(wallet_id: str, amount: float):
+    """Pay into a wallet."""
+
+
+def cancel(bill_ids: list[str]):
+    """Cancel bills.
+
+    Args:
+        bill_ids: The id of each bill.
+    """
+
+
+def void(bill_id: str):
+    """Void a bill."""
+
+
+def mail(to: str, text: str):
+    """Send an email to an address."""
+
+
+def ids_of(result):
+    """An address counts as an id."""
+    values = [v for name, v in result.arguments.items() if "_id" in name or "@" in str(v)]
+    return [each for value in values for each in (value if isinstance(value, list) else [value])]
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_no_write_takes_an_id_from_nowhere_and_every_run_ends(batch):
+    checked = 0
+    for seed in range(100 * batch, 100 * batch + 100):
+        model, run, known = Random(seed), None, ""
+        engine = ts.Engine(model, [find_person, list_bills, pay, cancel, void, mail], guided=True)
+        for prompt in model.chance.sample(PROMPTS, 2):
+            model.words, known = SPANS.findall(prompt), f"{known} {prompt}"
+            before = len(run.execution_history) if run else 0
+            run = engine.resume(run, prompt) if run else engine.run(prompt)
+            assert run.state == "done", seed
+            for result in run.execution_history[before:]:
+                if result.tool in ("find_person", "list_bills"):
+                    known += json.dumps(result.result)
+                    continue
+                for each in ids_of(result):
+                    assert json.dumps(each) in known or each in SPANS.findall(known), (seed, result)
+                    checked += 1
+    assert checked >= 5

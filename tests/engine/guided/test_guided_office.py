@@ -1,0 +1,149 @@
+"""Guided mode on searches, dates and conditions: the model describes, and code computes."""
+
+from decimal import Decimal
+
+import pytest
+from careless import Careless, calls_of
+
+import toolstate as ts
+
+TODAY = "Today is Thursday, 2031-03-13."
+JOBS = [
+    {"job_id": f"J-{n}", "assignee": f"{who}@example.com", "state": state, "due": f"2031-03-{day}"}
+    for n, (who, state, day) in enumerate(
+        [("ida", "Open", 20), ("ida", "Open", 11), ("ida", "Done", 15), ("tom", "Open", 14)]
+    )
+]
+
+
+@ts.tool(read_only=True)
+def find_email(name: str) -> str:
+    """Find the email of a colleague."""
+    return f"{name.lower()}@example.com"
+
+
+@ts.tool(read_only=True)
+def search_jobs(assignee: str = "", state: str = "") -> list:
+    """Search the jobs, and return each 'job_id' with its details.
+
+    Args:
+        state: One of "Open", "Done".
+    """
+    return [j for j in JOBS if assignee in ("", j["assignee"]) and state in ("", j["state"])]
+
+
+@ts.tool(read_only=True)
+def get_account(account_id: str):
+    """Get an account's balance and age."""
+    return {"balance": Decimal({"A-1": "5000.00", "A-2": "99.50"}[account_id]), "age_days": 12}
+
+
+def drop_job(job_id: str):
+    """Drop a job."""
+
+
+def add_job(title: str, due: str, state: str):
+    """Add a job.
+
+    Args:
+        due: The day, as YYYY-MM-DD.
+    """
+
+
+def close_account(account_id: str):
+    """Close an account."""
+
+
+def flag_account(account_id: str):
+    """Flag an account."""
+
+
+WRITES = [drop_job, add_job, close_account, flag_account]
+
+
+def run_of(prompt, *calls, require=(), **answers):
+    tools = [find_email, search_jobs, get_account, *WRITES]
+    model = Careless(*calls, **answers)
+    return ts.Engine(model, tools, system=TODAY, guided=True, require=require).run(prompt)
+
+
+def written(*args, **answers):
+    names = [each.__name__ for each in WRITES]
+    return [call for call in calls_of(run_of(*args, **answers)) if call[0] in names]
+
+
+@pytest.mark.parametrize(
+    ("words", "described", "dropped"),
+    [
+        ("Ida's open jobs", {"which": "all", "traits": ["open"]}, [0, 1]),
+        ("Ida's first job", {"which": "first"}, [1]),
+        ("Ida's last job", {"which": "last"}, [0]),
+        ("Ida's next job", {"which": "next"}, [2]),
+        ("Ida's overdue jobs", {"which": "all", "when": "overdue"}, [1]),
+        ("Ida's job", {}, []),
+        ("all jobs", {"which": "all"}, []),
+    ],
+)
+def test_code_picks_the_rows_that_the_model_describes(words, described, dropped):
+    answers = {
+        "select": {"things": "jobs", "person": "Ida"} | described,
+        "date": {"words": "overdue", "relation": "past", "day": "none"},
+    }
+    made = written(f"Drop {words}.", ("drop_job", {"job_id": "J-3"}), **answers)
+    assert made == [("drop_job", f"J-{n}") for n in dropped]
+
+
+@pytest.mark.parametrize(
+    ("words", "day", "due"),
+    [
+        ("mañana", "tomorrow", "2031-03-14"),
+        ("on Monday", "Monday", "2031-03-17"),
+        ("next Friday", "next Friday", "2031-03-21"),
+        ("in three weeks", "3 weeks", "2031-04-03"),
+        ("am 4. Mai", "May 4", "2031-05-04"),
+        ("on 4 May 2032", "May 4 2032", "2032-05-04"),
+        ("on 4 May", "May 5", None),
+        ("on 30 February", "February 30", None),
+        ("some day", "none", None),
+    ],
+)
+def test_code_counts_the_days_and_spells_a_choice_as_its_description_does(words, day, due):
+    call = "add_job", {"title": "Paint", "due": "2020-01-01", "state": "open"}
+    date = {"words": words, "relation": "on", "day": day}
+    made = written(f"Add the open job 'Paint', due {words}.", call, date=date)
+    assert made == [("add_job", "Paint", due, "Open")] * bool(due)
+
+
+def conditional(account, otherwise="", **changes):
+    condition = "if its balance is below 100"
+    calls = [(name, {"account_id": account}) for name in ("get_account", "close_account")]
+    answers = {
+        "condition": {"order": "if", "word": "if", "condition": condition, "otherwise": otherwise},
+        "test": {"subject": "balance", "operator": "<", "value": "100"} | changes,
+    }
+    return [f"Close account {account} {condition}. {otherwise}".strip(), *calls], answers
+
+
+@pytest.mark.parametrize(("account", "closed"), [("A-1", False), ("A-2", True)])
+def test_a_condition_compares_the_decimal_that_it_names(account, closed):
+    args, answers = conditional(account)
+    assert written(*args, **answers) == [("close_account", account)] * closed
+
+
+@pytest.mark.parametrize("slip", [{"operator": "other"}, {"value": "9000"}])
+def test_a_condition_that_cannot_be_checked_changes_nothing(slip):
+    args, answers = conditional("A-2", **slip)
+    assert "I changed nothing" in run_of(*args, **answers).final_result
+    assert written(*args, **answers) == []
+
+
+def test_what_is_ordered_otherwise_runs_when_the_condition_fails():
+    (prompt, read, _), answers = conditional("A-1", "Otherwise flag it.")
+    flag = "flag_account", {"account_id": "A-1"}
+    assert written(prompt, read, flag, **answers) == [("flag_account", "A-1")]
+
+
+def test_require_does_not_bring_back_a_write_whose_condition_failed():
+    args, answers = conditional("A-1")
+    run = run_of(*args, require=["close_account"], **answers)
+    assert (run.state, run.get_successful_tools()) == ("exhausted", ["get_account"])
