@@ -15,6 +15,7 @@ USUAL = {
     "date": {"words": "", "relation": "none", "day": "none"},
     "number": {"words": "", "number": "0"},
     "named": {"words": "", "answer": "named"},
+    "changes": {"verb": "", "answer": "acts"},
     "copy": "",
     "quiz": "unknown",
     "another": "more",
@@ -47,11 +48,11 @@ class Careless(ts.Model):
             steps = [{"need": "", "name": each} for each in names]
             answer = {"steps": steps[: wanted["steps"]["maxItems"]]}
         elif name in ("draft", "call"):
-            (option,) = wanted["calls"]["items"]["anyOf"]
-            (tool,) = option["properties"]["name"]["enum"]
-            blank = dict.fromkeys(option["properties"]["arguments"]["required"], "")
-            given = [arguments for each, arguments in self.calls if each == tool] or [blank]
-            answer = {"calls": [{"name": tool, "arguments": each} for each in given]}
+            options = [each["properties"] for each in wanted["calls"]["items"]["anyOf"]]
+            offered = [each["name"]["enum"][0] for each in options]
+            blank = offered[0], dict.fromkeys(options[0]["arguments"]["required"], "")
+            given = [each for each in self.calls if each[0] in offered] or [blank]
+            answer = {"calls": [{"name": tool, "arguments": each} for tool, each in given]}
         else:
             answer = (USUAL | self.answers).get(name)
             answer = answer(request.messages[-1].text) if callable(answer) else answer

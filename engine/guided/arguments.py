@@ -9,14 +9,16 @@ from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.dates import DAY, period, stamp
-from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, typed
-from toolstate.engine.guided.questions import SHORT, TEXT, one_of, record
+from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, sample, typed
+from toolstate.engine.guided.questions import SHORT, record
+from toolstate.engine.guided.selection import who
 from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Unsaid, each
 from toolstate.engine.guided.values import Value, rows_of
 from toolstate.engine.guided.words import (
     alike,
     found,
     is_code,
+    is_name,
     names,
     numbers,
     quotes,
@@ -102,6 +104,10 @@ class Grounding:
             return [self._choice(wanted, text)]
         if wanted.is_number or Value(text).number is not None:
             return self._number(wanted, value)
+        if not re.match(r"\W*[^\W\d]", text) and re.fullmatch(
+            r"\d{1,3}( \w+)?", sample(self.turn, wanted)
+        ):
+            return self._number(wanted, value)
         return self._text(wanted, text)
 
     def _unchecked(self, wanted: Parameter, value: Any) -> list[Value]:
@@ -136,7 +142,8 @@ class Grounding:
         elif not said and (earlier := self._earlier(wanted, text)):
             return earlier
         mention = said or self._mention(text)
-        if not can_look or (mention == turn.text and wanted not in self.tool.needs):
+        idle = mention == turn.text or any(alike(mention, each) for each in self._others(wanted))
+        if not can_look or (idle and not said and wanted not in self.tool.needs):
             raise Unsaid(wanted)
         try:
             return lookup.find(wanted, mention)
@@ -184,15 +191,15 @@ class Grounding:
         if is_code(text) or (text and turn.catalog.reads and is_key(turn, wanted)):
             return self._key(wanted, text)
         if turn.catalog.reads and text and kind(turn, wanted) == "person":
-            grammar = record(words=TEXT, answer=one_of(["named", "described"]))
-            who = turn.ask("named", f"{turn.text}\nWho is the {wanted.name}?", grammar)
-            if who["answer"] == "described" or not (said or found(who["words"], turn.said)):
+            named = who(turn, wanted.name)
+            said = said or found(named["words"], turn.said)
+            if named["answer"] == "described" or not said:
                 return self._key(wanted, text)
-            said = said or found(who["words"], turn.said)
         if said:
             return [Value(said)]
         codes = [word for word in text.split() if is_code(word) and not found(word, turn.said)]
-        if codes or 2 * len(terms(text) & terms(turn.said)) < max(len(terms(text)), 1):
+        spoken = terms(f"{turn.context} {turn.request}")
+        if codes or 2 * len(terms(text) & spoken) < max(len(terms(text)), 1):
             raise Unsaid(wanted)
         return [Value(text)]
 
@@ -210,7 +217,9 @@ class Grounding:
         said = turn.ask("number", f"Text: {turn.request}\nWanted: {wanted.about}", grammar)
         words, given = found(said["words"], turn.request), Value(said["number"]).number
         unspent = all(readings in self.numbers for readings in numbers(words))
-        agreed = number == given or self._spend(given) or (number is None and words in str(value))
+        agreed = (
+            number == given or self._spend(given) or (number is None and not is_name(str(value)))
+        )
         if words and given and unspent and agreed:
             whole = int(given) if given.is_integer() else given
             return [Value(whole if wanted.is_number else str(whole))]

@@ -53,11 +53,11 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
     grammar = record(words=TEXT, relation=_RELATION, day={"type": "string", "pattern": notation})
     said = turn.ask("date", f"Text: {turn.text}\nWanted: {wanted}", grammar)
     relation, (points, _, clock) = said["relation"], said["day"].partition(" at ")
-    if relation == "none" or not terms(said["words"]) & terms(turn.text):
+    if (relation == "none" and not vague) or not terms(said["words"]) & terms(turn.text):
         return Period()
     try:
         present = now(turn)
-        if points == "none":
+        if points == "none" or relation == "none":
             if vague and relation not in ("future", "past"):
                 relation = turn.choose("tense", said["words"], ["future", "past", "none"])
             return Period(*{"future": (present, None), "past": (None, present)}.get(relation, ()))
@@ -65,14 +65,18 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
             _span(each, present.date(), said["words"], turn.text) for each in points.split(" and ")
         ]
         first, last = spans[0][0], spans[-1][1]
+        whole_day = (first, last) if clock else (None, None)
         if clock:
             first = last = datetime.combine(first, time.fromisoformat(clock.zfill(5)))
+        kept = {*_digits(said["day"]), first.year, first.month, last.month}
+        if not clock and not kept >= _digits(said["words"]) & _digits(turn.text) - {0}:
+            raise ValueError("a number was left out")
         so_far = first, present - _SECOND if first < present else None
         bounds = {
             "since": so_far,
             "past": so_far,
-            "after": (last + _SECOND, None),
-            "before": (None, first - _SECOND),
+            "after": (last + _SECOND, whole_day[1]),
+            "before": (whole_day[0], first - _SECOND),
             "until": (None, last),
         }
         return Period(*bounds.get(relation, (first, last)), timed=bool(clock))
@@ -88,16 +92,20 @@ def stamp(moment: datetime, wanted: Parameter) -> Value:
     return Value(moment.isoformat(separator, "minutes" if short else "seconds"))
 
 
+def _digits(text: str) -> set[int]:
+    return {int(each) for each in re.findall(r"[0-9]{1,4}", text)}
+
+
 def _span(point: str, today: date, words: str, text: str) -> tuple[datetime, datetime]:
     """The first and the last moment of a point of the notation."""
     head, *rest = point.split()
     unit, step, days = point.split()[-1], {"last": -1, "next": 1}.get(head, 0), 1
-    digits = [int(each) for each in re.findall(r"[0-9]{1,4}", text)]
+    digits = _digits(text)
     monday = today + timedelta(7 * step - today.weekday())
     if head in _DAYS:
         first = today + timedelta(_DAYS[head])
     elif head.isdigit():
-        if int(head) not in digits and (int(head) > 30 or re.search("[0-9]", words)):
+        if int(head) not in digits and (int(head) > 30 or _digits(words)):
             raise ValueError(point)
         first = today + timedelta(int(head) * _DAYS[rest[0]] * (-1 if unit == "ago" else 1))
     elif unit == "week":

@@ -26,16 +26,20 @@ from toolstate.states.values import brief
 _LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
 
 
-def kind(turn: Turn, wanted: Parameter) -> str:
-    """Judged by the model's example of a value, which is never passed on."""
-    if wanted.is_id or wanted.choices or wanted.is_number:
-        return "text" if wanted.choices else "code"
+def sample(turn: Turn, wanted: Parameter) -> str:
+    """The model's example of a value, which is never passed on."""
     told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
     asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
-    sample = turn.ask("example", asked, record(answer=SHORT))["answer"]
-    if is_code(sample) or (sample.isupper() and len(sample) < 3):
-        return "email" if "@" in sample else "code"
-    return "person" if is_name(sample) and len(sample.split()) == 2 else "text"
+    return str(turn.ask("example", asked, record(answer=SHORT))["answer"])
+
+
+def kind(turn: Turn, wanted: Parameter) -> str:
+    if wanted.is_id or wanted.choices or wanted.is_number:
+        return "text" if wanted.choices else "code"
+    text = sample(turn, wanted)
+    if is_code(text) or (text.isupper() and len(text) < 3):
+        return "email" if "@" in text else "code"
+    return "person" if is_name(text) and len(text.split()) == 2 else "text"
 
 
 def is_key(turn: Turn, wanted: Parameter) -> bool:

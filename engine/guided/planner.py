@@ -7,9 +7,11 @@ from attrs import evolve
 from toolstate.engine.guided.questions import record
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan
 from toolstate.engine.guided.turn import Doubt, Turn, shown
-from toolstate.engine.guided.words import is_code, stems
+from toolstate.engine.guided.words import is_code, stems, words
 from toolstate.engine.guided.writing import act, write
 from toolstate.states.values import as_text, brief
+
+_MOST_DRAFTED = 5  # unmarked tools in one question
 
 
 def work(turn: Turn, required: Sequence[str], unfinished: str) -> None:
@@ -24,7 +26,8 @@ def work(turn: Turn, required: Sequence[str], unfinished: str) -> None:
         if intent != "ask":
             intent = {"none": "ask", "condition": "do"}.get(act(turn, catalog.writes), intent)
     if intent != "do" and catalog.tools and (intent == "both" or not _is_general(turn)):
-        drafts = plan(turn, catalog.reads or catalog.writes)
+        together = not catalog.reads and len(catalog.writes) <= _MOST_DRAFTED
+        drafts = (draft if together else plan)(turn, catalog.reads or catalog.writes)
         reads = [each for each in drafts if not acts(turn, each[0])]
         if len(reads) < len(drafts) and _intent(turn) != "ask":
             act(turn, catalog.writes)
@@ -37,6 +40,11 @@ def work(turn: Turn, required: Sequence[str], unfinished: str) -> None:
 
 
 def _intent(turn: Turn) -> str:
+    """A request that opens with a word from a write's name is an order, unless it asks."""
+    opening, catalog = set(words(turn.request)[:1]), turn.catalog
+    named = [tool for tool in catalog.tools.values() if opening & set(words(tool.name))]
+    if named and "?" not in turn.request and all(acts(turn, tool) for tool in named):
+        return "do"
     return turn.choose("intent", turn.request, ["do", "ask", "both"])
 
 
@@ -50,8 +58,8 @@ def _read(turn: Turn, drafts: list[Draft]) -> None:
 
 def _is_general(turn: Turn) -> bool:
     """Asked whether it needs a tool, a small model says yes. So it is asked for the answer."""
-    words = {stem for stem in stems(turn.request) if len(stem) > 3}
-    near = max(len(words & tool.stems) for tool in turn.catalog.tools.values())
+    long = {stem for stem in stems(turn.request) if len(stem) > 3}
+    near = max(len(long & tool.stems) for tool in turn.catalog.tools.values())
     if near > 1 or any(is_code(word) and not word[0].isdigit() for word in turn.request.split()):
         return False
     said = turn.ask("quiz", turn.request, record(answer={"type": "string", "maxLength": 16}))

@@ -67,7 +67,8 @@ def acts(turn: Turn, tool: Entry) -> bool:
     """Where no tool is marked `read_only`, the model says which ones change something."""
     if turn.catalog.reads:
         return not tool.spec.read_only
-    return turn.agrees("changes", tool.line)
+    grammar = record(verb=SHORT, answer=one_of(["informs", "acts"]))
+    return bool(turn.ask("changes", tool.line, grammar)["answer"] == "acts")
 
 
 def look(turn: Turn, drafts: list[Draft]) -> list[Result]:

@@ -10,7 +10,16 @@ from toolstate.engine.guided.dates import DAY, Period, now, period
 from toolstate.engine.guided.questions import TEXT, one_of, record, several
 from toolstate.engine.guided.turn import Ambiguous, Turn
 from toolstate.engine.guided.values import Row, Value
-from toolstate.engine.guided.words import alike, found, is_code, quotes, stems, terms, words
+from toolstate.engine.guided.words import (
+    alike,
+    found,
+    is_code,
+    numbers,
+    quotes,
+    stems,
+    terms,
+    words,
+)
 
 _GRAMMAR = record(
     things=TEXT,
@@ -73,7 +82,9 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
     idle |= terms(said["when"]) if when != Period() else set()
     if said["which"] == "next" and not when.start:
         when = Period(now(turn), when.end)
-    without = given(said["except"])
+    without = (
+        "" if when.timed and numbers(said["except"].replace(":", " ")) else given(said["except"])
+    )
     idle |= terms(without)
     fields = stems(" ".join(source.parameters))
     person, traits = (
@@ -81,16 +92,28 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
         [t for t in said["traits"] if stems(t) - fields or is_code(t)],
     )
     unspent = [each for each in quotes(turn.text) if each not in turn.drafted]
-    if source.is_search and not person and (person := found(said["person"], turn.text)):
-        if not terms(person) <= terms(" ".join(spent)):
-            person = ""
-        elif turn.text.count(person) == 1:  # the words cannot be both who has it and who gets it
-            raise Ambiguous(f"I could not tell what part {person} has in it")
+    if source.is_search and _is_receiver(turn, found(said["person"], turn.text), spent):
+        person = ""
     texts = [person, *map(given, [said["title"], *traits, *unspent])]
     listed = [c for name in source.parameters for c in turn.catalog.choices(name, source)]
     texts += [c for c in listed if alike(c, said["things"]) and not terms(c) <= terms(str(spent))]
     filters = list(dict.fromkeys(filter(None, texts)))
     return Selection(person, filters, without, when, said["which"])
+
+
+def _is_receiver(turn: Turn, person: str, spent: Sequence[str]) -> bool:
+    """Someone who is named once cannot both have the records and get them."""
+    taken = terms(" ".join(each for each in spent if each not in quotes(turn.text)))
+    if not terms(person) & taken or turn.text.count(person) > 1:
+        return False
+    if terms(who(turn, "receiver")["words"]) & terms(person):
+        return True
+    raise Ambiguous(f"I could not tell what part {person} has in it")
+
+
+def who(turn: Turn, role: str) -> dict[str, str]:
+    grammar = record(words=TEXT, answer=one_of(["named", "described"]))
+    return dict(turn.ask("named", f"{turn.text}\nWho is the {role}?", grammar))
 
 
 def _fields(values: list[Value]) -> list[str]:

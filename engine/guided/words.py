@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 
+_MOST_QUOTES = 100
 _LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # of scripts that put spaces between words
 _QUOTED = re.compile(
     r"""(?<!\w)'(\S.*?)'(?!\w)|"([^"]+)"|[“„]([^“”]+)[”“]|«([^»]+)»"""
@@ -54,8 +55,9 @@ def passage(value: str, text: str) -> str:
     return end and rest[: rest.index(end) + len(end)]
 
 
-def quotes(text: str) -> list[str]:
-    return ["".join(groups) for groups in _QUOTED.findall(text)]
+@lru_cache(maxsize=1024)
+def quotes(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map("".join, _QUOTED.findall(text))))[:_MOST_QUOTES]
 
 
 def numbers(text: str) -> list[set[float]]:

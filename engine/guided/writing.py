@@ -11,7 +11,7 @@ from toolstate.engine.guided.conditions import holds, split
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan, wants_more
 from toolstate.engine.guided.turn import Arguments, Doubt, Due, Turn, each, failure, shown
 from toolstate.engine.guided.values import Value
-from toolstate.engine.guided.words import alike, found, quotes, terms
+from toolstate.engine.guided.words import alike, found, quotes, stems, terms
 from toolstate.states.messages import Result
 from toolstate.states.values import as_text, brief, dumps, written
 
@@ -64,6 +64,7 @@ def write(turn: Turn, drafts: list[Draft]) -> None:
             return None if again else _withhold(turn, *doubts[0])
         calls = {_identity(*call): call for calls in prepared for call in calls}
         fresh = [call for identity, call in calls.items() if identity not in done]
+        fresh = [call for call in fresh if not _is_padding(turn, *call, fresh)]
         for _, group in groupby(fresh, key=lambda call: call[0].name):
             if not all(each(lambda call: _make(turn, *call), group)):
                 return None
@@ -91,6 +92,18 @@ def _prepare(
     except Doubt as doubt:
         doubts.append((tool, doubt))
         return []
+
+
+def _is_padding(
+    turn: Turn, tool: Entry, arguments: Arguments, calls: list[tuple[Entry, Arguments]]
+) -> bool:
+    """A second kind of write to a record that was looked up needs its own word in the request."""
+    ids = {v.text for name, v in arguments.items() if v.reference and tool.parameters[name].is_id}
+    first = next((other for other, given in calls if ids & {v.text for v in given.values()}), tool)
+    if first is tool or stems(tool.name) & stems(turn.text) - stems(first.name):
+        return False
+    turn.note(f"I did not also run {tool.name}, because I doubt that you meant it.", trouble=True)
+    return True
 
 
 def _identity(tool: Entry, arguments: Arguments) -> str:

@@ -236,7 +236,9 @@ def test_the_model_says_which_tools_write_where_none_is_declared_read_only():
         return a + b
 
     calls = ("withdraw", {"account": 1234, "amount": 50}), ("add", {"a": 2, "b": 3})
-    answers = {"changes": lambda text: "yes" if "money" in text else "no"}
+    answers = {
+        "changes": lambda text: {"verb": "", "answer": "acts" if "money" in text else "informs"}
+    }
     engine = guided(*calls, tools=[withdraw, add], answers=answers)
     asked = engine.run("Should I withdraw 50 from account 1234, and what is 2 plus 3?")
     assert asked.get_successful_tools() == ["add"]

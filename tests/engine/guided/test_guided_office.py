@@ -147,3 +147,67 @@ def test_require_does_not_bring_back_a_write_whose_condition_failed():
     args, answers = conditional("A-1")
     run = run_of(*args, require=["close_account"], **answers)
     assert (run.state, run.get_successful_tools()) == ("exhausted", ["get_account"])
+
+
+@pytest.mark.parametrize(
+    ("words", "relation", "day", "dropped"),
+    [
+        ("between March 11 and March 15", "between", "March 11 and March 15", [1, 2]),
+        ("between March 11 and March 15", "on", "March 11", []),
+        ("on March 15 before 9:00", "before", "March 15 at 9:00", [2]),
+        ("from now on", "none", "none", [2, 0]),
+    ],
+)
+def test_a_period_is_never_wider_or_narrower_than_its_words(words, relation, day, dropped):
+    answers = {
+        "select": {"things": "jobs", "which": "all", "person": "Ida", "when": words},
+        "date": {"words": words, "relation": relation, "day": day},
+        "tense": "future",
+    }
+    made = written(f"Drop Ida's jobs {words}.", ("drop_job", {"job_id": ""}), **answers)
+    assert made == [("drop_job", f"J-{n}") for n in dropped]
+
+
+def test_two_calls_do_not_share_a_date_that_is_meant_for_one():
+    days = {"Paint": "2031-03-17", "Sweep": "2031-03-18"}
+    calls = [("add_job", {"title": t, "due": day, "state": "Open"}) for t, day in days.items()]
+    date = {"words": "on Monday", "relation": "on", "day": "Monday"}
+    assert written("Add 'Paint' on Monday and 'Sweep' on Tuesday.", *calls, date=date) == []
+
+
+@pytest.mark.parametrize(("more", "tools"), [("", []), (", then drop it", ["drop_job"])])
+def test_a_second_write_to_a_record_that_was_found_needs_its_own_word(more, tools):
+    def finish_job(job_id: str):
+        """Finish a job."""
+
+    calls = [(name, {"job_id": "Tom"}) for name in ("finish_job", "drop_job")]
+    model = Careless(*calls, select={"person": "Tom"})
+    engine = ts.Engine(model, [find_email, search_jobs, finish_job, drop_job], guided=True)
+    run = engine.run(f"Finish Tom's job{more}.")
+    assert run.get_successful_tools() == ["find_email", "search_jobs", "finish_job", *tools]
+
+
+@pytest.mark.parametrize(("receiver", "passed"), [("Ida", True), ("Tom", False)])
+def test_someone_named_once_does_not_both_have_a_record_and_get_it(receiver, passed):
+    def pass_job(job_id: str, to: str):
+        """Pass a job on."""
+
+    model = Careless(
+        ("pass_job", {"job_id": "", "to": "Ida"}),
+        select={"person": "Ida", "traits": ["done"]},
+        named={"words": receiver, "answer": "named"},
+    )
+    engine = ts.Engine(model, [find_email, search_jobs, pass_job], guided=True)
+    run = engine.run("Tom, Ida: pass the done job on.")
+    assert ("pass_job" in run.get_successful_tools()) == passed
+
+
+def test_a_choice_that_a_tool_refuses_is_respelt_from_its_refusal():
+    def paint(colour: str):
+        """Paint the wall."""
+        if colour != "Sky blue":
+            raise ValueError("Colour not valid. Choose from 'Red', 'Sky blue'.")
+
+    model = Careless(("paint", {"colour": "sky-blue"}))
+    run = ts.Engine(model, [find_email, paint], guided=True).run("Paint it sky-blue.")
+    assert calls_of(run) == [("paint", "sky-blue"), ("paint", "Sky blue")]
