@@ -184,7 +184,7 @@ def test_a_second_write_to_a_record_that_was_found_needs_its_own_word(more, tool
     model = Careless(*calls, select={"person": "Tom"})
     engine = ts.Engine(model, [find_email, search_jobs, finish_job, drop_job], guided=True)
     run = engine.run(f"Finish Tom's job{more}.")
-    assert run.get_successful_tools() == ["find_email", "search_jobs", "finish_job", *tools]
+    assert run.get_successful_tools() == ["search_jobs", "finish_job", *tools]
 
 
 @pytest.mark.parametrize(("receiver", "passed"), [("Ida", True), ("Tom", False)])
