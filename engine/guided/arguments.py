@@ -146,6 +146,10 @@ class Grounding:
         if not can_look or (idle and not said and wanted not in self.tool.needs):
             raise Unsaid(wanted)
         try:
+            if wanted.is_id and not (is_name(mention) or is_code(mention)):
+                with suppress(Doubt):  # the words may say which record it is, and not whose
+                    return lookup.find(wanted, mention)
+                mention = turn.text
             return lookup.find(wanted, mention)
         except Unsaid as unsaid:  # the user spoke of it, so it may not be left out
             raise Doubt(*unsaid.args) from None

@@ -106,6 +106,13 @@ def test_a_name_in_place_of_an_id_is_looked_up_through_typed_and_untyped_tools()
     assert run.final_result == "I ran renew(loan=71, weeks=2), which returned null."
 
 
+@pytest.mark.parametrize(("drafted", "made"), [("latest", [71]), ("Zoe Hart", [])])
+def test_words_that_lead_nowhere_give_way_to_the_request_unless_they_are_a_name(drafted, made):
+    engine = guided(("renew", {"loan": drafted, "weeks": 2}), answers={"copy": "Ada Byrne"})
+    run = engine.run("Zoe Hart says to renew Ada Byrne's latest loan for 2 weeks.")
+    assert writes(run) == renewals(*made)
+
+
 def test_an_address_that_the_model_made_from_a_name_is_looked_up():
     engine = guided(("send_notice", {"to": "ada.byrne@example.org", "text": "we close at five"}))
     run = engine.run('Email Ada Byrne "We close at five".')
