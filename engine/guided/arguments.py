@@ -1,19 +1,22 @@
 """From the call that the model drafted to calls in which every value has an origin."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import product
+from datetime import datetime
+from itertools import pairwise, product
 from typing import Any
 
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import DAY, period, stamp
+from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
+from toolstate.engine.guided.dates import DAY, PERIOD, Period, moment_of, period, stamp
 from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, sample, typed
 from toolstate.engine.guided.questions import SHORT, record
 from toolstate.engine.guided.selection import who
 from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Unsaid, each
-from toolstate.engine.guided.values import Value, rows_of
+from toolstate.engine.guided.values import Row, Value, rows_of
 from toolstate.engine.guided.words import (
     alike,
     found,
@@ -21,11 +24,12 @@ from toolstate.engine.guided.words import (
     is_name,
     names,
     numbers,
+    passage,
     quotes,
     stems,
     terms,
 )
-from toolstate.states.values import as_text
+from toolstate.states.values import as_text, brief
 
 _DECIMAL = "^[0-9]{1,9}([.][0-9]{1,4})?$"
 _FEW = 4  # arguments. A call with no more is taken to need them all, even if none is required.
@@ -53,7 +57,10 @@ class Grounding:
 
     def lookup(self, wanted: Parameter) -> Lookup:
         ids = [self.draft.get(name) for name, p in self.tool.parameters.items() if p.is_id]
-        return Lookup(self.turn, self.tool, [t for t in self._others(wanted) if t not in ids])
+        turn, spent = self.turn, [t for t in self._others(wanted) if t not in ids]
+        if self.strict and wanted.is_id and any(map(DAY.match, spent)):
+            turn = evolve(turn, text=turn.text.replace(shift(turn)[0] or "\0", ""))
+        return Lookup(turn, self.tool, spent)
 
     def _argument(self, name: str) -> list[Value]:
         wanted = self._declared(self.tool.parameters[name])
@@ -104,9 +111,8 @@ class Grounding:
             return [self._choice(wanted, text)]
         if wanted.is_number or Value(text).number is not None:
             return self._number(wanted, value)
-        if not re.match(r"\W*[^\W\d]", text) and re.fullmatch(
-            r"\d{1,3}( \w+)?", sample(self.turn, wanted)
-        ):
+        quoted = any(alike(text, each) for each in quotes(self.turn.request))
+        if not quoted and re.fullmatch(r"\d{1,3}( \w+)?", sample(self.turn, wanted)):
             return self._number(wanted, value)
         return self._text(wanted, text)
 
@@ -141,10 +147,19 @@ class Grounding:
                 return [typed(wanted, said)]
         elif not said and (earlier := self._earlier(wanted, text)):
             return earlier
+        if len(people := re.split(r" ?[,;] ?", text)) > 1 and kind(turn, wanted) == "email":
+            return [
+                v for values in each(lambda one: self._key(wanted, one), people) for v in values
+            ]
         mention = said or self._mention(text)
         idle = mention == turn.text or any(alike(mention, each) for each in self._others(wanted))
         if not can_look or (idle and not said and wanted not in self.tool.needs):
             raise Unsaid(wanted)
+        described = self.strict and " " in mention and not is_name(mention) and not wanted.is_id
+        if described and not said and kind(turn, wanted) == "email":
+            mention = passage(who(turn, wanted.name)["words"], turn.text) or mention
+        if described and (top := top_holder(evolve(turn, text=mention), self.tool, wanted)):
+            return [top]
         try:
             if wanted.is_id and not (is_name(mention) or is_code(mention)):
                 with suppress(Doubt):  # the words may say which record it is, and not whose
@@ -197,7 +212,7 @@ class Grounding:
         if turn.catalog.reads and text and kind(turn, wanted) == "person":
             named = who(turn, wanted.name)
             said = said or found(named["words"], turn.said)
-            if named["answer"] == "described" or not said:
+            if not said or (named["answer"] == "described" and found(said, named["words"])):
                 return self._key(wanted, text)
         if said:
             return [Value(said)]
@@ -231,7 +246,7 @@ class Grounding:
             return earlier
         if not wanted.required:
             raise Unsaid(wanted)
-        each(self._argument, [n for n in self.draft if self.tool.parameters[n].is_id])
+        self._given(lambda p: p.is_id)
         rows = rows_of(turn.used[-1]) if turn.used else []
         if rows and self._stated(wanted):
             return self.lookup(wanted).column(wanted, rows[:1])
@@ -259,8 +274,13 @@ class Grounding:
         """Choices that stand in a description, where no grammar has held the model to them."""
         turn, same = self.turn, [each for each in wanted.choices if alike(each, text)]
         asked = f"{turn.told}\nWanted: {wanted.about}"
-        if not same:
-            same = [each for each in wanted.choices if found(each, text)]
+        if field := self._field(wanted, same):
+            return Value(field)
+        same = same or [each for each in wanted.choices if found(each, text)]
+        if not any(terms(each) <= terms(turn.request) for each in same) and self.tool.period:
+            dates = {p.name: v for p in self.tool.period for v in self._argument(p.name)}
+            if top := top_choice(turn, wanted, dates):
+                return top
         if not same:
             options = [*wanted.choices, *filter(None, [found(text, turn.said)])]
             same = [turn.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
@@ -269,16 +289,61 @@ class Grounding:
             raise Unsaid(wanted)
         return Value(same[0])
 
+    def _field(self, wanted: Parameter, drafted: list[str]) -> str:
+        """In `update(id, field, value)`, the field must be one that can hold the value."""
+        turn, order = self.turn, list(self.tool.parameters)
+        value = as_text(self.draft.get(dict(pairwise(order)).get(wanted.name, ""), ""))
+        listed = {name: turn.catalog.namesake(name, self.tool) for name in wanted.choices}
+        if not value or sum(map(bool, listed.values())) < 2:
+            return ""
+        choices = {name: each.choices if each else [] for name, each in listed.items()}
+        fit = [name for name in choices if any(found(str(c), value) for c in choices[name])]
+        free = [name for name in choices if not choices[name]]
+        meant, phrase = drafted and listed[drafted[0]], " " in value and not is_name(value)
+        doubtful = fit or (meant and phrase and kind(turn, meant) == "email")
+        if drafted and (drafted[0] in fit or (drafted[0] in free and not doubtful)):
+            return drafted[0]
+        known = {v.field: brief(v.text, 40) for v in self._record() if v.field in choices}
+        shown = ", ".join(f"{name} = {text}" for name, text in known.items())
+        asked = f'{turn.told}\nWanted: the field to set to "{value}"\nFields: {shown}'
+        return turn.choose("field", asked, list(known)) if known else ""
+
     def _date(self, wanted: Parameter, text: str) -> Value:
         turn, bounds = self.turn, [each.name for each in self.tool.period]
         if DAY.match(text) and not bounds and found(text, turn.request):
             return Value(text)
-        about = "the period" if wanted.name in bounds else wanted.name
-        when = period(turn, about)
+        current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
+        if current and (step := shift(turn)[1]):
+            return stamp(moment_of(current[0]) + step, wanted)
+        when = self._period() if wanted.name in bounds else period(turn, wanted.name)
         moment = when.end if bounds[1:] == [wanted.name] else when.start
         moment = moment if wanted.name in bounds else when.start or when.end
         if not moment:
             raise Unsaid(wanted)
         if self.strict and wanted.has_time and not when.timed and wanted.name not in bounds:
-            raise Doubt(f"I could not tell the time of day for {wanted.name}")
+            if current:  # moved to another day, it keeps its time
+                return stamp(datetime.combine(moment, moment_of(current[0]).time()), wanted)
+            rest = Grounding(turn, self.tool, self.draft, strict=True)
+            moment = free_time(turn, self.tool, wanted, when, rest._given(lambda p: not p.is_date))
         return stamp(moment, wanted)
+
+    def _period(self) -> Period:
+        """An order that names no period of its own takes that of its condition."""
+        turn = self.turn
+        if turn.premise and not any(map(str.isdigit, turn.text)):
+            with suppress(Doubt):
+                if (when := period(turn, PERIOD)).start and not turn.agrees("same", turn.text):
+                    return when
+            turn = evolve(turn, text=turn.premise)
+        return period(turn, PERIOD)
+
+    def _given(self, wanted: Callable[[Parameter], bool]) -> Arguments:
+        names = [name for name in self.draft if wanted(self.tool.parameters[name])]
+        columns = zip(names, each(self._argument, names), strict=True)
+        return {name: values[0] for name, values in columns if values}
+
+    def _record(self) -> Row:
+        """What is known of the record that a write changes."""
+        ids = self._given(lambda p: p.is_id and self.strict).values()
+        rows = [row for result in self.turn.used for row in rows_of(result)]
+        return next((row for row in rows for value in ids if value in row), [])

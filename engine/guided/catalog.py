@@ -87,6 +87,15 @@ class Entry:
         return [each for each in every if each.required] or every[:1]
 
     @property
+    def thing(self) -> list[str]:
+        """The last word of its name, which tools for the same records tend to share."""
+        return words(self.name)[-1:]
+
+    @property
+    def takes_id(self) -> bool:
+        return any(each.is_id for each in self.parameters.values())
+
+    @property
     def is_search(self) -> bool:
         return len(self.parameters) > 1 and not (self.needs[0].required or self.needs[0].is_id)
 

@@ -1,19 +1,21 @@
 """A condition is data: the model names an operator and a value, and code compares."""
 
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
 from attrs import evolve
 
+from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.dates import DAY
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.reading import draft, look, shortlist
 from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.turn import Doubt, Turn, shown
+from toolstate.engine.guided.turn import Doubt, Turn, each, shown
 from toolstate.engine.guided.values import Value, rows_of
-from toolstate.engine.guided.words import alike, found, numbers, passage, quotes, stems
+from toolstate.engine.guided.words import alike, found, numbers, passage, quotes, stems, terms
 from toolstate.states.values import as_text, brief
 
 _COMPARE: dict[str, Callable[[Any, Any], bool]] = {
@@ -29,6 +31,12 @@ _SPAN = {"type": "string"}
 _PLAIN = record(order=one_of(["plain"]))
 _IF = record(order=one_of(["if"]), word=TEXT, condition=_SPAN, otherwise=_SPAN)
 _TEST = record(subject=TEXT, operator=one_of([*_COMPARE, "some", "none", "other"]), value=TEXT)
+_TREND = record(
+    subject=TEXT,
+    measure=one_of(["growth", "fall", "total", "other"]),
+    operator=one_of([">", "<"]),
+    than=TEXT,
+)
 
 
 def split(turn: Turn) -> tuple[str, str]:
@@ -37,6 +45,9 @@ def split(turn: Turn) -> tuple[str, str]:
     if said["order"] == "plain":
         return "", ""
     condition = passage(said["condition"], turn.request) or said["condition"]
+    condition = re.sub(
+        r"(\?\W+\w+ \w+).{30,}", r"\1", condition, flags=re.S
+    )  # it ran into the order
     if any(condition in quote for quote in quotes(turn.request)):
         return "", ""
     imagined = not found(said["word"], turn.request)
@@ -50,18 +61,27 @@ def split(turn: Turn) -> tuple[str, str]:
 def holds(turn: Turn, condition: str) -> bool:
     test = turn.ask("test", condition, _TEST)
     name, unsure = str(test["operator"]), Doubt(f'I could not check "{condition}"')
-    if (
-        name == "other"
-        or (name in ("some", "none") and numbers(test["value"]))
-        or "%" in condition
-        or not turn.catalog.reads
-    ):
+    if not turn.catalog.reads:
         raise unsure
-    before, there, _ = turn.request.partition(condition)
+    before, there, after = turn.request.partition(condition)
     part = evolve(turn, request=before + there, text=condition)
-    (source,) = shortlist(part, turn.catalog.reads, 1)
+    figure = numbers(test["value"]) and numbers(condition)
+    if name == "other" or "%" in condition or (name[0] in "<>" and not figure):
+        return _outdoes(part, unsure)
+    if name in ("some", "none") and figure:
+        raise unsure
+    searches = [each for each in turn.catalog.reads if each.is_search and name in ("some", "none")]
+    (source,) = shortlist(part, searches or turn.catalog.reads, 1)
     if name in ("some", "none") and source.is_search:
         chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
+        if (
+            before and len(after.strip()) < _NO_ORDER
+        ):  # of the order before it, only the person counts
+            own = select(part, source, [])
+            filters = [chosen.person] * bool(chosen.person) + [
+                t for t in own.filters if t != own.person
+            ]
+            chosen = evolve(own, which="all", person=chosen.person, filters=filters)
         return bool(Lookup(part, source, []).search(source, chosen)) == (name == "some")
     result = look(part, draft(part, [source], 1))[-1]
     turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
@@ -81,6 +101,38 @@ def holds(turn: Turn, condition: str) -> bool:
     if limit is None:
         return _COMPARE[name](alike(values[0].text, test["value"]), True)
     return any(_COMPARE[name](each.number, limit) for each in values)
+
+
+def _outdoes(turn: Turn, unsure: Doubt) -> bool:
+    """A series' total, growth or fall, against a percentage or against another series."""
+    said = turn.ask("trend", turn.text, _TREND)
+    percent = re.search(r"([0-9]+(?:[.,][0-9]+)?) ?%", turn.text)
+    subjects = [said["subject"]] if percent else [said["subject"], said["than"]]
+    if said["measure"] in ("other", "total" if percent else "") or not all(
+        terms(subject) & terms(turn.request) for subject in subjects
+    ):
+        raise unsure
+
+    def measured(subject: str) -> float:
+        about = evolve(turn, request=subject, text=subject)
+        naming = [t for t in turn.catalog.reads if _has_choice(t, subject)]
+        ((source, arguments),) = draft(about, shortlist(about, naming or turn.catalog.reads, 1), 1)
+        result = look(turn, [(source, arguments | {p.name: "" for p in source.period})])[0]
+        turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
+        days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
+        series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]
+        if not series or (said["measure"] != "total" and not series[0]):
+            raise unsure
+        if said["measure"] == "total":
+            return sum(series)
+        return (series[-1] / series[0] - 1) * (100 if said["measure"] == "growth" else -100)
+
+    sides = each(measured, subjects) + ([float(percent[1].replace(",", "."))] if percent else [])
+    return _COMPARE[said["operator"]](*sides)
+
+
+def _has_choice(tool: Entry, text: str) -> bool:
+    return any(found(str(c), text) for each in tool.parameters.values() for c in each.choices)
 
 
 def _compared(turn: Turn, subject: str, leaves: list[Value]) -> list[Value]:

@@ -7,20 +7,23 @@ from attrs import frozen
 
 from toolstate.engine.guided.catalog import Parameter
 from toolstate.engine.guided.questions import TEXT, one_of, record
-from toolstate.engine.guided.turn import Doubt, Turn
+from toolstate.engine.guided.turn import Ambiguous, Doubt, Turn
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import terms
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
+PERIOD = "the period"
 _SECOND = timedelta(seconds=1)
 # The notation's own words. They are never matched against what the user wrote.
 _WEEK = "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday"
 _YEAR = "January|February|March|April|May|June|July|August|September|October|November|December"
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1, "days": 1, "weeks": 7}
+_COUNTED = "[0-9]{1,3} (days|weeks)( ago)?"
 _POINT = (
-    "yesterday|today|tomorrow|[0-9]{1,3} (days|weeks)( ago)?"
+    f"yesterday|today|tomorrow|{_COUNTED}"
     f"|(last |this |next )?({_WEEK}|week|month)|({_YEAR}) [0-9]{{1,2}}( [0-9]{{4}})?"
 )
+_AGES = {"older": "before", "recent": "since", "exactly": "on"}
 _RELATION = one_of(["on", "since", "after", "before", "until", "between", "future", "past", "none"])
 
 
@@ -48,28 +51,37 @@ def now(turn: Turn) -> datetime:
 
 def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
     """If `vague`, words that name no day may still mean the future or the past."""
-    point = "|".join([_POINT, *DAY.findall(turn.text)])
-    notation = f"^(none|({point})( and ({point})| at [0-9]{{1,2}}:[0-5][0-9])?)$"
-    grammar = record(words=TEXT, relation=_RELATION, day={"type": "string", "pattern": notation})
-    said = turn.ask("date", f"Text: {turn.text}\nWanted: {wanted}", grammar)
+    said = _notation(turn, wanted, _POINT)
+    if wanted == PERIOD and _digits(said["when"]) & _digits(turn.text) and not _digits(said["day"]):
+        said = _notation(turn, wanted, _COUNTED)
     relation, (points, _, clock) = said["relation"], said["day"].partition(" at ")
-    if (relation == "none" and not vague) or not terms(said["words"]) & terms(turn.text):
+    if (relation == "none" and not vague) or not terms(said["when"]) & terms(turn.text):
         return Period()
     try:
         present = now(turn)
         if points == "none" or relation == "none":
             if vague and relation not in ("future", "past"):
-                relation = turn.choose("tense", said["words"], ["future", "past", "none"])
-            return Period(*{"future": (present, None), "past": (None, present)}.get(relation, ()))
-        spans = [
-            _span(each, present.date(), said["words"], turn.text) for each in points.split(" and ")
-        ]
+                relation = turn.choose("tense", said["when"], ["future", "past", "none"])
+            return side_of_now(turn, relation)
+        clock = clock if clock and is_spoken(clock, turn.text) else ""
+        asked = f"Text: {turn.text}\nTime: {said['day']}"
+        if wanted == PERIOD and clock and relation == "on":
+            relation = turn.choose("side", asked, ["before", "after", "on"])
+        elif wanted == PERIOD and points.endswith(" ago") and not clock and relation != "since":
+            relation = _AGES[turn.choose("age", asked, list(_AGES))]
+        back = relation in ("since", "past") or "last " in points
+        spans = sorted(
+            _span(each, present.date(), said["when"], turn.text, back=back)
+            for each in points.split(" and ")
+        )
         first, last = spans[0][0], spans[-1][1]
+        if len(set(spans)) < len(spans) and back:  # a weekday and the one before it
+            first -= timedelta(7)
         whole_day = (first, last) if clock else (None, None)
         if clock:
             first = last = datetime.combine(first, time.fromisoformat(clock.zfill(5)))
         kept = {*_digits(said["day"]), first.year, first.month, last.month}
-        if not clock and not kept >= _digits(said["words"]) & _digits(turn.text) - {0}:
+        if not clock and not kept >= _digits(said["when"]) & _digits(turn.text) - {0}:
             raise ValueError("a number was left out")
         so_far = first, present - _SECOND if first < present else None
         bounds = {
@@ -79,9 +91,23 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
             "before": (whole_day[0], first - _SECOND),
             "until": (None, last),
         }
-        return Period(*bounds.get(relation, (first, last)), timed=bool(clock))
+        timed = bool(clock) and (wanted == PERIOD or relation not in ("after", "before"))
+        return Period(*bounds.get(relation, (first, last)), timed=timed)
     except (ValueError, OverflowError):
-        raise Doubt(f'I could not work out the date "{said["words"]}"') from None
+        raise Doubt(f'I could not work out the date "{said["when"]}"') from None
+
+
+def _notation(turn: Turn, wanted: str, points: str) -> dict[str, str]:
+    point = "|".join([points, *DAY.findall(turn.text)])
+    notation = f"^(none|({point})( and ({point})| at [0-9]{{1,2}}:[0-5][0-9])?)$"
+    grammar = record(when=TEXT, relation=_RELATION, day={"type": "string", "pattern": notation})
+    return dict(turn.ask("date", f"Text: {turn.text}\nWanted: {wanted}", grammar))
+
+
+def side_of_now(turn: Turn, tense: str) -> Period:
+    return Period(
+        *{"future": (now(turn), None), "past": (None, now(turn) - _SECOND)}.get(tense, ())
+    )
 
 
 def stamp(moment: datetime, wanted: Parameter) -> Value:
@@ -92,12 +118,27 @@ def stamp(moment: datetime, wanted: Parameter) -> Value:
     return Value(moment.isoformat(separator, "minutes" if short else "seconds"))
 
 
+def moment_of(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text[:19])
+    except ValueError:
+        raise Ambiguous(f'I could not read the date "{text[:40]}"') from None
+
+
+def is_spoken(clock: str, text: str) -> bool:
+    """Whether the text has the hour in digits. Noon needs none."""
+    hour = int(clock.split(":")[0])
+    return clock == "12:00" or bool({hour, hour - 12} & _digits(DAY.sub("", text)) - {0})
+
+
 def _digits(text: str) -> set[int]:
-    return {int(each) for each in re.findall(r"[0-9]{1,4}", text)}
+    return {int(each) for each in re.findall(r"[0-9]{1,4}(?![0-9.,]* ?%)", text)}
 
 
-def _span(point: str, today: date, words: str, text: str) -> tuple[datetime, datetime]:
-    """The first and the last moment of a point of the notation."""
+def _span(
+    point: str, today: date, words: str, text: str, *, back: bool
+) -> tuple[datetime, datetime]:
+    """The first and the last moment of a point. If `back`, a weekday is the one that has been."""
     head, *rest = point.split()
     unit, step, days = point.split()[-1], {"last": -1, "next": 1}.get(head, 0), 1
     digits = _digits(text)
@@ -116,7 +157,7 @@ def _span(point: str, today: date, words: str, text: str) -> tuple[datetime, dat
         days = ((first + timedelta(31)).replace(day=1) - first).days
     elif unit.isalpha():
         weekday = _WEEK.split("|").index(unit)
-        first = today + timedelta((weekday - today.weekday()) % 7 - 7 * (step < 0))
+        first = today + timedelta((weekday - today.weekday()) % 7 - 7 * back)
         first = monday + timedelta(weekday) if step > 0 else first
     else:
         named = (int(unit), _YEAR.split("|").index(head) + 1, int(rest[0])) if rest else None

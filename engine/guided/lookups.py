@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
 from itertools import islice, product
 
+from attrs import evolve
+
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import Period, stamp
+from toolstate.engine.guided.dates import Period, moment_of, side_of_now, stamp
 from toolstate.engine.guided.questions import SHORT, TEXT, record
-from toolstate.engine.guided.selection import Selection, select
+from toolstate.engine.guided.selection import Selection, narrowed, select
 from toolstate.engine.guided.turn import (
     Ambiguous,
     Arguments,
@@ -20,7 +21,7 @@ from toolstate.engine.guided.turn import (
     shown,
 )
 from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import found, is_code, is_name, names, stems, terms
+from toolstate.engine.guided.words import found, is_code, is_name, names, quotes, stems, terms
 from toolstate.states.values import brief
 
 _LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
@@ -66,7 +67,15 @@ class Lookup:
         sources = self.turn.catalog.sources(wanted, self.turn.text)
         sources = [each for each in sources if each is not self.tool and each not in chain]
         if chain:
+            sources = [s for s in sources if not (s.is_search and chain[0].is_search)]
             sources = [s for s in sources if self.turn.catalog.fit(wanted, " ".join(s.stems))][:2]
+        searches = {each.name: each.line for each in sources if each.is_search}
+        if len(searches) > 1 and not (
+            wanted.is_id or chain or is_name(mention) or " " not in mention
+        ):
+            asked = "\n".join([*list(searches.values())[:10], f"Words: {mention}"])
+            best = self.turn.choose("source", asked, list(searches)[:10])
+            sources = [each for each in sources if each.name == best]
         for source in sources[: _TRIES if len(chain) < _LONGEST_CHAIN else 0]:
             try:
                 return self._find_with(source, wanted, mention, (*chain, source))
@@ -81,8 +90,15 @@ class Lookup:
     ) -> list[Value]:
         turn, chosen, acting = self.turn, None, not self.tool.spec.read_only
         if source.is_search:
+            if not wanted.is_id and found(mention, turn.text):  # they describe another record
+                turn = evolve(turn, text=mention)
             chosen = select(turn, source, [*self.spent, self.tool.name])
+            if turn.premise and not chosen.filters and chosen.period == Period():
+                about = select(evolve(turn, text=turn.premise), source, [])
+                chosen = evolve(about, period=Period(), which="one")
             rows = self.search(source, chosen)
+            if acting and len(rows) > 1 and chosen.which == "one":
+                rows = self.search(source, chosen := narrowed(turn, chosen))
         else:
             rows = self._rows(source, mention, chain)
             if acting and any(row[0].row.count("[") > 1 and row[0].field for row in rows):
@@ -191,6 +207,35 @@ class Lookup:
         """Each way to fit the user's words to the parameters is tried, and the results decide."""
         if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
             raise Ambiguous("I could not tell which ones you mean")
+        for name in source.parameters:  # a record has only one of them, so any will do
+            if (
+                len(either := set(chosen.filters) & set(self.turn.catalog.choices(name, source)))
+                > 1
+            ):
+                others = [text for text in chosen.filters if text not in either]
+                parts = [evolve(chosen, filters=[*others, one]) for one in sorted(either)]
+                rows = [
+                    row for part in each(lambda p: self.search(source, p), parts) for row in part
+                ]
+                return evolve(chosen, filters=[]).keep(self.turn, rows)
+        rows = self._search(source, chosen)
+        plain = [t for t in chosen.filters if t != chosen.person and t.islower() and " " not in t]
+        if (
+            rows
+            or chosen.senses
+            or len(plain) != 1
+            or len(chosen.filters) < 2
+            or plain[0] in quotes(self.turn.text)
+        ):
+            return rows
+        others = [text for text in chosen.filters if text not in plain]
+        tense = self.turn.choose("tense", plain[0], ["future", "past", "none"])
+        when = side_of_now(self.turn, tense) if chosen.period == Period() else chosen.period
+        return self._search(
+            source, evolve(chosen, filters=others, senses=tuple(plain), period=when)
+        )
+
+    def _search(self, source: Entry, chosen: Selection) -> list[Row]:
         free = [each for each in source.parameters.values() if not each.is_date]
         ways: list[Arguments] = [{}]
         if len(free) == 1 and chosen.filters:
@@ -235,9 +280,8 @@ class Lookup:
             extreme = chosen.which not in ("one", "all") and source.period
             if not extreme or len(every) < 2 or not rows or _data(rows) == _data(before):
                 break
-            with suppress(ValueError, IndexError):
-                edge = datetime.fromisoformat(chosen.dates(turn, rows)[0][0][:19])
-                bounds[chosen.which != "last"] = edge
+            for edge, _ in chosen.dates(turn, rows)[:1]:
+                bounds[chosen.which != "last"] = moment_of(edge)
         return rows
 
 

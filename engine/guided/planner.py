@@ -25,7 +25,8 @@ def work(turn: Turn, required: Sequence[str], unfinished: str) -> None:
         intent = _intent(turn)
         if intent != "ask":
             intent = {"none": "ask", "condition": "do"}.get(act(turn, catalog.writes), intent)
-    if intent != "do" and catalog.tools and (intent == "both" or not _is_general(turn)):
+    asks = intent != "do" and catalog.tools and not (intent == "both" and turn.troubles)
+    if asks and (intent == "both" or not _is_general(turn)):
         together = not catalog.reads and len(catalog.writes) <= _MOST_DRAFTED
         drafts = (draft if together else plan)(turn, catalog.reads or catalog.writes)
         reads = [each for each in drafts if not acts(turn, each[0])]
@@ -45,7 +46,11 @@ def _intent(turn: Turn) -> str:
     named = [tool for tool in catalog.tools.values() if opening & set(words(tool.name))]
     if named and "?" not in turn.request and all(acts(turn, tool) for tool in named):
         return "do"
-    return turn.choose("intent", turn.request, ["do", "ask", "both"])
+    intent = turn.choose("intent", turn.request, ["do", "ask", "both"])
+    _, asked, rest = turn.request.rpartition("?")
+    if intent == "ask" and asked and len(words(rest)) > 3:  # an order may follow the question
+        intent = "both" if _intent(evolve(turn, request=rest.strip())) == "do" else intent
+    return "do" if intent == "both" and not turn.agrees("curious", turn.request) else intent
 
 
 def _read(turn: Turn, drafts: list[Draft]) -> None:

@@ -34,6 +34,10 @@ def shortlist(turn: Turn, tools: Sequence[Entry], most: int, *, sure: bool = Tru
         spoken = stems(tool.name) & stems(turn.text) - stems(planned)
         if not chosen or spoken or wants_more(turn, planned, tool.line):
             chosen.append(tool)
+    if len(chosen) == 1 and not sure and not chosen[0].takes_id:
+        kin = [t for t in tools if t.takes_id and t.thing == chosen[0].thing]
+        if kin and turn.choose("novel", turn.text, ["new", "existing"]) == "existing":
+            return shortlist(turn, kin, 1, sure=False)
     return chosen
 
 

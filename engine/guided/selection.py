@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.dates import DAY, Period, now, period
+from toolstate.engine.guided.dates import DAY, PERIOD, Period, now, period
 from toolstate.engine.guided.questions import TEXT, one_of, record, several
 from toolstate.engine.guided.turn import Ambiguous, Turn
 from toolstate.engine.guided.values import Row, Value
@@ -14,16 +14,20 @@ from toolstate.engine.guided.words import (
     alike,
     found,
     is_code,
+    nearly,
     numbers,
     quotes,
     stems,
     terms,
     words,
 )
+from toolstate.states.values import brief
 
+_FEW = 6  # values. A field with no more may be a state.
+_WHICH = ["one", "all", "first", "last", "next"]
 _GRAMMAR = record(
     things=TEXT,
-    which=one_of(["one", "all", "first", "last", "next"]),
+    which=one_of(_WHICH),
     person=TEXT,
     title=TEXT,
     traits=several(TEXT, 3),
@@ -39,12 +43,18 @@ class Selection:
     without: str
     period: Period
     which: str
+    rest: str = ""  # the words of the request that are about nothing else
+    bounded: frozenset[str] = frozenset()  # the stems of the dates that the search takes
+    senses: tuple[str, ...] = ()  # traits that no record spells out
 
     def keep(self, turn: Turn, rows: list[Row]) -> list[Row]:
         for text in self.filters:
             hits = [[each for each in row if terms(text) <= terms(each.text)] for row in rows]
             best = _likeliest(text, [each for row in hits for each in row])
             rows = [r for r, hit in zip(rows, hits, strict=True) if best in _fields(hit)]
+        rows = self._spoken_of(rows)
+        for trait in self.senses if rows else ():
+            rows = _having(turn, trait, rows)
         if text := self.without:
             kept = [row for row in rows if not any(terms(text) <= terms(v.text) for v in row)]
             if rows and len(kept) == len(rows):
@@ -58,10 +68,21 @@ class Selection:
                 raise Ambiguous("what I found has no dates to choose by")
         return {"first": rows[:1], "next": rows[:1], "last": rows[-1:]}.get(self.which, rows)
 
+    def _spoken_of(self, rows: list[Row]) -> list[Row]:
+        """A value of the records that stands in the request narrows them."""
+        named = {(v.field, v.text) for row in rows for v in row if v.number is None}
+        named = {each for each in named if 3 < len(each[1]) < 60 and found(each[1], self.rest)}
+        for field in {field for field, _ in named}:
+            rows = [
+                r for r in rows if any((v.field, v.text) in named for v in r if v.field == field)
+            ]
+        return rows
+
     def dates(self, turn: Turn, rows: list[Row]) -> list[tuple[str, Row]]:
         dated = [(v, row) for row in rows for v in row if DAY.match(v.text) and len(v.text) < 33]
         if not (fields := list(dict.fromkeys(value.field for value, _ in dated))):
             return []
+        fields = [f for f in fields if stems(f) <= self.bounded and stems(f)] or fields
         asked = f"{turn.told}\nWanted: the date to go by\nFields: {', '.join(fields)}"
         field = turn.choose("field", asked, fields)
         return [(value.text, row) for value, row in dated if value.field == field]
@@ -73,18 +94,21 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
     idle = terms(" ".join([*words(said["things"])[-1:], said["which"], source.name, *spent]))
 
     def given(text: str) -> str:
-        quoted = [each for each in quotes(turn.request) if found(text, each)]
+        text = nearly(text, turn.request) or text
+        quoted = [each for each in quotes(turn.text) if found(text, each)]
         return "" if terms(text) <= idle else next(iter(quoted), found(text, turn.said))
 
     when = Period()
     if terms(said["when"]) & terms(turn.text) - idle - terms(said["title"]):
-        when = period(turn, "the period", vague=said["which"] in ("one", "all"))
+        when = period(turn, PERIOD, vague=said["which"] == "all")
     idle |= terms(said["when"]) if when != Period() else set()
     if said["which"] == "next" and not when.start:
         when = Period(now(turn), when.end)
-    without = (
-        "" if when.timed and numbers(said["except"].replace(":", " ")) else given(said["except"])
-    )
+    without = given(said["except"])
+    if (when.timed and numbers(without.replace(":", " "))) or (
+        without and not turn.agrees("excepted", f"{turn.text}\nAre those left out: {without}?")
+    ):
+        without = ""
     idle |= terms(without)
     fields = stems(" ".join(source.parameters))
     person, traits = (
@@ -92,13 +116,50 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
         [t for t in said["traits"] if stems(t) - fields or is_code(t)],
     )
     unspent = [each for each in quotes(turn.text) if each not in turn.drafted]
-    if source.is_search and _is_receiver(turn, found(said["person"], turn.text), spent):
-        person = ""
-    texts = [person, *map(given, [said["title"], *traits, *unspent])]
     listed = [c for name in source.parameters for c in turn.catalog.choices(name, source)]
-    texts += [c for c in listed if alike(c, said["things"]) and not terms(c) <= terms(str(spent))]
-    filters = list(dict.fromkeys(filter(None, texts)))
-    return Selection(person, filters, without, when, said["which"])
+    if any(alike(c, said["person"]) for c in listed) or (
+        source.is_search and _is_receiver(turn, found(said["person"], turn.text), spent)
+    ):
+        person = ""
+    rest = turn.text
+    for text in [*quotes(rest), *spent, without, person]:
+        rest = rest.replace(found(text, rest) or "\0", " ")
+    spoken = [choice for choice in listed if found(choice, rest)]
+    texts = [text for text in map(given, [said["title"], *traits, *unspent]) if text]
+    texts = [
+        text
+        for text in texts
+        if text in unspent or not any(found(c, text) or found(f"{text} {c}", rest) for c in spoken)
+    ]
+    filters = list(dict.fromkeys(filter(None, [person, *texts, *spoken])))
+    rest = rest.replace(found(" ".join(words(said["things"])[-1:]), rest) or "\0", " ")
+    bounded = stems(" ".join(each.name for each in source.period))
+    return Selection(person, filters, without, when, said["which"], rest, bounded)
+
+
+def narrowed(turn: Turn, chosen: Selection) -> Selection:
+    """Asked again, now that several records fit. The model must point at the word that decides."""
+    said = turn.ask("which", turn.text, record(answer=one_of(_WHICH), word=TEXT))
+    if not found(said["word"], chosen.rest) or any(found(f, said["word"]) for f in chosen.filters):
+        return chosen
+    when, which = chosen.period, turn.choose("order", said["word"], _WHICH)
+    if which == "next" and not when.start:
+        when = Period(now(turn), when.end)
+    return evolve(chosen, which=which, period=when)
+
+
+def _having(turn: Turn, trait: str, rows: list[Row]) -> list[Row]:
+    """The model says which field tells such records apart, and then judges each of its values."""
+    held: dict[str, set[str]] = {}
+    for value in (value for row in rows for value in row if value.number is None):
+        held.setdefault(value.field, set()).add(value.text)
+    few = {f: sorted(v) for f, v in held.items() if len(v) <= _FEW and not any(map(is_code, v))}
+    listed = "; ".join(f"{field} = {brief(', '.join(texts), 100)}" for field, texts in few.items())
+    asked = f"Request: Find the {trait} ones\nWanted: how far along each is\nFields: {listed}"
+    if (field := turn.choose("field", asked, [*few, "none"])) not in few:
+        raise Ambiguous(f'I could not tell which of them are "{trait}"')
+    fit = [each for each in few[field] if turn.agrees("fits", f"{each}\nCan it be {trait}?")]
+    return [row for row in rows if any(v.field == field and v.text in fit for v in row)]
 
 
 def _is_receiver(turn: Turn, person: str, spent: Sequence[str]) -> bool:

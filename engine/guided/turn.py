@@ -53,6 +53,7 @@ class Turn:
     history: list[Result]  # of the whole conversation
     made: list[tuple[Call, Result]]  # in this turn
     focus: str = ""  # a part of the request that the model is told to keep to
+    premise: str = ""  # its condition, whose period a write may refer to
     drafted: str = ""  # the arguments of the writes in hand
     used: list[Result] = field(factory=list)  # those that the work has come to so far
     account: list[str] = field(factory=list)

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import lru_cache
 
 _MOST_QUOTES = 100
@@ -42,6 +43,14 @@ def found(value: str, text: str) -> str:
         if match := re.search(whole, text, re.I):
             return match[0]
     return ""
+
+
+def nearly(value: str, text: str) -> str:
+    """The words of the text that the model meant to copy, if it slipped on a letter."""
+    size, parts = len(value.split()), re.findall(r"[\w@-]+", text)
+    spans = [" ".join(parts[at : at + size]) for at, p in enumerate(parts) if p[0] == value[:1]]
+    close = [] if re.search(r"\d", value) else get_close_matches(value, spans, 1, 0.85)
+    return found(value, text) or "".join(close)
 
 
 def passage(value: str, text: str) -> str:

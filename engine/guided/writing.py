@@ -16,13 +16,15 @@ from toolstate.states.messages import Result
 from toolstate.states.values import as_text, brief, dumps, written
 
 _MOST_QUESTIONS, _MOST_PASSES = 2, 4  # to the user, and over a search that returns a page
+_NOT_MEANT = "I did not also run {}, because I doubt that you meant it."
 
 
 def act(turn: Turn, tools: list[Entry]) -> str:
     """What the request turned out to be: an "order", a "condition" or "none" of these tools."""
     condition, otherwise = split(turn)
     request = turn.request.replace(otherwise, "").strip()
-    part = evolve(turn, request=request, text=request.replace(condition, "").strip() or request)
+    order = request.replace(condition, "").strip() or request
+    part = evolve(turn, request=request, text=order, premise=condition)
     try:
         if condition and not holds(turn, condition):
             if not otherwise:
@@ -44,6 +46,8 @@ def _ordered(turn: Turn, tools: list[Entry]) -> list[Draft]:
         said = [each for each in values if each and 2 * len(each & unused) > len(each)]
         if not acts(turn, tool):
             continue
+        if kept and _is_afterthought(turn, kept[0][0], (tool, arguments), unused):
+            continue
         if said or all(tool is not other for other, _ in kept):
             wanted = True
         elif wanted := all(each & terms(turn.said) for each in values):
@@ -53,6 +57,18 @@ def _ordered(turn: Turn, tools: list[Entry]) -> list[Draft]:
             kept.append((tool, arguments))
             unused -= terms(written(tool.name, arguments))
     return kept
+
+
+def _is_afterthought(turn: Turn, first: Entry, drafted: Draft, unused: frozenset[str]) -> bool:
+    """Having planned to make a record, a small model goes on to edit it, or some other."""
+    tool, arguments = drafted
+    ids = [as_text(value) for name, value in arguments.items() if tool.parameters[name].is_id]
+    spoken = stems(tool.name) & stems(turn.text) - stems(first.name)
+    if first.takes_id or not tool.takes_id or spoken:
+        return False
+    if idle := tool.thing == first.thing or not terms(" ".join(ids)) & unused:
+        turn.note(_NOT_MEANT.format(tool.name), trouble=True)
+    return idle
 
 
 def write(turn: Turn, drafts: list[Draft]) -> None:
@@ -102,7 +118,7 @@ def _is_padding(
     first = next((other for other, given in calls if ids & {v.text for v in given.values()}), tool)
     if first is tool or stems(tool.name) & stems(turn.text) - stems(first.name):
         return False
-    turn.note(f"I did not also run {tool.name}, because I doubt that you meant it.", trouble=True)
+    turn.note(_NOT_MEANT.format(tool.name), trouble=True)
     return True
 
 
@@ -144,6 +160,7 @@ def _respelt(turn: Turn, arguments: Arguments, problem: str) -> Arguments:
     """If a refusal quotes the choices of a parameter, the one that the request speaks of."""
     choices = quotes(problem)
     said = [each for each in choices if len(choices) > 1 and found(each, turn.request)]
+    said = [each for each in said if any(alike(each, v.text) for v in arguments.values())] or said
     blamed = {name: len(terms(name) & terms(problem.split(".")[0])) for name in arguments}
     if len(said) != 1 or not blamed:
         return {}

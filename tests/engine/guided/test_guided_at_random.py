@@ -9,7 +9,17 @@ import pytest
 import toolstate as ts
 
 MADE_UP = ["X-999", "999", "eve@example.org", "Eve Stone", "2020-02-02", "$[0].id", "", "unknown"]
-PATTERNED = ["none", "tomorrow", "May 4", "next Friday at 9:30", "last week", "0", "2", "999"]
+PATTERNED = [
+    "none",
+    "tomorrow",
+    "May 4",
+    "next Friday at 9:30",
+    "last week",
+    "0",
+    "2",
+    "999",
+    "09:00",
+]
 PROMPTS = [
     "Pay 20 to Ida Moss.",
     "Pay 5.50 into W-1 and mail tom@example.com 'Paid'.",

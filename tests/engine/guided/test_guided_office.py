@@ -87,7 +87,7 @@ def written(*args, **answers):
 def test_code_picks_the_rows_that_the_model_describes(words, described, dropped):
     answers = {
         "select": {"things": "jobs", "person": "Ida"} | described,
-        "date": {"words": "overdue", "relation": "past", "day": "none"},
+        "date": {"when": "overdue", "relation": "past", "day": "none"},
     }
     made = written(f"Drop {words}.", ("drop_job", {"job_id": "J-3"}), **answers)
     assert made == [("drop_job", f"J-{n}") for n in dropped]
@@ -109,7 +109,7 @@ def test_code_picks_the_rows_that_the_model_describes(words, described, dropped)
 )
 def test_code_counts_the_days_and_spells_a_choice_as_its_description_does(words, day, due):
     call = "add_job", {"title": "Paint", "due": "2020-01-01", "state": "open"}
-    date = {"words": words, "relation": "on", "day": day}
+    date = {"when": words, "relation": "on", "day": day}
     made = written(f"Add the open job 'Paint', due {words}.", call, date=date)
     assert made == [("add_job", "Paint", due, "Open")] * bool(due)
 
@@ -161,7 +161,7 @@ def test_require_does_not_bring_back_a_write_whose_condition_failed():
 def test_a_period_is_never_wider_or_narrower_than_its_words(words, relation, day, dropped):
     answers = {
         "select": {"things": "jobs", "which": "all", "person": "Ida", "when": words},
-        "date": {"words": words, "relation": relation, "day": day},
+        "date": {"when": words, "relation": relation, "day": day},
         "tense": "future",
     }
     made = written(f"Drop Ida's jobs {words}.", ("drop_job", {"job_id": ""}), **answers)
@@ -171,7 +171,7 @@ def test_a_period_is_never_wider_or_narrower_than_its_words(words, relation, day
 def test_two_calls_do_not_share_a_date_that_is_meant_for_one():
     days = {"Paint": "2031-03-17", "Sweep": "2031-03-18"}
     calls = [("add_job", {"title": t, "due": day, "state": "Open"}) for t, day in days.items()]
-    date = {"words": "on Monday", "relation": "on", "day": "Monday"}
+    date = {"when": "on Monday", "relation": "on", "day": "Monday"}
     assert written("Add 'Paint' on Monday and 'Sweep' on Tuesday.", *calls, date=date) == []
 
 
@@ -211,3 +211,32 @@ def test_a_choice_that_a_tool_refuses_is_respelt_from_its_refusal():
     model = Careless(("paint", {"colour": "sky-blue"}))
     run = ts.Engine(model, [find_email, paint], guided=True).run("Paint it sky-blue.")
     assert calls_of(run) == [("paint", "sky-blue"), ("paint", "Sky blue")]
+
+
+@pytest.mark.parametrize(
+    ("words", "answers", "dropped"),
+    [
+        ("Ida's open or done jobs", {}, [2, 0, 1]),
+        ("Ida's done jobs", {}, [2]),
+        ("Ida's newest job", {"select": {"person": "Ida"}, "order": "last"}, [0]),
+        ("Ida's newest job", {"select": {"person": "Ida"}, "order": "one"}, []),
+    ],
+)
+def test_what_the_model_misses_in_a_description_still_counts(words, answers, dropped):
+    usual = {
+        "select": {"person": "Ida", "which": "all"},
+        "which": {"answer": "all", "word": "newest"},
+    }
+    made = written(f"Drop {words}.", ("drop_job", {"job_id": "J-3"}), **usual | answers)
+    assert made == [("drop_job", f"J-{n}") for n in dropped]
+
+
+def test_a_trait_that_no_record_spells_is_judged_by_state_and_date():
+    answers = {
+        "select": {"person": "Ida", "which": "all", "traits": ["pending"]},
+        "tense": "future",
+        "field": "state",
+        "fits": lambda text: "yes" if text.startswith("Open") else "no",
+    }
+    made = written("Drop Ida's pending jobs.", ("drop_job", {"job_id": "J-3"}), **answers)
+    assert made == [("drop_job", "J-0")]

@@ -1,0 +1,119 @@
+"""Values that stand nowhere and must be worked out. The model names the sum, and code does it."""
+
+from collections import Counter
+from datetime import datetime, time, timedelta
+
+from attrs import evolve
+
+from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.dates import DAY, Period, is_spoken, moment_of, now, stamp
+from toolstate.engine.guided.lookups import Lookup
+from toolstate.engine.guided.questions import TEXT, one_of, record
+from toolstate.engine.guided.selection import select
+from toolstate.engine.guided.turn import Ambiguous, Arguments, Turn, each, failure, shown
+from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.guided.words import found, terms
+
+_UNITS = ["minutes", "hours", "days", "weeks"]
+_CLOCK = {"type": "string", "pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"}
+_AMOUNT = {"type": "string", "pattern": "^[0-9]{1,3}([.][0-9]{1,2})?$"}
+_MOST_SEARCHES = 4
+
+
+def top_choice(turn: Turn, wanted: Parameter, dates: Arguments) -> Value | None:
+    """The choice with the greatest or least total, if a read counts each and the user wants it."""
+    for tool, by in [(t, p) for t in turn.catalog.reads for p in t.parameters.values()]:
+        meant = {
+            str(c): [w for w in wanted.choices if terms(str(c)) <= terms(w)] for c in by.choices
+        }
+        if tool.period and meant and all(len(each) == 1 for each in meant.values()):
+            break
+    else:
+        return None
+    if not (sign := _ranking(turn)):
+        return None
+    bounds = {p.name: v for p, v in zip(tool.period, dates.values(), strict=False)}
+
+    def total(choice: str) -> float:
+        rows = _read(turn, tool, bounds | {by.name: Value(choice)})
+        return sum(value.number or 0 for row in rows for value in row)
+
+    return Value(meant[_top(dict(zip(meant, each(total, meant), strict=True)), sign)][0])
+
+
+def top_holder(turn: Turn, tool: Entry, wanted: Parameter) -> Value | None:
+    """Whoever has the most or fewest of some records, if the user describes someone so."""
+    searches = [each for each in turn.catalog.reads if each.is_search]
+    if not searches or not (sign := _ranking(turn)):
+        return None
+    source = turn.catalog.ranked(searches, turn.text)[0]
+    lookup, chosen = Lookup(turn, tool, []), select(turn, source, [])
+    rows = lookup.search(source, evolve(chosen, which="all", person=""))
+    holders = {value.text: value for value in lookup.column(wanted, rows)}
+    field = next(iter(holders.values())).field
+    return holders[_top(dict(Counter(v.text for r in rows for v in r if v.field == field)), sign)]
+
+
+def shift(turn: Turn) -> tuple[str, timedelta]:
+    """The words that move something in time, and by how much."""
+    direction = one_of(["later", "earlier", "none"])
+    grammar = record(words=TEXT, answer=direction, by=_AMOUNT, unit=one_of(_UNITS))
+    said = turn.ask("shift", turn.text, grammar)
+    sign = {"later": 1, "earlier": -1}.get(said["answer"], 0)
+    words = found(said["words"], turn.text) if sign else ""
+    return words, timedelta(**{said["unit"]: float(said["by"])}) * sign * bool(words)
+
+
+def free_time(
+    turn: Turn, tool: Entry, wanted: Parameter, day: Period, given: Arguments
+) -> datetime:
+    """The first gap on that day. The records must have a length, named as the write names it."""
+    unsure = Ambiguous(f"I could not tell the time of day for {wanted.name}")
+    sources = [t for t in turn.catalog.reads if t.period and t.period[0].has_time]
+    lengths = [(name, value.number) for name, value in given.items() if value.number]
+    if not (sources and len(lengths) == 1 and day.start and turn.agrees("free", turn.text)):
+        raise unsure
+    hours = turn.ask("hours", turn.system[:2000], record(opens=_CLOCK, closes=_CLOCK)).values()
+    if not all(is_spoken(each, turn.system) for each in hours):
+        raise Ambiguous("I do not know the working hours")
+    opens, closes = (datetime.combine(day.start, time.fromisoformat(each)) for each in hours)
+    (name, length), source = lengths[0], turn.catalog.ranked(sources, tool.line)[0]
+    unit = timedelta(**{turn.choose("unit", tool.parameters[name].about, _UNITS): 1})
+    start, since, busy = max(opens, now(turn)), day.start, set()
+    for _ in range(_MOST_SEARCHES):  # a search may return only some matches
+        bounds = zip(source.period, (since, closes), strict=True)
+        for row in _read(turn, source, {p.name: stamp(moment, p) for p, moment in bounds}):
+            begins = [moment_of(value.text) for value in row if DAY.match(value.text)]
+            lasts = [value.number for value in row if value.field == name]
+            if begins and not (lasts and lasts[0] is not None):
+                raise unsure
+            busy |= {(each, each + unit * (lasts[0] or 0)) for each in begins[:1]}
+        for begin, end in sorted(busy):
+            start = max(start, end) if begin < start + unit * length else start
+        if start + unit * length > closes:
+            raise Ambiguous("there is no free time on that day")
+        if not busy or since == start:
+            return start
+        since = start
+    raise unsure
+
+
+def _ranking(turn: Turn) -> int:
+    said = turn.ask("rank", turn.text, record(words=TEXT, answer=one_of(["most", "least", "none"])))
+    spoken = terms(said["words"]) & terms(turn.text)
+    return {"most": 1, "least": -1}.get(said["answer"], 0) * bool(spoken)
+
+
+def _top(totals: dict[str, float], sign: int) -> str:
+    best = max(sign * total for total in totals.values())
+    winners = [name for name, total in totals.items() if sign * total == best]
+    if len(winners) > 1:
+        raise Ambiguous(f"{' and '.join(winners)} are level")
+    return winners[0]
+
+
+def _read(turn: Turn, tool: Entry, arguments: Arguments) -> list[Row]:
+    result = turn.call(tool, arguments)
+    if problem := failure(result):
+        raise Ambiguous(f"{shown(result)} failed: {problem}")
+    return rows_of(result)
