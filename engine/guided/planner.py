@@ -49,7 +49,7 @@ def _intent(turn: Turn) -> str:
     intent = turn.choose("intent", turn.request, ["do", "ask", "both"])
     _, asked, rest = turn.request.rpartition("?")
     if intent == "ask" and asked and len(words(rest)) > 3:  # an order may follow the question
-        intent = "both" if _intent(evolve(turn, request=rest.strip())) == "do" else intent
+        intent = "both" if _intent(evolve(turn, request=rest.strip())) != "ask" else intent
     return "do" if intent == "both" and not turn.agrees("curious", turn.request) else intent
 
 

@@ -31,7 +31,10 @@ def shortlist(turn: Turn, tools: Sequence[Entry], most: int, *, sure: bool = Tru
         listed[name] for name in dict.fromkeys(s["name"] for s in steps) if name in listed
     ]:
         planned = " ".join(each.line for each in chosen)
-        spoken = stems(tool.name) & stems(turn.text) - stems(planned)
+        own = stems(tool.name)
+        if tool.spec.read_only:  # a needless read costs little
+            own |= {stem for stem in stems(tool.summary) if len(stem) > 3}
+        spoken = own & stems(turn.text) - stems(planned)
         if not chosen or spoken or wants_more(turn, planned, tool.line):
             chosen.append(tool)
     if len(chosen) == 1 and not sure and not chosen[0].takes_id:
