@@ -11,7 +11,7 @@ from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
-from toolstate.engine.guided.dates import DAY, PERIOD, Period, moment_of, period, stamp
+from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
 from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, sample, typed
 from toolstate.engine.guided.questions import SHORT, record
 from toolstate.engine.guided.selection import who
@@ -70,6 +70,8 @@ class Grounding:
             if wanted.required or (self.strict and name == self.tool.needs[0].name):
                 raise
             return []
+        except OverflowError:
+            raise Doubt(f"{name} would be out of range") from None
 
     def _declared(self, wanted: Parameter) -> Parameter:
         """In `update(id, field, value)`, the value is of the kind that the field names."""
@@ -101,6 +103,8 @@ class Grounding:
         text = as_text(value)
         if wanted.is_date and (self.strict or self.tool.spec.read_only):
             return [self._date(wanted, text)]
+        if top := self._ranked(wanted, text):
+            return [top]
         if "enum" in wanted.schema or isinstance(value, bool):
             return [self._option(wanted, value)]
         if wanted.is_id or ("@" in text and is_code(text)):
@@ -212,7 +216,8 @@ class Grounding:
         if turn.catalog.reads and text and kind(turn, wanted) == "person":
             named = who(turn, wanted.name)
             said = said or found(named["words"], turn.said)
-            if not said or (named["answer"] == "described" and found(said, named["words"])):
+            meant = found(said, named["words"]) or found(named["words"], turn.request)
+            if not said or (named["answer"] == "described" and meant):
                 return self._key(wanted, text)
         if said:
             return [Value(said)]
@@ -263,6 +268,14 @@ class Grounding:
             self.numbers.remove(readings)
         return readings is not None
 
+    def _ranked(self, wanted: Parameter, text: str) -> Value | None:
+        """A choice that the request does not name may be one that it describes."""
+        drafted = [each for each in map(str, wanted.choices) if alike(each, text)]
+        named = any(terms(each) <= terms(self.turn.request) for each in drafted)
+        if named or not (self.strict and wanted.choices and self.tool.period):
+            return None
+        return top_choice(self.turn, wanted)
+
     def _option(self, wanted: Parameter, value: Any) -> Value:
         if wanted.required or not self.strict or found(as_text(value), self.turn.text):
             return Value(value)
@@ -277,10 +290,6 @@ class Grounding:
         if field := self._field(wanted, same):
             return Value(field)
         same = same or [each for each in wanted.choices if found(each, text)]
-        if not any(terms(each) <= terms(turn.request) for each in same) and self.tool.period:
-            dates = {p.name: v for p in self.tool.period for v in self._argument(p.name)}
-            if top := top_choice(turn, wanted, dates):
-                return top
         if not same:
             options = [*wanted.choices, *filter(None, [found(text, turn.said)])]
             same = [turn.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
@@ -315,7 +324,7 @@ class Grounding:
         current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
         if current and (step := shift(turn)[1]):
             return stamp(moment_of(current[0]) + step, wanted)
-        when = self._period() if wanted.name in bounds else period(turn, wanted.name)
+        when = period_of_order(turn) if wanted.name in bounds else period(turn, wanted.name)
         moment = when.end if bounds[1:] == [wanted.name] else when.start
         moment = moment if wanted.name in bounds else when.start or when.end
         if not moment:
@@ -324,26 +333,18 @@ class Grounding:
             if current:  # moved to another day, it keeps its time
                 return stamp(datetime.combine(moment, moment_of(current[0]).time()), wanted)
             rest = Grounding(turn, self.tool, self.draft, strict=True)
-            moment = free_time(turn, self.tool, wanted, when, rest._given(lambda p: not p.is_date))
+            given = rest._given(lambda p: wanted in self.tool.parameters.values() and not p.is_date)
+            moment = free_time(turn, self.tool, wanted, when, given)
         return stamp(moment, wanted)
 
-    def _period(self) -> Period:
-        """An order that names no period of its own takes that of its condition."""
-        turn = self.turn
-        if turn.premise and not any(map(str.isdigit, turn.text)):
-            with suppress(Doubt):
-                if (when := period(turn, PERIOD)).start and not turn.agrees("same", turn.text):
-                    return when
-            turn = evolve(turn, text=turn.premise)
-        return period(turn, PERIOD)
-
     def _given(self, wanted: Callable[[Parameter], bool]) -> Arguments:
-        names = [name for name in self.draft if wanted(self.tool.parameters[name])]
+        plain = [name for name, value in self.draft.items() if not isinstance(value, dict)]
+        names = [name for name in plain if wanted(self.tool.parameters[name])]
         columns = zip(names, each(self._argument, names), strict=True)
         return {name: values[0] for name, values in columns if values}
 
     def _record(self) -> Row:
         """What is known of the record that a write changes."""
-        ids = self._given(lambda p: p.is_id and self.strict).values()
+        ids = self._given(lambda p: self.strict and p.is_id and not p.is_date).values()
         rows = [row for result in self.turn.used for row in rows_of(result)]
         return next((row for row in rows for value in ids if value in row), [])

@@ -6,7 +6,15 @@ from datetime import datetime, time, timedelta
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import DAY, Period, is_spoken, moment_of, now, stamp
+from toolstate.engine.guided.dates import (
+    DAY,
+    Period,
+    is_spoken,
+    moment_of,
+    now,
+    period_of_order,
+    stamp,
+)
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.selection import select
@@ -20,11 +28,12 @@ _AMOUNT = {"type": "string", "pattern": "^[0-9]{1,3}([.][0-9]{1,2})?$"}
 _MOST_SEARCHES = 4
 
 
-def top_choice(turn: Turn, wanted: Parameter, dates: Arguments) -> Value | None:
+def top_choice(turn: Turn, wanted: Parameter) -> Value | None:
     """The choice with the greatest or least total, if a read counts each and the user wants it."""
     for tool, by in [(t, p) for t in turn.catalog.reads for p in t.parameters.values()]:
         meant = {
-            str(c): [w for w in wanted.choices if terms(str(c)) <= terms(w)] for c in by.choices
+            str(c): [w for w in wanted.choices if terms(str(c)) <= terms(str(w))]
+            for c in by.choices
         }
         if tool.period and meant and all(len(each) == 1 for each in meant.values()):
             break
@@ -32,7 +41,9 @@ def top_choice(turn: Turn, wanted: Parameter, dates: Arguments) -> Value | None:
         return None
     if not (sign := _ranking(turn)):
         return None
-    bounds = {p.name: v for p, v in zip(tool.period, dates.values(), strict=False)}
+    when = period_of_order(turn)
+    ends = zip(tool.period, (when.start, when.end), strict=True)
+    bounds = {each.name: stamp(moment, each) for each, moment in ends if moment}
 
     def total(choice: str) -> float:
         rows = _read(turn, tool, bounds | {by.name: Value(choice)})

@@ -1,9 +1,10 @@
 """Dates in words. The model puts them into a small notation, and code counts the days."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Parameter
 from toolstate.engine.guided.questions import TEXT, one_of, record
@@ -95,6 +96,16 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
         return Period(*bounds.get(relation, (first, last)), timed=timed)
     except (ValueError, OverflowError):
         raise Doubt(f'I could not work out the date "{said["when"]}"') from None
+
+
+def period_of_order(turn: Turn) -> Period:
+    """An order that names no period of its own takes that of its condition."""
+    if turn.premise and not any(map(str.isdigit, turn.text)):
+        with suppress(Doubt):
+            if (when := period(turn, PERIOD)).start and not turn.agrees("same", turn.text):
+                return when
+        turn = evolve(turn, text=turn.premise)
+    return period(turn, PERIOD)
 
 
 def _notation(turn: Turn, wanted: str, points: str) -> dict[str, str]:

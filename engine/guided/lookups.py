@@ -7,9 +7,9 @@ from itertools import islice, product
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import Period, moment_of, side_of_now, stamp
+from toolstate.engine.guided.dates import Period, moment_of, stamp
 from toolstate.engine.guided.questions import SHORT, TEXT, record
-from toolstate.engine.guided.selection import Selection, narrowed, select
+from toolstate.engine.guided.selection import Selection, by_sense, narrowed, select
 from toolstate.engine.guided.turn import (
     Ambiguous,
     Arguments,
@@ -21,7 +21,7 @@ from toolstate.engine.guided.turn import (
     shown,
 )
 from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import found, is_code, is_name, names, quotes, stems, terms
+from toolstate.engine.guided.words import found, is_code, is_name, names, stems, terms
 from toolstate.states.values import brief
 
 _LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
@@ -207,33 +207,16 @@ class Lookup:
         """Each way to fit the user's words to the parameters is tried, and the results decide."""
         if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
             raise Ambiguous("I could not tell which ones you mean")
-        for name in source.parameters:  # a record has only one of them, so any will do
-            if (
-                len(either := set(chosen.filters) & set(self.turn.catalog.choices(name, source)))
-                > 1
-            ):
+        turn = self.turn
+        for name in source.parameters:  # a record has only one of its choices, so any will do
+            either = sorted(set(chosen.filters) & set(turn.catalog.choices(name, source)))
+            if len(either) > 1:
                 others = [text for text in chosen.filters if text not in either]
-                parts = [evolve(chosen, filters=[*others, one]) for one in sorted(either)]
-                rows = [
-                    row for part in each(lambda p: self.search(source, p), parts) for row in part
-                ]
-                return evolve(chosen, filters=[]).keep(self.turn, rows)
+                parts = [evolve(chosen, filters=[*others, one]) for one in either]
+                rows = [row for p in each(lambda p: self.search(source, p), parts) for row in p]
+                return evolve(chosen, filters=[]).keep(turn, rows)
         rows = self._search(source, chosen)
-        plain = [t for t in chosen.filters if t != chosen.person and t.islower() and " " not in t]
-        if (
-            rows
-            or chosen.senses
-            or len(plain) != 1
-            or len(chosen.filters) < 2
-            or plain[0] in quotes(self.turn.text)
-        ):
-            return rows
-        others = [text for text in chosen.filters if text not in plain]
-        tense = self.turn.choose("tense", plain[0], ["future", "past", "none"])
-        when = side_of_now(self.turn, tense) if chosen.period == Period() else chosen.period
-        return self._search(
-            source, evolve(chosen, filters=others, senses=tuple(plain), period=when)
-        )
+        return rows if rows or not (by := by_sense(turn, chosen)) else self._search(source, by)
 
     def _search(self, source: Entry, chosen: Selection) -> list[Row]:
         free = [each for each in source.parameters.values() if not each.is_date]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.dates import DAY, PERIOD, Period, now, period
+from toolstate.engine.guided.dates import DAY, PERIOD, Period, now, period, side_of_now
 from toolstate.engine.guided.questions import TEXT, one_of, record, several
 from toolstate.engine.guided.turn import Ambiguous, Turn
 from toolstate.engine.guided.values import Row, Value
@@ -45,7 +45,7 @@ class Selection:
     which: str
     rest: str = ""  # the words of the request that are about nothing else
     bounded: frozenset[str] = frozenset()  # the stems of the dates that the search takes
-    senses: tuple[str, ...] = ()  # traits that no record spells out
+    sense: str = ""  # a trait that no record spells out
 
     def keep(self, turn: Turn, rows: list[Row]) -> list[Row]:
         for text in self.filters:
@@ -53,8 +53,8 @@ class Selection:
             best = _likeliest(text, [each for row in hits for each in row])
             rows = [r for r, hit in zip(rows, hits, strict=True) if best in _fields(hit)]
         rows = self._spoken_of(rows)
-        for trait in self.senses if rows else ():
-            rows = _having(turn, trait, rows)
+        if rows and self.sense:
+            rows = _having(turn, self.sense, rows)
         if text := self.without:
             kept = [row for row in rows if not any(terms(text) <= terms(v.text) for v in row)]
             if rows and len(kept) == len(rows):
@@ -146,6 +146,17 @@ def narrowed(turn: Turn, chosen: Selection) -> Selection:
     if which == "next" and not when.start:
         when = Period(now(turn), when.end)
     return evolve(chosen, which=which, period=when)
+
+
+def by_sense(turn: Turn, chosen: Selection) -> Selection | None:
+    """Where no record spells out a word such as "overdue", it may speak of a state and a time."""
+    plain = [t for t in chosen.filters if t != chosen.person and t.islower() and " " not in t]
+    others = [text for text in chosen.filters if text not in plain]
+    if len(plain) != 1 or not others or plain[0] in quotes(turn.text):
+        return None
+    tense = turn.choose("tense", plain[0], ["future", "past", "none"])
+    when = side_of_now(turn, tense) if chosen.period == Period() else chosen.period
+    return evolve(chosen, filters=others, sense=plain[0], period=when)
 
 
 def _having(turn: Turn, trait: str, rows: list[Row]) -> list[Row]:

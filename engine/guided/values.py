@@ -1,5 +1,6 @@
 """A value and the place that it came from."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,7 +28,7 @@ class Value:
     def number(self) -> float | None:
         """A Decimal arrives as text."""
         try:
-            return float(self.text)
+            return number if math.isfinite(number := float(self.text)) else None
         except ValueError:
             return None
 

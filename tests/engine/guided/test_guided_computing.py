@@ -36,7 +36,7 @@ def chart(day_from: str, day_to: str, series: str):
 
 def search_slots(query: str = "", time_from: str = "", time_to: str = ""):
     """It returns two matches at most, as real searches return a page."""
-    within = [each for each in SLOTS if time_from <= each["start"] <= (time_to or "9")]
+    within = [each for each in SLOTS if time_from <= each["start"] <= (time_to or "~")]
     return [each for each in within if query.lower() in each["host"]][: 3 if query else 2]
 
 
@@ -74,6 +74,13 @@ def test_code_finds_the_choice_with_the_most_or_least(end, series):
     answers = {"date": SINCE, "rank": {"words": "drink", "answer": end}}
     made = written(f"Chart the {end} sold drink since Monday.", charting("cups_tea"), **answers)
     assert made == [("2031-03-10", "2031-03-12", series)]
+
+
+def test_a_date_that_cannot_be_moved_is_not_written(monkeypatch):
+    monkeypatch.setitem(SLOTS[1], "start", "9999-12-31 23:00:00")
+    shift = {"words": "2 hours", "answer": "later", "by": "2", "unit": "hours"}
+    call = "move_slot", {"slot_id": "Tom", "start": "2031-03-13 09:00:00"}
+    assert written("Move Tom's slot by 2 hours.", call, shift=shift, select={"person": "Tom"}) == []
 
 
 def test_code_finds_who_has_the_most():
