@@ -16,6 +16,7 @@ USUAL = {
     "number": {"words": "", "number": "0"},
     "named": {"words": "", "answer": "named"},
     "changes": {"verb": "", "answer": "acts"},
+    "test": {"subject": "", "operator": "other", "value": ""},
     "trend": {"subject": "", "measure": "other", "operator": ">", "than": ""},
     "which": {"answer": "one", "word": ""},
     "rank": {"words": "", "answer": "none"},

@@ -58,6 +58,17 @@ def split(turn: Turn) -> tuple[str, str]:
     return condition, otherwise * (len(rest.strip()) > _NO_ORDER)
 
 
+def overlooked(turn: Turn, drafted: str) -> str:
+    """A small model misses an "if". Its sign is a number that no call has, and that is a limit."""
+    used = set().union(*numbers(drafted))
+    if not (spare := [each for each in numbers(turn.request) if not each & used]):
+        return ""
+    test = turn.ask("test", turn.request, _TEST)
+    is_limit = any(each & value for each in spare for value in numbers(test["value"]))
+    bare = re.fullmatch(r"\W*([\d.,]+)\W*", test["value"])
+    return bare[1] if is_limit and bare and test["operator"][0] in "<>" else ""
+
+
 def holds(turn: Turn, condition: str) -> bool:
     test = turn.ask("test", condition, _TEST)
     name, unsure = str(test["operator"]), Doubt(f'I could not check "{condition}"')

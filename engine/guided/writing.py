@@ -7,7 +7,7 @@ from attrs import evolve
 
 from toolstate.engine.guided.arguments import Grounding
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.conditions import holds, split
+from toolstate.engine.guided.conditions import holds, overlooked, split
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan, wants_more
 from toolstate.engine.guided.turn import Arguments, Doubt, Due, Turn, each, failure, shown
 from toolstate.engine.guided.values import Value
@@ -33,7 +33,11 @@ def act(turn: Turn, tools: list[Entry]) -> str:
     except Doubt as doubt:
         turn.note(f"I changed nothing, because {doubt}.", trouble=True)
         return "condition"
-    write(part, drafts := _ordered(part, tools))
+    drafts = _ordered(part, tools)
+    if drafts and not condition and (limit := overlooked(turn, dumps([d for _, d in drafts]))):
+        turn.note(f"I changed nothing, because {limit} may be part of a condition.", trouble=True)
+        return "condition"
+    write(part, drafts)
     return "none" if not drafts else "condition" if condition else "order"
 
 

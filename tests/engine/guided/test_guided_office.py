@@ -137,6 +137,11 @@ def test_a_condition_that_cannot_be_checked_changes_nothing(slip):
     assert written(*args, **answers) == []
 
 
+def test_a_condition_that_the_model_overlooks_shows_in_its_spare_number():
+    args, answers = conditional("A-1")
+    assert written(*args, test=answers["test"]) == []
+
+
 def test_what_is_ordered_otherwise_runs_when_the_condition_fails():
     (prompt, read, _), answers = conditional("A-1", "Otherwise flag it.")
     flag = "flag_account", {"account_id": "A-1"}
