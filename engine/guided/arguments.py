@@ -12,7 +12,8 @@ from attrs import evolve
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
 from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
-from toolstate.engine.guided.lookups import Lookup, copied, is_key, kind, sample, typed
+from toolstate.engine.guided.kinds import is_key, kind, sample, typed
+from toolstate.engine.guided.lookups import Lookup, copied
 from toolstate.engine.guided.questions import SHORT, record
 from toolstate.engine.guided.selection import who
 from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Unsaid, each

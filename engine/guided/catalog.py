@@ -122,6 +122,7 @@ class Catalog:
         self.ask_user = self.tools.pop("ask_user", None)
         self.reads = [each for each in self.tools.values() if each.spec.read_only]
         self.writes = [each for each in self.tools.values() if not each.spec.read_only]
+        self.searches = [each for each in self.reads if each.is_search]
         self._tools_with = Counter(stem for each in self.tools.values() for stem in each.stems)
         self._described: dict[str, set[str]] = defaultdict(set)
         for parameter in (p for each in self.tools.values() for p in each.parameters.values()):

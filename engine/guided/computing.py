@@ -13,13 +13,13 @@ from toolstate.engine.guided.dates import (
     moment_of,
     now,
     period_of_order,
-    stamp,
+    within,
 )
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Turn, each, failure, shown
-from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.guided.turn import Ambiguous, Arguments, Turn, each
+from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import found, terms
 
 _UNITS = ["minutes", "hours", "days", "weeks"]
@@ -42,11 +42,9 @@ def top_choice(turn: Turn, wanted: Parameter) -> Value | None:
     if not (sign := _ranking(turn)):
         return None
     when = period_of_order(turn)
-    ends = zip(tool.period, (when.start, when.end), strict=True)
-    bounds = {each.name: stamp(moment, each) for each, moment in ends if moment}
 
     def total(choice: str) -> float:
-        rows = _read(turn, tool, bounds | {by.name: Value(choice)})
+        rows = turn.read(tool, within(tool, when.start, when.end) | {by.name: Value(choice)})
         return sum(value.number or 0 for row in rows for value in row)
 
     return Value(meant[_top(dict(zip(meant, each(total, meant), strict=True)), sign)][0])
@@ -54,10 +52,9 @@ def top_choice(turn: Turn, wanted: Parameter) -> Value | None:
 
 def top_holder(turn: Turn, tool: Entry, wanted: Parameter) -> Value | None:
     """Whoever has the most or fewest of some records, if the user describes someone so."""
-    searches = [each for each in turn.catalog.reads if each.is_search]
-    if not searches or not (sign := _ranking(turn)):
+    if not turn.catalog.searches or not (sign := _ranking(turn)):
         return None
-    source = turn.catalog.ranked(searches, turn.text)[0]
+    source = turn.catalog.ranked(turn.catalog.searches, turn.text)[0]
     lookup, chosen = Lookup(turn, tool, []), select(turn, source, [])
     rows = lookup.search(source, evolve(chosen, which="all", person=""))
     holders = {value.text: value for value in lookup.column(wanted, rows)}
@@ -92,8 +89,7 @@ def free_time(
     unit = timedelta(**{turn.choose("unit", tool.parameters[name].about, _UNITS): 1})
     start, since, busy = max(opens, now(turn)), day.start, set()
     for _ in range(_MOST_SEARCHES):  # a search may return only some matches
-        bounds = zip(source.period, (since, closes), strict=True)
-        for row in _read(turn, source, {p.name: stamp(moment, p) for p, moment in bounds}):
+        for row in turn.read(source, within(source, since, closes)):
             begins = [moment_of(value.text) for value in row if DAY.match(value.text)]
             lasts = [value.number for value in row if value.field == name]
             if begins and not (lasts and lasts[0] is not None):
@@ -121,10 +117,3 @@ def _top(totals: dict[str, float], sign: int) -> str:
     if len(winners) > 1:
         raise Ambiguous(f"{' and '.join(winners)} are level")
     return winners[0]
-
-
-def _read(turn: Turn, tool: Entry, arguments: Arguments) -> list[Row]:
-    result = turn.call(tool, arguments)
-    if problem := failure(result):
-        raise Ambiguous(f"{shown(result)} failed: {problem}")
-    return rows_of(result)

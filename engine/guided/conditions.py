@@ -13,10 +13,10 @@ from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.reading import draft, look, shortlist
 from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.turn import Doubt, Turn, each, shown
+from toolstate.engine.guided.turn import Doubt, Turn, each
 from toolstate.engine.guided.values import Value, rows_of
 from toolstate.engine.guided.words import alike, found, numbers, passage, quotes, stems, terms
-from toolstate.states.values import as_text, brief
+from toolstate.states.values import brief
 
 _COMPARE: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -45,9 +45,8 @@ def split(turn: Turn) -> tuple[str, str]:
     if said["order"] == "plain":
         return "", ""
     condition = passage(said["condition"], turn.request) or said["condition"]
-    condition = re.sub(
-        r"(\?\W+\w+ \w+).{30,}", r"\1", condition, flags=re.S
-    )  # it ran into the order
+    # After a question, two words such as "If so" belong to it. What follows is the order.
+    condition = re.sub(r"(\?\W+\w+ \w+).{30,}", r"\1", condition, flags=re.S)
     if any(condition in quote for quote in quotes(turn.request)):
         return "", ""
     imagined = not found(said["word"], turn.request)
@@ -81,21 +80,18 @@ def holds(turn: Turn, condition: str) -> bool:
         return _outdoes(part, unsure)
     if name in ("some", "none") and figure:
         raise unsure
-    searches = [each for each in turn.catalog.reads if each.is_search and name in ("some", "none")]
+    searches = turn.catalog.searches if name in ("some", "none") else []
     (source,) = shortlist(part, searches or turn.catalog.reads, 1)
     if name in ("some", "none") and source.is_search:
         chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
-        if (
-            before and len(after.strip()) < _NO_ORDER
-        ):  # of the order before it, only the person counts
+        if before and len(after.strip()) < _NO_ORDER:  # of the order, only its person counts
             own = select(part, source, [])
-            filters = [chosen.person] * bool(chosen.person) + [
-                t for t in own.filters if t != own.person
-            ]
+            filters = [chosen.person] if chosen.person else []
+            filters += [text for text in own.filters if text != own.person]
             chosen = evolve(own, which="all", person=chosen.person, filters=filters)
         return bool(Lookup(part, source, []).search(source, chosen)) == (name == "some")
     result = look(part, draft(part, [source], 1))[-1]
-    turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
+    turn.cite(result)
     leaves = [value for row in rows_of(result) for value in row]
     if name in ("some", "none"):
         if not isinstance(result.result, list):
@@ -129,7 +125,7 @@ def _outdoes(turn: Turn, unsure: Doubt) -> bool:
         naming = [t for t in turn.catalog.reads if _has_choice(t, subject)]
         ((source, arguments),) = draft(about, shortlist(about, naming or turn.catalog.reads, 1), 1)
         result = look(turn, [(source, arguments | {p.name: "" for p in source.period})])[0]
-        turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
+        turn.cite(result)
         days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
         series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]
         if not series or (said["measure"] != "total" and not series[0]):

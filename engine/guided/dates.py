@@ -6,9 +6,9 @@ from datetime import date, datetime, time, timedelta
 
 from attrs import evolve, frozen
 
-from toolstate.engine.guided.catalog import Parameter
+from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.questions import TEXT, one_of, record
-from toolstate.engine.guided.turn import Ambiguous, Doubt, Turn
+from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import terms
 
@@ -116,9 +116,14 @@ def _notation(turn: Turn, wanted: str, points: str) -> dict[str, str]:
 
 
 def side_of_now(turn: Turn, tense: str) -> Period:
-    return Period(
-        *{"future": (now(turn), None), "past": (None, now(turn) - _SECOND)}.get(tense, ())
-    )
+    present = now(turn)
+    return Period(*{"future": (present, None), "past": (None, present - _SECOND)}.get(tense, ()))
+
+
+def within(tool: Entry, start: datetime | None, end: datetime | None) -> Arguments:
+    """The arguments that hold a tool to a period."""
+    ends = zip(tool.period, (start, end), strict=False)
+    return {each.name: stamp(moment, each) for each, moment in ends if moment}
 
 
 def stamp(moment: datetime, wanted: Parameter) -> Value:

@@ -1,15 +1,15 @@
 """From the user's words to a value that only a tool knows."""
 
 import re
-from contextlib import suppress
-from itertools import islice, product
 
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import Period, moment_of, stamp
-from toolstate.engine.guided.questions import SHORT, TEXT, record
-from toolstate.engine.guided.selection import Selection, by_sense, narrowed, select
+from toolstate.engine.guided.dates import Period
+from toolstate.engine.guided.kinds import is_key, kind, typed
+from toolstate.engine.guided.questions import TEXT, record
+from toolstate.engine.guided.searching import Search
+from toolstate.engine.guided.selection import Selection, narrowed, select
 from toolstate.engine.guided.turn import (
     Ambiguous,
     Arguments,
@@ -21,33 +21,10 @@ from toolstate.engine.guided.turn import (
     shown,
 )
 from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import found, is_code, is_name, names, stems, terms
+from toolstate.engine.guided.words import found, is_code, is_name, names, stems
 from toolstate.states.values import brief
 
 _LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
-
-
-def sample(turn: Turn, wanted: Parameter) -> str:
-    """The model's example of a value, which is never passed on."""
-    told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
-    asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
-    return str(turn.ask("example", asked, record(answer=SHORT))["answer"])
-
-
-def kind(turn: Turn, wanted: Parameter) -> str:
-    if wanted.is_id or wanted.choices or wanted.is_number:
-        return "text" if wanted.choices else "code"
-    text = sample(turn, wanted)
-    if is_code(text) or (text.isupper() and len(text) < 3):
-        return "email" if "@" in text else "code"
-    return "person" if is_name(text) and len(text.split()) == 2 else "text"
-
-
-def is_key(turn: Turn, wanted: Parameter) -> bool:
-    """The model's example of a code counts only if some lookup may give such a thing."""
-    if wanted.is_id or kind(turn, wanted) == "email":
-        return True
-    return kind(turn, wanted) == "code" and (wanted.is_number or turn.catalog.is_supplied(wanted))
 
 
 def copied(turn: Turn, text: str, wanted: str) -> str:
@@ -112,6 +89,9 @@ class Lookup:
             options = brief(", ".join(each.text for each in values), 300)
             raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
         return values if acting else values[:_MOST_READS]
+
+    def search(self, source: Entry, chosen: Selection) -> list[Row]:
+        return Search(self.turn, source, self.find).rows(chosen)
 
     def column(self, wanted: Parameter, rows: list[Row]) -> list[Value]:
         """The values of the one field that supplies `wanted`."""
@@ -202,82 +182,6 @@ class Lookup:
         if problem := failure(result) or "nothing was found" * (not rows_of(result)):
             raise Doubt(f"I could not find that: {shown(result)} failed: {problem}")
         return rows_of(result)
-
-    def search(self, source: Entry, chosen: Selection) -> list[Row]:
-        """Each way to fit the user's words to the parameters is tried, and the results decide."""
-        if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
-            raise Ambiguous("I could not tell which ones you mean")
-        turn = self.turn
-        for name in source.parameters:  # a record has only one of its choices, so any will do
-            either = sorted(set(chosen.filters) & set(turn.catalog.choices(name, source)))
-            if len(either) > 1:
-                others = [text for text in chosen.filters if text not in either]
-                parts = [evolve(chosen, filters=[*others, one]) for one in either]
-                rows = [row for p in each(lambda p: self.search(source, p), parts) for row in p]
-                return evolve(chosen, filters=[]).keep(turn, rows)
-        rows = self._search(source, chosen)
-        return rows if rows or not (by := by_sense(turn, chosen)) else self._search(source, by)
-
-    def _search(self, source: Entry, chosen: Selection) -> list[Row]:
-        free = [each for each in source.parameters.values() if not each.is_date]
-        ways: list[Arguments] = [{}]
-        if len(free) == 1 and chosen.filters:
-            ways = [{free[0].name: Value(" ".join(chosen.filters))}]
-        elif free and chosen.filters:
-            places = each(lambda text: self._places(source, text, chosen), chosen.filters)
-            ways = [dict(way) for way in islice(product(*filter(None, places)), _MOST_READS)]
-            ways = [way for way in ways if len(way) == max(map(len, ways))]
-        answers = [rows for rows in each(lambda w: self._pages(source, chosen, w), ways) if rows]
-        if any(_data(rows) != _data(answers[0]) for rows in answers):
-            raise Ambiguous(f"{' and '.join(chosen.filters)} could mean different things")
-        return answers[0] if answers else []
-
-    def _places(self, source: Entry, text: str, chosen: Selection) -> list[tuple[str, Value]]:
-        turn, places = self.turn, []
-        for name, wanted in source.parameters.items():
-            listed = turn.catalog.choices(name, source)
-            for choice in listed:
-                if terms(choice) <= terms(text):
-                    return [(name, Value(choice))]
-            if listed or wanted.is_date or wanted.is_id:
-                continue
-            with suppress(Doubt):
-                if not is_key(turn, wanted) or is_code(text):
-                    places.append((name, typed(wanted, text)))
-                elif text == chosen.person and kind(turn, wanted) == "email":
-                    places.append((name, self.find(wanted, text, (source,))[0]))
-        named = [each for each in places if kind(turn, source.parameters[each[0]]) != "text"]
-        return named if named and text == chosen.person else places
-
-    def _pages(self, source: Entry, chosen: Selection, arguments: Arguments) -> list[Row]:
-        """A search may return only some matches, so the first or last is searched for again."""
-        turn, bounds = self.turn, [chosen.period.start, chosen.period.end]
-        rows: list[Row] = []
-        for _ in range(_LONGEST_CHAIN):
-            dates = {p.name: stamp(b, p) for p, b in zip(source.period, bounds, strict=False) if b}
-            result = turn.call(source, arguments | dates, after=turn.last_write)
-            if problem := failure(result):
-                raise Ambiguous(f"{shown(result)} failed: {problem}")
-            every = [row for row in rows_of(result) if row[0].field]
-            before, rows = rows, chosen.keep(turn, rows + every)
-            extreme = chosen.which not in ("one", "all") and source.period
-            if not extreme or len(every) < 2 or not rows or _data(rows) == _data(before):
-                break
-            for edge, _ in chosen.dates(turn, rows)[:1]:
-                bounds[chosen.which != "last"] = moment_of(edge)
-        return rows
-
-
-def typed(wanted: Parameter, text: str) -> Value:
-    if not wanted.is_number:
-        return Value(text)
-    if not re.fullmatch(r"[0-9]{1,30}", text):
-        raise Unsaid(wanted)
-    return Value(int(text))
-
-
-def _data(rows: list[Row]) -> list[object]:
-    return [each.data for row in rows for each in row]
 
 
 def _label(code: str, text: str) -> frozenset[str]:

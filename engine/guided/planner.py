@@ -6,10 +6,9 @@ from attrs import evolve
 
 from toolstate.engine.guided.questions import record
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan
-from toolstate.engine.guided.turn import Doubt, Turn, shown
+from toolstate.engine.guided.turn import Doubt, Turn
 from toolstate.engine.guided.words import is_code, stems, words
 from toolstate.engine.guided.writing import act, write
-from toolstate.states.values import as_text, brief
 
 _MOST_DRAFTED = 5  # unmarked tools in one question
 
@@ -56,7 +55,7 @@ def _intent(turn: Turn) -> str:
 def _read(turn: Turn, drafts: list[Draft]) -> None:
     try:
         for result in look(turn, drafts) if drafts else ():
-            turn.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
+            turn.cite(result)
     except Doubt as doubt:
         turn.note(f"{doubt}.", trouble=True)
 

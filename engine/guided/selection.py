@@ -102,8 +102,7 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
     if terms(said["when"]) & terms(turn.text) - idle - terms(said["title"]):
         when = period(turn, PERIOD, vague=said["which"] == "all")
     idle |= terms(said["when"]) if when != Period() else set()
-    if said["which"] == "next" and not when.start:
-        when = Period(now(turn), when.end)
+    when = _ahead(turn, when, said["which"])
     without = given(said["except"])
     if (when.timed and numbers(without.replace(":", " "))) or (
         without and not turn.agrees("excepted", f"{turn.text}\nAre those left out: {without}?")
@@ -111,10 +110,8 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
         without = ""
     idle |= terms(without)
     fields = stems(" ".join(source.parameters))
-    person, traits = (
-        given(said["person"]),
-        [t for t in said["traits"] if stems(t) - fields or is_code(t)],
-    )
+    person = given(said["person"])
+    traits = [each for each in said["traits"] if stems(each) - fields or is_code(each)]
     unspent = [each for each in quotes(turn.text) if each not in turn.drafted]
     listed = [c for name in source.parameters for c in turn.catalog.choices(name, source)]
     if any(alike(c, said["person"]) for c in listed) or (
@@ -142,10 +139,12 @@ def narrowed(turn: Turn, chosen: Selection) -> Selection:
     said = turn.ask("which", turn.text, record(answer=one_of(_WHICH), word=TEXT))
     if not found(said["word"], chosen.rest) or any(found(f, said["word"]) for f in chosen.filters):
         return chosen
-    when, which = chosen.period, turn.choose("order", said["word"], _WHICH)
-    if which == "next" and not when.start:
-        when = Period(now(turn), when.end)
-    return evolve(chosen, which=which, period=when)
+    which = turn.choose("order", said["word"], _WHICH)
+    return evolve(chosen, which=which, period=_ahead(turn, chosen.period, which))
+
+
+def _ahead(turn: Turn, when: Period, which: str) -> Period:
+    return Period(now(turn), when.end) if which == "next" and not when.start else when
 
 
 def by_sense(turn: Turn, chosen: Selection) -> Selection | None:

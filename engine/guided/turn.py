@@ -8,10 +8,10 @@ from attrs import define, field
 
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter, Schema
 from toolstate.engine.guided.questions import Question, one_of, record
-from toolstate.engine.guided.values import Value
+from toolstate.engine.guided.values import Row, Value, rows_of
 from toolstate.states.messages import Call, Result
 from toolstate.states.references import REFERENCE
-from toolstate.states.values import brief, written
+from toolstate.states.values import as_text, brief, written
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -95,6 +95,16 @@ class Turn:
                 self.used.append(result)
                 return result
         raise Due([Call(tool.name, asked)])
+
+    def read(self, tool: Entry, arguments: Arguments) -> list[Row]:
+        """What a read returns since the last write. No other is tried if it fails."""
+        result = self.call(tool, arguments, self.last_write)
+        if problem := failure(result):
+            raise Ambiguous(f"{shown(result)} failed: {problem}")
+        return rows_of(result)
+
+    def cite(self, result: Result) -> None:
+        self.note(f"{shown(result)} returned {brief(as_text(result.result), 300)}.")
 
     def note(self, line: str, *, trouble: bool = False) -> None:
         self.account.append(line)

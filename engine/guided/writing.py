@@ -90,7 +90,7 @@ def write(turn: Turn, drafts: list[Draft]) -> None:
                 return None
         done |= calls.keys()
         drafts = [one for one, calls in zip(drafts, prepared, strict=True) if len(calls) > 1]
-        if not fresh or not any(tool.is_search for tool in turn.catalog.reads):
+        if not fresh or not turn.catalog.searches:
             break
     return None
 

@@ -1,0 +1,41 @@
+"""What kind of value a parameter takes. Where its schema is silent, the model gives an example."""
+
+import re
+
+from toolstate.engine.guided.catalog import Parameter
+from toolstate.engine.guided.questions import SHORT, record
+from toolstate.engine.guided.turn import Turn, Unsaid
+from toolstate.engine.guided.values import Value
+from toolstate.engine.guided.words import is_code, is_name
+from toolstate.states.values import brief
+
+
+def sample(turn: Turn, wanted: Parameter) -> str:
+    """The model's example of a value, which is never passed on."""
+    told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
+    asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
+    return str(turn.ask("example", asked, record(answer=SHORT))["answer"])
+
+
+def kind(turn: Turn, wanted: Parameter) -> str:
+    if wanted.is_id or wanted.choices or wanted.is_number:
+        return "text" if wanted.choices else "code"
+    text = sample(turn, wanted)
+    if is_code(text) or (text.isupper() and len(text) < 3):
+        return "email" if "@" in text else "code"
+    return "person" if is_name(text) and len(text.split()) == 2 else "text"
+
+
+def is_key(turn: Turn, wanted: Parameter) -> bool:
+    """The model's example of a code counts only if some lookup may give such a thing."""
+    if wanted.is_id or kind(turn, wanted) == "email":
+        return True
+    return kind(turn, wanted) == "code" and (wanted.is_number or turn.catalog.is_supplied(wanted))
+
+
+def typed(wanted: Parameter, text: str) -> Value:
+    if not wanted.is_number:
+        return Value(text)
+    if not re.fullmatch(r"[0-9]{1,30}", text):
+        raise Unsaid(wanted)
+    return Value(int(text))
