@@ -1,6 +1,7 @@
-"""A stand-in for a small model, for the tests of guided mode. It reads nothing."""
+"""A stand-in for a small model, for the tests of guided mode. It understands nothing."""
 
 import json
+import re
 
 import toolstate as ts
 from toolstate.engine.guided.questions import _wordings
@@ -19,9 +20,12 @@ USUAL = {
     "test": {"subject": "", "operator": "other", "value": ""},
     "trend": {"subject": "", "measure": "other", "operator": ">", "than": ""},
     "which": {"answer": "one", "word": ""},
+    "actions": lambda text: {"starts": [each[:20] for each in re.split(", then | and ", text)][:5]},
     "rank": {"words": "", "answer": "none"},
     "shift": {"words": "", "answer": "none", "by": "0", "unit": "days"},
+    "meant": lambda text: {"verb": "", "wants": text.split(": ")[1][:40], "answer": "same"},
     "free": "no",
+    "week": "none",
     "copy": "",
     "quiz": "unknown",
     "another": "more",
@@ -51,6 +55,8 @@ class Careless(ts.Model):
         if name == "choose":
             offered = wanted["steps"]["items"]["properties"]["name"]["enum"]
             names = dict.fromkeys(tool for tool, _ in self.calls if tool in offered) or offered[-1:]
+            if wanted["steps"]["maxItems"] == 1:
+                names = sorted(names, key=lambda name: not self._is_spoken_of(name, request))
             steps = [{"need": "", "name": each} for each in names]
             answer = {"steps": steps[: wanted["steps"]["maxItems"]]}
         elif name in ("draft", "call"):
@@ -68,6 +74,11 @@ class Careless(ts.Model):
             elif name == "select":
                 answer = USUAL[name] | answer
         return ts.Reply(json.dumps(answer))
+
+    def _is_spoken_of(self, name, request):
+        said = request.messages[-1].text.split("Request: ")[-1].lower()
+        text = dict(self.calls).get(name, {}).get("text", "")
+        return f'"{text.lower()}"' in said if text else name.split("_")[0] in said.split()
 
 
 def question_of(request):

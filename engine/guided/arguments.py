@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise, product
+from itertools import product
 from typing import Any
 
 from attrs import evolve
@@ -12,7 +12,7 @@ from attrs import evolve
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
 from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
-from toolstate.engine.guided.kinds import is_key, kind, sample, typed
+from toolstate.engine.guided.kinds import is_amount, is_key, kind, typed
 from toolstate.engine.guided.lookups import Lookup, copied
 from toolstate.engine.guided.questions import SHORT, record
 from toolstate.engine.guided.selection import who
@@ -27,6 +27,7 @@ from toolstate.engine.guided.words import (
     numbers,
     passage,
     quotes,
+    shared,
     stems,
     terms,
 )
@@ -44,17 +45,26 @@ class Grounding:
         self.turn, self.tool, self.strict = turn, tool, strict
         self.draft = {name: draft[name] for name in tool.parameters if draft.get(name) is not None}
         self.numbers = numbers(turn.request)  # each may be used once
+        self.field, self.value = turn.catalog.setter(tool) if strict else ("", "")
 
     def calls(self) -> list[Arguments]:
         given = sorted(self.draft, key=lambda name: not self.tool.parameters[name].is_id)
         if self.strict:
-            given += [p.name for p in (*self.tool.needs, *self.tool.period) if p.name not in given]
+            given += [name for name in self._needed + self._bounds if name not in given]
         columns = dict(zip(given, each(self._argument, given), strict=True))
         columns = {name: columns[name] for name in self.tool.parameters if columns.get(name)}
         sizes = sorted(map(len, columns.values()))
         if sizes[-2:-1] > [1] or sizes[-1:] > [_MOST_WRITES]:
             raise Ambiguous("it could mean too many calls")
         return [dict(zip(columns, row, strict=True)) for row in product(*columns.values())]
+
+    @property
+    def _needed(self) -> list[str]:
+        return [*(each.name for each in self.tool.needs), *filter(None, [self.field, self.value])]
+
+    @property
+    def _bounds(self) -> list[str]:
+        return [each.name for each in self.tool.period]
 
     def lookup(self, wanted: Parameter) -> Lookup:
         ids = [self.draft.get(name) for name, p in self.tool.parameters.items() if p.is_id]
@@ -68,7 +78,7 @@ class Grounding:
         try:
             return self._values(wanted, self.draft.get(name, ""))
         except Unsaid:
-            if wanted.required or (self.strict and name == self.tool.needs[0].name):
+            if wanted.required or (self.strict and name in self._needed):
                 raise
             return []
         except OverflowError:
@@ -76,16 +86,13 @@ class Grounding:
 
     def _declared(self, wanted: Parameter) -> Parameter:
         """In `update(id, field, value)`, the value is of the kind that the field names."""
-        catalog, order = self.turn.catalog, list(self.tool.parameters)
+        catalog = self.turn.catalog
         if not self.strict or wanted.choices or wanted.is_id:
             return wanted
-        at = order.index(wanted.name)
-        before = at and self.tool.parameters[order[at - 1]]
-        if before and self._declared(before).choices:
-            named = self._argument(before.name)
-            if meant := named and catalog.namesake(named[0].text, self.tool):
-                schema = wanted.schema | {"description": meant.description}
-                return evolve(meant, schema=schema, required=wanted.required)
+        field = self._argument(self.field)[0].text if wanted.name == self.value else ""
+        if meant := catalog.namesake(field, self.tool):
+            schema = wanted.schema | {"description": meant.description}
+            return evolve(meant, schema=schema, required=wanted.required)
         other = catalog.namesake(wanted.name, self.tool)
         if other and other.choices and "enum" not in other.schema:
             return evolve(wanted, schema=wanted.schema | {"description": other.description})
@@ -116,8 +123,8 @@ class Grounding:
             return [self._choice(wanted, text)]
         if wanted.is_number or Value(text).number is not None:
             return self._number(wanted, value)
-        quoted = any(alike(text, each) for each in quotes(self.turn.request))
-        if not quoted and re.fullmatch(r"\d{1,3}( \w+)?", sample(self.turn, wanted)):
+        marked = (*quotes(self.turn.request), *names(self.turn.request))
+        if not any(alike(text, each) for each in marked) and is_amount(self.turn, wanted):
             return self._number(wanted, value)
         return self._text(wanted, text)
 
@@ -202,14 +209,16 @@ class Grounding:
         for size in (len(parts), 1):
             if "@" in text and (said := found(" ".join(parts[:size]), turn.said)):
                 return said
-        if not is_code(text) and (said := found(text, turn.said)):
+        if not is_code(text) and (said := found(text, turn.said) or shared(text, turn.text)):
             return said
         return turn.text
 
     def _text(self, wanted: Parameter, text: str) -> list[Value]:
         turn = self.turn
         for quote in quotes(turn.request):
-            if alike(quote, text) or (found(text, quote) and len(text) > len(quote) / 2):
+            taken = any(alike(quote, other) for other in self._others(wanted))
+            most = found(text, quote) and len(text) > len(quote) / 2
+            if alike(quote, text) or (most and not taken):
                 return [Value(quote)]
         said = found(text, turn.said)
         if is_code(text) or (text and turn.catalog.reads and is_key(turn, wanted)):
@@ -301,11 +310,10 @@ class Grounding:
 
     def _field(self, wanted: Parameter, drafted: list[str]) -> str:
         """In `update(id, field, value)`, the field must be one that can hold the value."""
-        turn, order = self.turn, list(self.tool.parameters)
-        value = as_text(self.draft.get(dict(pairwise(order)).get(wanted.name, ""), ""))
-        listed = {name: turn.catalog.namesake(name, self.tool) for name in wanted.choices}
-        if not value or sum(map(bool, listed.values())) < 2:
+        turn, value = self.turn, as_text(self.draft.get(self.value, ""))
+        if wanted.name != self.field or not value:
             return ""
+        listed = {name: turn.catalog.namesake(name, self.tool) for name in wanted.choices}
         choices = {name: each.choices if each else [] for name, each in listed.items()}
         fit = [name for name in choices if any(found(str(c), value) for c in choices[name])]
         free = [name for name in choices if not choices[name]]
@@ -319,7 +327,7 @@ class Grounding:
         return turn.choose("field", asked, list(known)) if known else ""
 
     def _date(self, wanted: Parameter, text: str) -> Value:
-        turn, bounds = self.turn, [each.name for each in self.tool.period]
+        turn, bounds = self.turn, self._bounds
         if DAY.match(text) and not bounds and found(text, turn.request):
             return Value(text)
         current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
@@ -347,5 +355,5 @@ class Grounding:
     def _record(self) -> Row:
         """What is known of the record that a write changes."""
         ids = self._given(lambda p: self.strict and p.is_id and not p.is_date).values()
-        rows = [row for result in self.turn.used for row in rows_of(result)]
+        rows = (row for result in self.turn.used if ids for row in rows_of(result))
         return next((row for row in rows for value in ids if value in row), [])

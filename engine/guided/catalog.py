@@ -175,6 +175,13 @@ class Catalog:
         listed = wanted.choices or (self.namesake(name, tool) or wanted).choices
         return [each for each in listed if isinstance(each, str)]
 
+    def setter(self, tool: Entry) -> tuple[str, str]:
+        """The last two of `update(id, field, value)`. Its fields are parameters of other tools."""
+        for field, value in pairwise(tool.parameters):
+            if sum(bool(self.namesake(each, tool)) for each in self.choices(field, tool)) > 1:
+                return field, value
+        return "", ""
+
 
 def _entry(spec: ToolSpec) -> Entry:
     if "guided" not in spec._memo:

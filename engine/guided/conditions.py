@@ -8,10 +8,10 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.dates import DAY
+from toolstate.engine.guided.dates import DAY, is_age
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
-from toolstate.engine.guided.reading import draft, look, shortlist
+from toolstate.engine.guided.reading import candidates, draft, look
 from toolstate.engine.guided.selection import select
 from toolstate.engine.guided.turn import Doubt, Turn, each
 from toolstate.engine.guided.values import Value, rows_of
@@ -75,13 +75,15 @@ def holds(turn: Turn, condition: str) -> bool:
         raise unsure
     before, there, after = turn.request.partition(condition)
     part = evolve(turn, request=before + there, text=condition)
-    figure = numbers(test["value"]) and numbers(condition)
+    figure = numbers(condition) if numbers(test["value"]) else []
     if name == "other" or "%" in condition or (name[0] in "<>" and not figure):
         return _outdoes(part, unsure)
     if name in ("some", "none") and figure:
         raise unsure
+    if name[0] in "<>" and len(figure) == 1 and turn.catalog.searches and is_age(part):
+        name = "none" if name[0] == ">" else "some"  # "over 14 days" since the last record
     searches = turn.catalog.searches if name in ("some", "none") else []
-    (source,) = shortlist(part, searches or turn.catalog.reads, 1)
+    (source,) = candidates(part, searches or turn.catalog.reads, 1, sure=True)
     if name in ("some", "none") and source.is_search:
         chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
         if before and len(after.strip()) < _NO_ORDER:  # of the order, only its person counts
@@ -120,11 +122,14 @@ def _outdoes(turn: Turn, unsure: Doubt) -> bool:
     ):
         raise unsure
 
+    dated = evolve(turn, text=turn.text.replace(percent[0], "")) if percent else turn
+
     def measured(subject: str) -> float:
         about = evolve(turn, request=subject, text=subject)
         naming = [t for t in turn.catalog.reads if _has_choice(t, subject)]
-        ((source, arguments),) = draft(about, shortlist(about, naming or turn.catalog.reads, 1), 1)
-        result = look(turn, [(source, arguments | {p.name: "" for p in source.period})])[0]
+        sources = candidates(about, naming or turn.catalog.reads, 1, sure=True)
+        ((source, arguments),) = draft(about, sources, 1)
+        result = look(dated, [(source, arguments | {p.name: "" for p in source.period})])[0]
         turn.cite(result)
         days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
         series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]

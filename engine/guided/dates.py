@@ -10,11 +10,11 @@ from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn
 from toolstate.engine.guided.values import Value
-from toolstate.engine.guided.words import terms
+from toolstate.engine.guided.words import found, terms
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 PERIOD = "the period"
-_SECOND = timedelta(seconds=1)
+_SECOND, _EARLY = timedelta(seconds=1), 8
 # The notation's own words. They are never matched against what the user wrote.
 _WEEK = "Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday"
 _YEAR = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -65,11 +65,15 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
                 relation = turn.choose("tense", said["when"], ["future", "past", "none"])
             return side_of_now(turn, relation)
         clock = clock if clock and is_spoken(clock, turn.text) else ""
+        clock = _either_half(turn, clock) if clock else ""
         asked = f"Text: {turn.text}\nTime: {said['day']}"
         if wanted == PERIOD and clock and relation == "on":
             relation = turn.choose("side", asked, ["before", "after", "on"])
         elif wanted == PERIOD and points.endswith(" ago") and not clock and relation != "since":
             relation = _AGES[turn.choose("age", asked, list(_AGES))]
+        if re.fullmatch(_WEEK, points) and len(re.findall(r"[^\W\d]{3,}", said["when"])) > 1:
+            week = turn.choose("week", said["when"], ["none", "next", "last"])  # often dropped
+            points = points if week == "none" else f"{week} {points}"
         back = relation in ("since", "past") or "last " in points
         spans = sorted(
             _span(each, present.date(), said["when"], turn.text, back=back)
@@ -106,6 +110,13 @@ def period_of_order(turn: Turn) -> Period:
                 return when
         turn = evolve(turn, text=turn.premise)
     return period(turn, PERIOD)
+
+
+def is_age(turn: Turn) -> bool:
+    """Whether the text's number counts the days or weeks up to now."""
+    said = _notation(turn, PERIOD, _POINT)
+    counted = _digits(said["day"]) & _digits(said["when"]) & _digits(turn.text)
+    return bool(counted) and said["day"].endswith(" ago") and said["relation"] == "since"
 
 
 def _notation(turn: Turn, wanted: str, points: str) -> dict[str, str]:
@@ -145,6 +156,15 @@ def is_spoken(clock: str, text: str) -> bool:
     """Whether the text has the hour in digits. Noon needs none."""
     hour = int(clock.split(":")[0])
     return clock == "12:00" or bool({hour, hour - 12} & _digits(DAY.sub("", text)) - {0})
+
+
+def _either_half(turn: Turn, clock: str) -> str:
+    """An early hour with no zero before it may be one of the afternoon."""
+    hour, minute = map(int, clock.split(":"))
+    if not 0 < hour < _EARLY or found(f"0{hour}:{minute:02}", turn.text):
+        return clock
+    half = turn.choose("half", f"Text: {turn.text}\nTime: {hour}:{minute:02}", ["pm", "am"])
+    return f"{hour + 12 * (half == 'pm')}:{minute:02}"
 
 
 def _digits(text: str) -> set[int]:

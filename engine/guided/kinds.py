@@ -10,7 +10,7 @@ from toolstate.engine.guided.words import is_code, is_name
 from toolstate.states.values import brief
 
 
-def sample(turn: Turn, wanted: Parameter) -> str:
+def _sample(turn: Turn, wanted: Parameter) -> str:
     """The model's example of a value, which is never passed on."""
     told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
     asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
@@ -20,10 +20,12 @@ def sample(turn: Turn, wanted: Parameter) -> str:
 def kind(turn: Turn, wanted: Parameter) -> str:
     if wanted.is_id or wanted.choices or wanted.is_number:
         return "text" if wanted.choices else "code"
-    text = sample(turn, wanted)
+    text = _sample(turn, wanted)
     if is_code(text) or (text.isupper() and len(text) < 3):
         return "email" if "@" in text else "code"
-    return "person" if is_name(text) and len(text.split()) == 2 else "text"
+    if is_name(text) and len(text.split()) == 2 and turn.agrees("human", text):
+        return "person"
+    return "text"
 
 
 def is_key(turn: Turn, wanted: Parameter) -> bool:
@@ -31,6 +33,11 @@ def is_key(turn: Turn, wanted: Parameter) -> bool:
     if wanted.is_id or kind(turn, wanted) == "email":
         return True
     return kind(turn, wanted) == "code" and (wanted.is_number or turn.catalog.is_supplied(wanted))
+
+
+def is_amount(turn: Turn, wanted: Parameter) -> bool:
+    """A string that holds a number, such as a length in minutes."""
+    return bool(re.fullmatch(r"\d{1,3}( \w+)?", _sample(turn, wanted)))
 
 
 def typed(wanted: Parameter, text: str) -> Value:

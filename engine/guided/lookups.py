@@ -21,7 +21,7 @@ from toolstate.engine.guided.turn import (
     shown,
 )
 from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import found, is_code, is_name, names, stems
+from toolstate.engine.guided.words import alike, found, is_code, is_name, names, stems
 from toolstate.states.values import brief
 
 _LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
@@ -73,6 +73,9 @@ class Lookup:
             if turn.premise and not chosen.filters and chosen.period == Period():
                 about = select(evolve(turn, text=turn.premise), source, [])
                 chosen = evolve(about, period=Period(), which="one")
+            if not chosen.person and is_name(mention):
+                person = next((each for each in chosen.filters if alike(each, mention)), "")
+                chosen = evolve(chosen, person=person)
             rows = self.search(source, chosen)
             if acting and len(rows) > 1 and chosen.which == "one":
                 rows = self.search(source, chosen := narrowed(turn, chosen))
@@ -84,7 +87,7 @@ class Lookup:
                 rows = chosen.keep(turn, rows)
         if not rows:
             raise Ambiguous(f"{source.name} found nothing that fits")
-        values = self.column(wanted, rows)
+        values = self.column(wanted, rows, mention * (mention != self.turn.text))
         if acting and len(values) > 1 and not (chosen and chosen.which == "all"):
             options = brief(", ".join(each.text for each in values), 300)
             raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
@@ -93,7 +96,7 @@ class Lookup:
     def search(self, source: Entry, chosen: Selection) -> list[Row]:
         return Search(self.turn, source, self.find).rows(chosen)
 
-    def column(self, wanted: Parameter, rows: list[Row]) -> list[Value]:
+    def column(self, wanted: Parameter, rows: list[Row], mention: str = "") -> list[Value]:
         """The values of the one field that supplies `wanted`."""
         turn, leaves = self.turn, [leaf for row in rows for leaf in row]
         if wanted.is_number:
@@ -110,6 +113,7 @@ class Lookup:
         if wanted.is_id and "id" in fit and not any(fit.values()):
             fit["id"] = 1
         best = [name for name in fit if fit[name] == max(fit.values())]
+        best = [name for name in best if stems(name) & stems(mention)] or best
         sure = self.tool.spec.read_only or kind(turn, wanted) == "person"
         if wanted.name in fields or best == [""] or (len(best) == 1 and (fit[best[0]] or sure)):
             field = wanted.name if wanted.name in fields else best[0]

@@ -6,8 +6,9 @@ from attrs import evolve
 
 from toolstate.engine.guided.questions import record
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan
+from toolstate.engine.guided.steps import Step
 from toolstate.engine.guided.turn import Doubt, Turn
-from toolstate.engine.guided.words import is_code, stems, words
+from toolstate.engine.guided.words import is_code, stems, unquoted, words
 from toolstate.engine.guided.writing import act, write
 
 _MOST_DRAFTED = 5  # unmarked tools in one question
@@ -36,20 +37,21 @@ def work(turn: Turn, required: Sequence[str], unfinished: str) -> None:
         if not turn.troubles and not acts(turn, tool):
             _read(turn, draft(turn, [tool]))
         elif not turn.troubles and not turn.agrees("forbids", f"{tool.line}\n{turn.request}"):
-            write(turn, draft(turn, [tool]))
+            write(turn, [Step(*each) for each in draft(turn, [tool])])
 
 
 def _intent(turn: Turn) -> str:
     """A request that opens with a word from a write's name is an order, unless it asks."""
     opening, catalog = set(words(turn.request)[:1]), turn.catalog
     named = [tool for tool in catalog.tools.values() if opening & set(words(tool.name))]
-    if named and "?" not in turn.request and all(acts(turn, tool) for tool in named):
+    own = unquoted(turn.request)
+    if named and "?" not in own and all(acts(turn, tool) for tool in named):
         return "do"
-    intent = turn.choose("intent", turn.request, ["do", "ask", "both"])
-    _, asked, rest = turn.request.rpartition("?")
+    intent = turn.choose("intent", own, ["do", "ask", "both"])
+    _, asked, rest = own.rpartition("?")
     if intent == "ask" and asked and len(words(rest)) > 3:  # an order may follow the question
         intent = "both" if _intent(evolve(turn, request=rest.strip())) != "ask" else intent
-    return "do" if intent == "both" and not turn.agrees("curious", turn.request) else intent
+    return "do" if intent == "both" and not turn.agrees("curious", own) else intent
 
 
 def _read(turn: Turn, drafts: list[Draft]) -> None:

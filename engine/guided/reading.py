@@ -14,34 +14,19 @@ from toolstate.states.messages import Result
 from toolstate.states.values import brief, dumps
 
 Draft = tuple[Entry, dict[str, Any]]
-_MOST_LISTED, _SECOND_LOOKS = 24, 2
+_MOST_LISTED, _MOST_TOOLS, _SECOND_LOOKS = 24, 5, 2
 
 
-def shortlist(turn: Turn, tools: Sequence[Entry], most: int, *, sure: bool = True) -> list[Entry]:
-    """Unless `sure` that one of the tools is needed, the model may take none."""
+def candidates(turn: Turn, tools: Sequence[Entry], most: int = 0, *, sure: bool) -> list[Entry]:
+    """The model's choice, at `most` so many. Unless `sure` that one is needed, it may be none."""
     if len(tools) == 1 and sure:
         return list(tools)
     listed = {each.name: each for each in turn.catalog.ranked(tools, turn.text)[:_MOST_LISTED]}
     lines = "\n".join(each.line for each in listed.values())
     step = record(need=SHORT, name=one_of([*listed, *["none"] * (not sure)]))
-    asked = f"Functions:\n{lines}\nRequest: {turn.text}"
-    steps = turn.ask("choose", asked, record(steps=several(step, most, 1)))["steps"]
-    chosen: list[Entry] = []
-    for tool in [
-        listed[name] for name in dict.fromkeys(s["name"] for s in steps) if name in listed
-    ]:
-        planned = " ".join(each.line for each in chosen)
-        own = stems(tool.name)
-        if tool.spec.read_only:  # a needless read costs little
-            own |= {stem for stem in stems(tool.summary) if len(stem) > 3}
-        spoken = own & stems(turn.text) - stems(planned)
-        if not chosen or spoken or wants_more(turn, planned, tool.line):
-            chosen.append(tool)
-    if len(chosen) == 1 and not sure and not chosen[0].takes_id:
-        kin = [t for t in tools if t.takes_id and t.thing == chosen[0].thing]
-        if kin and turn.choose("novel", turn.text, ["new", "existing"]) == "existing":
-            return shortlist(turn, kin, 1, sure=False)
-    return chosen
+    grammar = record(steps=several(step, most or min(max(2, len(turn.text) // 40), _MOST_TOOLS), 1))
+    steps = turn.ask("choose", f"Functions:\n{lines}\nRequest: {turn.text}", grammar)["steps"]
+    return [listed[name] for name in dict.fromkeys(s["name"] for s in steps) if name in listed]
 
 
 def wants_more(turn: Turn, planned: str, offered: str) -> bool:
@@ -64,10 +49,18 @@ def draft(turn: Turn, tools: Sequence[Entry], most: int = MAX_CALLS) -> list[Dra
     return [(turn.catalog.tools[each["name"]], each["arguments"]) for each in unique]
 
 
-def plan(turn: Turn, tools: Sequence[Entry], *, sure: bool = True) -> list[Draft]:
+def plan(turn: Turn, tools: Sequence[Entry]) -> list[Draft]:
     """Offered two tools at once, a small model takes the first for both needs."""
-    most = min(max(2, len(turn.text) // 40), 5)
-    return [one for tool in shortlist(turn, tools, most, sure=sure) for one in draft(turn, [tool])]
+    chosen: list[Entry] = []
+    for tool in candidates(turn, tools, sure=True):
+        planned = " ".join(each.line for each in chosen)
+        own = stems(tool.name)
+        if tool.spec.read_only:  # a needless read costs little
+            own |= {stem for stem in stems(tool.summary) if len(stem) > 3}
+        spoken = own & stems(turn.text) - stems(planned)
+        if not chosen or spoken or wants_more(turn, planned, tool.line):
+            chosen.append(tool)
+    return [one for tool in chosen for one in draft(turn, [tool])]
 
 
 def acts(turn: Turn, tool: Entry) -> bool:

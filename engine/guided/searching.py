@@ -10,7 +10,7 @@ from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.dates import Period, moment_of, within
 from toolstate.engine.guided.kinds import is_key, kind, typed
 from toolstate.engine.guided.selection import Selection, by_sense
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, each
+from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Vague, each
 from toolstate.engine.guided.values import Row, Value
 from toolstate.engine.guided.words import is_code, terms
 
@@ -26,7 +26,7 @@ class Search:
     def rows(self, chosen: Selection) -> list[Row]:
         """Each way to fit the user's words to the parameters is tried, and the results decide."""
         if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
-            raise Ambiguous("I could not tell which ones you mean")
+            raise Vague("I could not tell which ones you mean")
         turn, source = self.turn, self.source
         for name in source.parameters:  # a record has only one of its choices, so any will do
             either = sorted(set(chosen.filters) & set(turn.catalog.choices(name, source)))

@@ -91,6 +91,8 @@ class Selection:
 def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
     """`spent` are words that are known to be about something else."""
     said = turn.ask("select", turn.text, _GRAMMAR)
+    timely = [t for t in said["traits"] if numbers(t) and " " in t and t not in quotes(turn.text)]
+    said = said | {"when": said["when"] or "".join(timely[:1])}  # the model may misfile it
     idle = terms(" ".join([*words(said["things"])[-1:], said["which"], source.name, *spent]))
 
     def given(text: str) -> str:

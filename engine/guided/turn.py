@@ -40,6 +40,10 @@ class Ambiguous(Doubt):
     """The lookup was the right one, so no other is tried."""
 
 
+class Vague(Ambiguous):
+    """The words describe no record."""
+
+
 @define
 class Turn:
     catalog: Catalog

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
 
 _MOST_QUOTES = 100
@@ -64,9 +64,21 @@ def passage(value: str, text: str) -> str:
     return end and rest[: rest.index(end) + len(end)]
 
 
+def shared(value: str, text: str) -> str:
+    """The longest stretch of the text, of three words or more, that `value` also has."""
+    said = words(value)
+    at, _, size = SequenceMatcher(None, said, words(text), False).find_longest_match()
+    return found(" ".join(said[at : at + size]), text) if size > 2 else ""
+
+
 @lru_cache(maxsize=1024)
 def quotes(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map("".join, _QUOTED.findall(text))))[:_MOST_QUOTES]
+
+
+def unquoted(text: str) -> str:
+    """What the speaker says in their own voice."""
+    return _QUOTED.sub("'…'", text)
 
 
 def numbers(text: str) -> list[set[float]]:

@@ -8,15 +8,15 @@ from attrs import evolve
 from toolstate.engine.guided.arguments import Grounding
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.conditions import holds, overlooked, split
-from toolstate.engine.guided.reading import Draft, acts, draft, look, plan, wants_more
-from toolstate.engine.guided.turn import Arguments, Doubt, Due, Turn, each, failure, shown
+from toolstate.engine.guided.reading import draft, look
+from toolstate.engine.guided.steps import Step, is_meant, steps_of
+from toolstate.engine.guided.turn import Arguments, Doubt, Due, Turn, Vague, each, failure, shown
 from toolstate.engine.guided.values import Value
-from toolstate.engine.guided.words import alike, found, quotes, stems, terms
+from toolstate.engine.guided.words import alike, found, quotes, terms
 from toolstate.states.messages import Result
 from toolstate.states.values import as_text, brief, dumps, written
 
 _MOST_QUESTIONS, _MOST_PASSES = 2, 4  # to the user, and over a search that returns a page
-_NOT_MEANT = "I did not also run {}, because I doubt that you meant it."
 
 
 def act(turn: Turn, tools: list[Entry]) -> str:
@@ -33,97 +33,57 @@ def act(turn: Turn, tools: list[Entry]) -> str:
     except Doubt as doubt:
         turn.note(f"I changed nothing, because {doubt}.", trouble=True)
         return "condition"
-    drafts = _ordered(part, tools)
-    if drafts and not condition and (limit := overlooked(turn, dumps([d for _, d in drafts]))):
+    steps = steps_of(part, tools)
+    if steps and not condition and (limit := overlooked(turn, dumps([s.draft for s in steps]))):
         turn.note(f"I changed nothing, because {limit} may be part of a condition.", trouble=True)
         return "condition"
-    write(part, drafts)
-    return "none" if not drafts else "condition" if condition else "order"
+    if odd := next((each.tool for each in steps if not is_meant(part, each)), None):
+        _withhold(turn, odd, Doubt("you may mean something else. If you mean it, name it"))
+    else:
+        write(part, steps)
+    return "none" if not steps else "condition" if condition else "order"
 
 
-def _ordered(turn: Turn, tools: list[Entry]) -> list[Draft]:
-    """A small model pads its calls, so each after the first needs words that none has used."""
-    kept: list[Draft] = []
-    unused = terms(turn.text)
-    for tool, arguments in plan(turn, tools, sure=False):
-        values = [terms(as_text(each)) for each in arguments.values() if "@" not in as_text(each)]
-        said = [each for each in values if each and 2 * len(each & unused) > len(each)]
-        if not acts(turn, tool):
-            continue
-        if kept and _is_afterthought(turn, kept[0][0], (tool, arguments), unused):
-            continue
-        if said or all(tool is not other for other, _ in kept):
-            wanted = True
-        elif wanted := all(each & terms(turn.said) for each in values):
-            planned = ", ".join(written(one.name, given) for one, given in kept)
-            wanted = wants_more(turn, planned, written(tool.name, arguments))
-        if wanted:
-            kept.append((tool, arguments))
-            unused -= terms(written(tool.name, arguments))
-    return kept
-
-
-def _is_afterthought(turn: Turn, first: Entry, drafted: Draft, unused: frozenset[str]) -> bool:
-    """Having planned to make a record, a small model goes on to edit it, or some other."""
-    tool, arguments = drafted
-    ids = [as_text(value) for name, value in arguments.items() if tool.parameters[name].is_id]
-    spoken = stems(tool.name) & stems(turn.text) - stems(first.name)
-    if first.takes_id or not tool.takes_id or spoken:
-        return False
-    if idle := tool.thing == first.thing or not terms(" ".join(ids)) & unused:
-        turn.note(_NOT_MEANT.format(tool.name), trouble=True)
-    return idle
-
-
-def write(turn: Turn, drafts: list[Draft]) -> None:
+def write(turn: Turn, steps: list[Step]) -> None:
     done: set[str] = set()
     for again in range(_MOST_PASSES):
         doubts: list[tuple[Entry, Doubt]] = []
-        prepared = each(lambda one: _prepare(turn, one, drafts, doubts), drafts)  # noqa: B023
+        prepared = each(lambda one: _prepare(turn, one, steps, doubts), steps)  # noqa: B023
         if doubts:
             return None if again else _withhold(turn, *doubts[0])
         calls = {_identity(*call): call for calls in prepared for call in calls}
         fresh = [call for identity, call in calls.items() if identity not in done]
-        fresh = [call for call in fresh if not _is_padding(turn, *call, fresh)]
         for _, group in groupby(fresh, key=lambda call: call[0].name):
             if not all(each(lambda call: _make(turn, *call), group)):
                 return None
         done |= calls.keys()
-        drafts = [one for one, calls in zip(drafts, prepared, strict=True) if len(calls) > 1]
+        steps = [one for one, calls in zip(steps, prepared, strict=True) if len(calls) > 1]
         if not fresh or not turn.catalog.searches:
             break
     return None
 
 
 def _prepare(
-    turn: Turn, one: Draft, drafts: list[Draft], doubts: list[tuple[Entry, Doubt]]
+    turn: Turn, step: Step, steps: list[Step], doubts: list[tuple[Entry, Doubt]]
 ) -> list[tuple[Entry, Arguments]]:
-    tool, arguments = one
+    tool = step.tool
     try:
+        twins = [s.draft for s in steps if s.tool is tool and s.action == step.action]
         for name in [name for name, wanted in tool.parameters.items() if wanted.is_date]:
-            dates = {as_text(given.get(name)) for other, given in drafts if other is tool}
+            dates = {as_text(given.get(name)) for given in twins}
             if len(dates) > 1 and not all(found(each, turn.request) for each in dates):
                 raise Doubt("I could not tell which date goes with which call")
-        others = [
-            as_text(v) for other, given in drafts if other is not tool for v in given.values()
-        ]
-        grounding = Grounding(evolve(turn, drafted="\n".join(others)), tool, arguments, strict=True)
-        return [(tool, call) for call in grounding.calls()]
+        others = [as_text(v) for s in steps if s.tool is not tool for v in s.draft.values()]
+        turn = evolve(turn, drafted="\n".join(others))
+        part = evolve(turn, text=step.action, focus=step.action) if step.action else turn
+        try:
+            calls = Grounding(part, tool, step.draft, strict=True).calls()
+        except Vague:  # "delete it" leans on the rest of the request
+            calls = Grounding(turn, tool, step.draft, strict=True).calls()
+        return [(tool, call) for call in calls]
     except Doubt as doubt:
         doubts.append((tool, doubt))
         return []
-
-
-def _is_padding(
-    turn: Turn, tool: Entry, arguments: Arguments, calls: list[tuple[Entry, Arguments]]
-) -> bool:
-    """A second kind of write to a record that was looked up needs its own word in the request."""
-    ids = {v.text for name, v in arguments.items() if v.reference and tool.parameters[name].is_id}
-    first = next((other for other, given in calls if ids & {v.text for v in given.values()}), tool)
-    if first is tool or stems(tool.name) & stems(turn.text) - stems(first.name):
-        return False
-    turn.note(_NOT_MEANT.format(tool.name), trouble=True)
-    return True
 
 
 def _identity(tool: Entry, arguments: Arguments) -> str:

@@ -37,6 +37,7 @@ class Random(ts.Model):
 
     def __init__(self, seed):
         self.chance, self.words = random.Random(seed), []
+        self.habit = seed % 5  # its leaning to the first option, without which few runs write
 
     def send(self, request):
         return ts.Reply(json.dumps(self.value(request.format)) if request.format else "Done.")
@@ -44,9 +45,9 @@ class Random(ts.Model):
     def value(self, grammar):
         pick = self.chance.choice
         if options := grammar.get("enum"):
-            return pick([options[0], pick(options)])
+            return pick([*options[:1] * self.habit, pick(options)])
         if options := grammar.get("anyOf"):
-            return self.value(pick([options[0], pick(options)]))
+            return self.value(pick([*options[:1] * self.habit, pick(options)]))
         match grammar["type"]:
             case "object":
                 return {name: self.value(each) for name, each in grammar["properties"].items()}

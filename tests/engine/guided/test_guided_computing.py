@@ -145,3 +145,29 @@ def test_a_date_moves_from_what_the_record_has(words, answers, start):
     }
     call = "move_slot", {"slot_id": "Tom", "start": "2031-03-13 09:00:00"}
     assert written(f"Move Tom's slot {words}.", call, **answers) == [("S-1", start)]
+
+
+@pytest.mark.parametrize(
+    ("clock", "half", "start"),
+    [("3:30", "pm", "15:30"), ("3:30", "am", "03:30"), ("03:30", "pm", "03:30")],
+)
+def test_an_early_hour_is_asked_about_unless_it_has_a_zero_before_it(clock, half, start):
+    date = TOMORROW | {"day": "tomorrow at 3:30"}
+    call = "book_slot", {"start": "2031-03-14 03:30:00", "length": 45}
+    made = written(f"Book 45 minutes tomorrow at {clock}.", call, date=date, half=half)
+    assert made == [(f"2031-03-14 {start}:00", 45)]
+
+
+@pytest.mark.parametrize(("days", "holds"), [(2, True), (9, False)])
+def test_an_age_holds_if_no_record_is_that_recent(days, holds):
+    condition = f"If it has been over {days} days since Tom's last slot"
+    when = f"over {days} days"
+    answers = {
+        "condition": {"order": "if", "word": "If", "condition": condition, "otherwise": ""},
+        "test": {"subject": "time", "operator": ">", "value": str(days)},
+        "date": {"when": when, "relation": "since", "day": f"{days} days ago"},
+        "select": {"person": "Tom", "traits": [when]},
+    }
+    call = "thank", {"to": "tom@example.com"}
+    prompt, system = f"{condition}, thank tom@example.com.", "Today is 2031-03-20."
+    assert written(prompt, call, system=system, **answers) == [("tom@example.com",)] * holds

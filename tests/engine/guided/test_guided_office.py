@@ -245,3 +245,44 @@ def test_a_trait_that_no_record_spells_is_judged_by_state_and_date():
     }
     made = written("Drop Ida's pending jobs.", ("drop_job", {"job_id": "J-3"}), **answers)
     assert made == [("drop_job", "J-0")]
+
+
+@pytest.mark.parametrize(("week", "due"), [("next", "2031-03-21"), ("none", "2031-03-14")])
+def test_a_weekday_keeps_the_week_that_the_model_dropped(week, due):
+    call = "add_job", {"title": "Paint", "due": "", "state": "Open"}
+    date = {"when": "next Friday", "relation": "on", "day": "Friday"}
+    made = written("Add the open job 'Paint', due next Friday.", call, date=date, week=week)
+    assert made == [("add_job", "Paint", due, "Open")]
+
+
+def test_a_quote_that_one_argument_has_taken_is_not_given_to_another():
+    def invite(title: str, guest: str):
+        """Invite a guest."""
+
+    model = Careless(("invite", {"title": "Tea for Ida Moss", "guest": "Ida Moss"}))
+    run = ts.Engine(model, [search_jobs, invite], guided=True).run("Invite to 'Tea for Ida Moss'.")
+    assert calls_of(run) == [("invite", "Tea for Ida Moss", "Ida Moss")]
+
+
+@pytest.mark.parametrize(
+    ("drafted", "made"),
+    [({"field": "state", "value": "Done"}, [("edit_job", "J-1", "state", "Done")]), ({}, [])],
+)
+def test_a_setter_needs_its_field_and_value_though_they_are_optional(drafted, made):
+    def edit_job(job_id: str = "", field: str = "", value: str = ""):
+        """Change a job.
+
+        Args:
+            field: One of "assignee", "state".
+        """
+
+    model = Careless(("edit_job", {"job_id": "J-1"} | drafted))
+    run = ts.Engine(model, [search_jobs, edit_job], guided=True).run("Edit job J-1 to done.")
+    assert calls_of(run) == made
+
+
+def test_a_question_inside_a_quote_does_not_make_an_order_a_question():
+    call = "add_job", {"title": "Why?", "due": "2031-03-17", "state": "Open"}
+    prompt = "Put in the open job 'Why?' for 2031-03-17"
+    made = written(prompt, call, intent=lambda text: "ask" if "?" in text else "do")
+    assert made == [("add_job", "Why?", "2031-03-17", "Open")]
