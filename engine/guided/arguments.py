@@ -170,9 +170,9 @@ class Grounding:
         described = self.strict and " " in mention and not is_name(mention) and not wanted.is_id
         if described and not said and kind(turn, wanted) == "email":
             mention = passage(who(turn, wanted.name)["words"], turn.text) or mention
-        if described and (top := top_holder(evolve(turn, text=mention), self.tool, wanted)):
-            return [top]
         try:
+            if described and (top := top_holder(evolve(turn, text=mention), self.tool, wanted)):
+                return [top]
             if wanted.is_id and not (is_name(mention) or is_code(mention)):
                 with suppress(Doubt):  # the words may say which record it is, and not whose
                     return lookup.find(wanted, mention)

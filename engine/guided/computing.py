@@ -54,7 +54,8 @@ def top_holder(turn: Turn, tool: Entry, wanted: Parameter) -> Value | None:
     """Whoever has the most or fewest of some records, if the user describes someone so."""
     if not turn.catalog.searches or not (sign := _ranking(turn)):
         return None
-    source = turn.catalog.ranked(turn.catalog.searches, turn.text)[0]
+    holding = [each for each in turn.catalog.searches if wanted.name in each.parameters]
+    source = turn.catalog.ranked(holding or turn.catalog.searches, turn.text)[0]
     lookup, chosen = Lookup(turn, tool, []), select(turn, source, [])
     rows = lookup.search(source, evolve(chosen, which="all", person=""))
     holders = {value.text: value for value in lookup.column(wanted, rows)}

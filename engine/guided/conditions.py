@@ -122,14 +122,12 @@ def _outdoes(turn: Turn, unsure: Doubt) -> bool:
     ):
         raise unsure
 
-    dated = evolve(turn, text=turn.text.replace(percent[0], "")) if percent else turn
-
     def measured(subject: str) -> float:
         about = evolve(turn, request=subject, text=subject)
         naming = [t for t in turn.catalog.reads if _has_choice(t, subject)]
         sources = candidates(about, naming or turn.catalog.reads, 1, sure=True)
         ((source, arguments),) = draft(about, sources, 1)
-        result = look(dated, [(source, arguments | {p.name: "" for p in source.period})])[0]
+        result = look(turn, [(source, arguments | {p.name: "" for p in source.period})])[0]
         turn.cite(result)
         days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
         series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]

@@ -24,17 +24,26 @@ class Step:
 
 def steps_of(turn: Turn, tools: list[Entry]) -> list[Step]:
     chosen = [each for each in candidates(turn, tools, sure=False) if acts(turn, each)]
-    if len(chosen) < 2 or len(actions := _actions(turn)) < 2:
-        return _calls(turn, chosen, tools, "", [])
-    steps: list[Step] = []
-    for action in actions:
-        part = evolve(turn, text=action, focus=action)
-        chosen = [each for each in candidates(part, tools, 1, sure=False) if acts(turn, each)]
-        planned = " ".join(dict.fromkeys(each.tool.line for each in steps))
-        if steps:
-            chosen = [t for t in chosen if _is_named(turn, t) or wants_more(turn, planned, t.line)]
-        steps += _calls(part, chosen, tools, action, steps)
-    return steps
+    actions = _actions(turn) if len(chosen) > 1 else []
+    while len(actions) > 1:
+        steps: list[Step] = []
+        for at, action in enumerate(actions):
+            if not (more := _steps_for(turn, action, tools, steps)):  # it was only a detail
+                pair = slice(max(at - 1, 0), max(at, 1) + 1)
+                actions[pair] = [" ".join(actions[pair])]
+                break
+            steps += more
+        else:
+            return steps
+    return _calls(turn, chosen, tools, "", [])
+
+
+def _steps_for(turn: Turn, action: str, tools: list[Entry], before: list[Step]) -> list[Step]:
+    part = evolve(turn, text=action, focus=action)
+    chosen = [each for each in candidates(part, tools, 1, sure=False) if acts(turn, each)]
+    if planned := " ".join(dict.fromkeys(each.tool.line for each in before)):
+        chosen = [t for t in chosen if _is_named(turn, t) or wants_more(turn, planned, t.line)]
+    return _calls(part, chosen, tools, action, before)
 
 
 def is_meant(turn: Turn, step: Step) -> bool:

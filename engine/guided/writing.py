@@ -126,11 +126,12 @@ def _respelt(turn: Turn, arguments: Arguments, problem: str) -> Arguments:
     said = [each for each in choices if len(choices) > 1 and found(each, turn.request)]
     said = [each for each in said if any(alike(each, v.text) for v in arguments.values())] or said
     blamed = {name: len(terms(name) & terms(problem.split(".")[0])) for name in arguments}
-    if len(said) != 1 or not blamed:
+    near = {name: any(alike(v.text, each) for each in said) for name, v in arguments.items()}
+    name = max(arguments, key=lambda name: (blamed[name], near[name]), default="")
+    if not (said and name and (blamed[name] or near[name])):
         return {}
-    name = max(blamed, key=lambda name: (blamed[name], alike(arguments[name].text, said[0])))
-    fits = blamed[name] or alike(arguments[name].text, said[0])
-    return {name: Value(said[0])} if fits and arguments[name].data != said[0] else {}
+    choice = turn.choose("field", f"{turn.told}\nWanted: {name}\nFields: {', '.join(said)}", said)
+    return {name: Value(choice)} if arguments[name].data != choice else {}
 
 
 def _once(turn: Turn, tool: Entry, arguments: Arguments) -> Result:

@@ -207,15 +207,16 @@ def test_someone_named_once_does_not_both_have_a_record_and_get_it(receiver, pas
     assert ("pass_job" in run.get_successful_tools()) == passed
 
 
-def test_a_choice_that_a_tool_refuses_is_respelt_from_its_refusal():
+@pytest.mark.parametrize("drafted", ["sky-blue", "sky"])
+def test_a_choice_that_a_tool_refuses_is_respelt_from_its_refusal(drafted):
     def paint(colour: str):
         """Paint the wall."""
         if colour != "Sky blue":
             raise ValueError("Colour not valid. Choose from 'Red', 'Sky blue'.")
 
-    model = Careless(("paint", {"colour": "sky-blue"}))
-    run = ts.Engine(model, [find_email, paint], guided=True).run("Paint it sky-blue.")
-    assert calls_of(run) == [("paint", "sky-blue"), ("paint", "Sky blue")]
+    model = Careless(("paint", {"colour": drafted}), field="Sky blue")
+    run = ts.Engine(model, [find_email, paint], guided=True).run("Paint the red wall sky-blue.")
+    assert calls_of(run) == [("paint", drafted), ("paint", "Sky blue")]
 
 
 @pytest.mark.parametrize(
