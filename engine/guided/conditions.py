@@ -131,7 +131,7 @@ def _outdoes(turn: Turn, unsure: Doubt) -> bool:
         turn.cite(result)
         days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
         series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]
-        if not series or (said["measure"] != "total" and not series[0]):
+        if not series or (said["measure"] != "total" and not (series[0] and series[1:])):
             raise unsure
         if said["measure"] == "total":
             return sum(series)

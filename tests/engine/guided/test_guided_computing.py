@@ -171,3 +171,15 @@ def test_an_age_holds_if_no_record_is_that_recent(days, holds):
     call = "thank", {"to": "tom@example.com"}
     prompt, system = f"{condition}, thank tom@example.com.", "Today is 2031-03-20."
     assert written(prompt, call, system=system, **answers) == [("tom@example.com",)] * holds
+
+
+def test_one_day_shows_no_change_so_neither_branch_is_taken(monkeypatch):
+    monkeypatch.setitem(SOLD, "tea", [10])
+    condition, otherwise = "If tea grew by more than 5% since Monday", "otherwise thank a@b.org"
+    answers = {
+        "condition": {"order": "if", "word": "If", "condition": condition, "otherwise": otherwise},
+        "trend": {"subject": "tea", "measure": "growth", "operator": ">", "than": ""},
+        "date": SINCE,
+    }
+    calls = ("sales", {"day_from": "", "day_to": "", "drink": "tea"}), ("thank", {"to": "a@b.org"})
+    assert written(f"{condition}, chart it for then, {otherwise}", *calls, **answers) == []
