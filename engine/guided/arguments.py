@@ -214,9 +214,9 @@ class Grounding:
         return turn.text
 
     def _text(self, wanted: Parameter, text: str) -> list[Value]:
-        turn = self.turn
+        turn, others = self.turn, self._others(wanted)
         for quote in quotes(turn.request):
-            taken = any(alike(quote, other) for other in self._others(wanted))
+            taken = any(alike(quote, other) for other in others)
             most = found(text, quote) and len(text) > len(quote) / 2
             if alike(quote, text) or (most and not taken):
                 return [Value(quote)]

@@ -33,7 +33,7 @@ class Search:
             if len(either) > 1:
                 others = [text for text in chosen.filters if text not in either]
                 parts = [evolve(chosen, filters=[*others, one]) for one in either]
-                rows = [row for p in each(lambda p: self.rows(p), parts) for row in p]
+                rows = [row for p in each(self.rows, parts) for row in p]
                 return evolve(chosen, filters=[]).keep(turn, rows)
         rows = self._tried(chosen)
         return rows if rows or not (by := by_sense(turn, chosen)) else self._tried(by)

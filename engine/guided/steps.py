@@ -23,7 +23,7 @@ class Step:
 
 
 def steps_of(turn: Turn, tools: list[Entry]) -> list[Step]:
-    chosen = [each for each in candidates(turn, tools, sure=False) if acts(turn, each)]
+    chosen = _writes(turn, tools)
     actions = _actions(turn) if len(chosen) > 1 else []
     while len(actions) > 1:
         steps: list[Step] = []
@@ -38,9 +38,13 @@ def steps_of(turn: Turn, tools: list[Entry]) -> list[Step]:
     return _calls(turn, chosen, tools, "", [])
 
 
+def _writes(turn: Turn, tools: list[Entry], most: int = 0) -> list[Entry]:
+    return [each for each in candidates(turn, tools, most, sure=False) if acts(turn, each)]
+
+
 def _steps_for(turn: Turn, action: str, tools: list[Entry], before: list[Step]) -> list[Step]:
     part = evolve(turn, text=action, focus=action)
-    chosen = [each for each in candidates(part, tools, 1, sure=False) if acts(turn, each)]
+    chosen = _writes(part, tools, 1)
     if planned := " ".join(dict.fromkeys(each.tool.line for each in before)):
         chosen = [t for t in chosen if _is_named(turn, t) or wants_more(turn, planned, t.line)]
     return _calls(part, chosen, tools, action, before)

@@ -75,15 +75,18 @@ def _prepare(
                 raise Doubt("I could not tell which date goes with which call")
         others = [as_text(v) for s in steps if s.tool is not tool for v in s.draft.values()]
         turn = evolve(turn, drafted="\n".join(others))
-        part = evolve(turn, text=step.action, focus=step.action) if step.action else turn
-        try:
-            calls = Grounding(part, tool, step.draft, strict=True).calls()
-        except Vague:  # "delete it" leans on the rest of the request
-            calls = Grounding(turn, tool, step.draft, strict=True).calls()
-        return [(tool, call) for call in calls]
+        return [(tool, call) for call in _grounded(turn, step)]
     except Doubt as doubt:
         doubts.append((tool, doubt))
         return []
+
+
+def _grounded(turn: Turn, step: Step) -> list[Arguments]:
+    if step.action:
+        with suppress(Vague):  # "delete it" leans on the rest of the request
+            part = evolve(turn, text=step.action, focus=step.action)
+            return Grounding(part, step.tool, step.draft, strict=True).calls()
+    return Grounding(turn, step.tool, step.draft, strict=True).calls()
 
 
 def _identity(tool: Entry, arguments: Arguments) -> str:
