@@ -11,9 +11,9 @@ from typing import Annotated, Any, get_args, get_origin
 
 from attrs import field, frozen
 
-from toolstate.states.errors import BadArguments, UsageError
-from toolstate.states.values import brief
-from toolstate.tools.schema.annotations import Builder
+from toolstate.states.errors import BadArguments, BadValue, UsageError
+from toolstate.states.values import brief, to_data
+from toolstate.tools.schema.annotations import Builder, schema_of
 from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.declarations import NO_DEFAULT, Field, is_alias, is_union
 from toolstate.tools.schema.docstrings import Docstring, documented_type, read_docstring
@@ -35,8 +35,6 @@ class Stepper:
 
 
 class Signature:
-    _builder = Builder
-
     def __init__(self, fn: Callable[..., Any]) -> None:
         bound: set[str] = set()
         self.target: Any = fn
@@ -59,12 +57,11 @@ class Signature:
         self._other_type: Any = Any
         # Under pydantic's validate_call, the function runs its validators itself.
         self._constrained = not hasattr(self.target, "raw_function")
-        self.described = False
 
     def describe(self) -> tuple[str, Schema, Schema | None]:
         """The description, the parameters' schema and, if it has one, the result's."""
         description, meanings, documented = self._docstring()
-        fields, others, self.described = [], NO_DEFAULT, True
+        fields, others = [], NO_DEFAULT
         for parameter in self._parameters:
             name, default = parameter.name, parameter.default
             if name in self._reserved:
@@ -85,10 +82,10 @@ class Signature:
             fields.append(
                 Field(name, annotation, default is NO_DEFAULT, default, meanings.get(name))
             )
-        parameters = self._builder().of_fields(fields, others)
+        parameters = Builder().of_fields(fields, others)
         try:
             annotation = self._resolve("return", self._signature.return_annotation)
-            returns = self._builder().of_type(annotation) or None
+            returns = schema_of(annotation) or None
         except UsageError:
             returns = None
         return description, parameters, returns
@@ -112,6 +109,21 @@ class Signature:
             keywords[name] = steps
         return [keywords.pop(p.name, p.default) for p in self._positional], keywords
 
+    def check_result(self, value: Any) -> Any:
+        """A result that a person gave, mended, as JSON data.
+
+        Raises BadArguments if the result does not fit the declared return type.
+        """
+        try:
+            data = to_data(value)
+        except BadValue as error:
+            raise BadArguments(f"the result is {error}") from None
+        if self._returns:
+            annotation, checker = self._returns
+            data = checker.check(data)
+            structure(data, annotation, "the result")
+        return data
+
     def typed(self, result: Any) -> Any:
         """A recorded result in the declared return type, or as it is if it does not fit that."""
         if self._returns:
@@ -124,7 +136,7 @@ class Signature:
     def _returns(self) -> tuple[Any, Checker] | None:
         try:
             annotation = self._resolve("return", self._signature.return_annotation)
-            schema = self._builder().of_type(annotation)
+            schema = schema_of(annotation)
         except UsageError:
             return None
         return (annotation, Checker(schema)) if schema else None

@@ -9,7 +9,6 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.messages import ToolSpec
 from toolstate.states.values import to_data
-from toolstate.tools.format_1 import Format1Signature
 from toolstate.tools.langchain import LangChainTool, function_of, is_langchain_tool, parameters_of
 from toolstate.tools.results import Remarking
 from toolstate.tools.retry import Retry, check_number
@@ -87,19 +86,6 @@ class Tool:
         self._spec = ToolSpec(
             name, description, parameters, returns, self.read_only, self.idempotent, self.references
         )
-
-    @property
-    def _spec_in_format_1(self) -> ToolSpec:
-        """How the release that wrote format 1 described this tool."""
-        return self._in_format_1()._spec
-
-    def _in_format_1(self) -> "Tool":
-        """This tool as that release described and checked it."""
-        if not self._signature.described:
-            return self
-        old, signature = Tool.__new__(Tool), Format1Signature(self.fn)
-        old._declare(self.name, *signature.describe(), self.fn, signature, _options_of(self))
-        return old
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)

@@ -15,7 +15,7 @@ from toolstate.states.values import as_text
 
 
 @define
-class Step:
+class PlannedCall:
     entry: Result
     spec: ToolSpec
     arguments: dict[str, Flow]  # with no source but earlier steps
@@ -27,7 +27,7 @@ class Step:
 @define
 class Plan:
     redacted: bool
-    steps: dict[int, Step] = field(factory=dict)  # by the index of the call
+    steps: dict[int, PlannedCall] = field(factory=dict)  # by the index of the call
     failed: int = 0
     unfinished: int = 0
 
@@ -64,7 +64,7 @@ def plan_of(run: OrchestrationState) -> Plan:
         elif not any(move.kind == "choose" and move.tool == entry.tool for move in moves):
             specs = (spec for spec in setup.specs if spec.name == entry.tool)
             nested = nested_runs(run).get(index)
-            plan.steps[index] = Step(
+            plan.steps[index] = PlannedCall(
                 entry,
                 next(specs, ToolSpec(entry.tool, "", {})),
                 {

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import define
 
 from toolstate.engine.compiling import python as py
-from toolstate.engine.compiling.plan import Plan, Step, plan_of, value_at
+from toolstate.engine.compiling.plan import Plan, PlannedCall, plan_of, value_at
 from toolstate.engine.compiling.python import After, Code, Field, Group, String
 from toolstate.engine.compiling.types import annotation, part_at
 from toolstate.engine.journal.protocol import JournalLike
@@ -188,7 +188,7 @@ class _Writer:
         wishes = [*re.findall(r"^[^_]+_([^\W\d].*)", _snake(tool)), f"{_snake(tool)}_result"]
         return self._first_results.setdefault(tool, self._names.new(*wishes))
 
-    def _write_check(self, step: Step, result: str) -> None:
+    def _write_check(self, step: PlannedCall, result: str) -> None:
         check = self._names.new(f"check_{_snake(step.entry.tool)}")
         todo = f"write the condition in {check}"
         self._definitions += [
@@ -203,7 +203,7 @@ class _Writer:
         ]
         self._body += py.statement(Group(f"{check}(", [result], ")"), _BODY)
 
-    def _arguments(self, step: Step) -> Iterator[Code]:
+    def _arguments(self, step: PlannedCall) -> Iterator[Code]:
         yield self._tools[step.entry.tool]
         odd = []
         for name, flow in step.arguments.items():
@@ -215,7 +215,7 @@ class _Writer:
         if odd:
             yield Group("**{", odd, "}")
 
-    def _code(self, step: Step, flow: Flow, path: Path) -> Code:
+    def _code(self, step: PlannedCall, flow: Flow, path: Path) -> Code:
         match flow:
             case list() if column := self._column(flow):
                 return column
@@ -266,7 +266,7 @@ class _Writer:
                 return loop if rest else items
         return None
 
-    def _piece(self, step: Step, piece: str | Taken | Given, path: Path) -> str | Field:
+    def _piece(self, step: PlannedCall, piece: str | Taken | Given, path: Path) -> str | Field:
         if isinstance(piece, str):
             return piece
         self._note(piece, path)

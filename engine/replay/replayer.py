@@ -24,7 +24,6 @@ from toolstate.engine.journal.reading import load
 from toolstate.engine.journal.redaction import PLACEHOLDER
 from toolstate.engine.replay import real_tools, setups
 from toolstate.engine.replay.differences import diff, doing
-from toolstate.engine.replay.format_1 import as_recorded
 from toolstate.engine.replay.matching import fits
 from toolstate.states import events as ev
 from toolstate.states.errors import ReplayMismatch, UsageError, expect
@@ -168,6 +167,7 @@ class Replayer:
                     guided=event.guided,
                 )
                 rules, hidden = {event.broken_rule, due.broken_rule}, self._hidden(event.reply.text)
+                hidden |= self._is_format_1 and due.broken_rule == "output"
                 if len(rules) > 1 and ("require" in rules or not hidden):
                     self._part(event, due, verdict=True)
                 yield from [event] if hidden else after_answer(scope, due)
@@ -202,8 +202,6 @@ class Replayer:
         if recorded is None and scope.parent:
             self.fail("a routine has become a sub-agent")
         if recorded is not None and recorded is not scope.checked_setup:
-            if scope.run.events[0]["version"] == 1:
-                scope.base = as_recorded(scope.base, recorded, scope.same)
             for what, old, new in setups.compared(recorded, scope):
                 self.compare(what + " of a sub-agent" * bool(scope.parent), old, new)
             scope.checked_setup = recorded
@@ -245,7 +243,7 @@ class Replayer:
         if event.get("error_type") in _OUR_REFUSALS:
             return True
         mended = isinstance(event, ev.Paused) or event.get("unmended") is not None
-        if mended and due.get("error_type") == "BadArguments":
+        if (mended or self._is_format_1) and due.get("error_type") == "BadArguments":
             return True
         # No check, guard or approval rule can judge a placeholder.
         return self._hidden(_call(event).arguments) or self._hidden(_call(due).arguments)
@@ -285,6 +283,11 @@ class Replayer:
             "the engine's limits or rules now lead elsewhere\n"
             f"- recorded: {doing(event, verdict)}\n+ now: {doing(due, verdict)}"
         )
+
+    @property
+    def _is_format_1(self) -> bool:
+        """Format 1 checked arguments and answers less strictly, and what it accepted stands."""
+        return bool(self.top.run.events[0]["version"] == 1)
 
     def _hidden(self, data: Any) -> bool:
         return self.redacted and bool(PLACEHOLDER.search(dumps(data)))

@@ -18,6 +18,8 @@ def compared(recorded: Configured, scope: Scope) -> Iterator[tuple[str, Any, Any
     yield "the system prompt", recorded.system or "", present.system or ""
     yield "the workflow", _workflow(recorded.workflow), _workflow(present.workflow)
     yield "the list of tools", [s.name for s in recorded.specs], [s.name for s in present.specs]
+    if scope.run.events[0]["version"] == 1:
+        return  # Format 1 derived schemas by other rules, so its tools are compared by name alone.
     for old, new in zip(recorded.specs, present.specs, strict=True):
         yield f"the schema of the tool {old.name}", old.to_dict(), new.to_dict()
     yield "the schema of the output", recorded.output, present.output

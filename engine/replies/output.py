@@ -6,8 +6,7 @@ from typing import Any
 
 from toolstate.states.errors import BadArguments, UsageError
 from toolstate.states.values import loads, to_data
-from toolstate.tools.format_1 import Format1Builder
-from toolstate.tools.schema.annotations import Builder
+from toolstate.tools.schema.annotations import schema_of
 from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.structure import structure
 
@@ -15,17 +14,13 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # the o
 
 
 class OutputType:
-    def __init__(self, annotation: Any, *, format_1: bool = False) -> None:
+    def __init__(self, annotation: Any) -> None:
         try:
-            self.schema = (Format1Builder if format_1 else Builder)().of_type(annotation)
+            self.schema = schema_of(annotation)
         except UsageError as error:
             raise UsageError(f"output: {error}") from None
-        self._annotation, self._constrained = annotation, not format_1
+        self._annotation = annotation
         self._checker = Checker(self.schema)
-
-    def in_format_1(self) -> "OutputType":
-        """This type as the release that wrote format 1 described and checked it."""
-        return OutputType(self._annotation, format_1=True)
 
     def read(self, text: str) -> Any:
         """The answer in `text` as JSON data that fits the type. Raises BadArguments."""
@@ -51,4 +46,4 @@ class OutputType:
     def build(self, data: Any) -> Any:
         """JSON data as the type. Raises BadArguments."""
         checked = self._checker.check(to_data(data), mend=Mend.NAMES)
-        return structure(checked, self._annotation, "the answer", constrained=self._constrained)
+        return structure(checked, self._annotation, "the answer")

@@ -69,7 +69,7 @@ class Builder:
         """`others` is the type of any field that is not listed."""
         schema = self._record(fields)
         if others is not NO_DEFAULT:
-            schema["additionalProperties"] = self._others(others) or True
+            schema["additionalProperties"] = self._build(others) or True
         return self._finish(schema)
 
     def _finish(self, schema: Schema) -> Schema:
@@ -85,8 +85,11 @@ class Builder:
                 if field.required:
                     required.append(field.name)
                 elif field.default is not NO_DEFAULT and field.default is not None:
-                    with suppress(BadValue):  # it still applies, and the model need not see it
-                        schema["default"] = self._default(field.default)
+                    if type(field.default).__name__ == "FieldInfo":
+                        raise UsageError("write Annotated[type, Field(...)], not a Field default")
+                    # A default with no JSON form still applies, though the model does not see it.
+                    with suppress(BadValue):
+                        schema["default"] = to_data(field.default)
             except UsageError as error:
                 raise UsageError(f"{field.name}: {error}") from None
         return {
@@ -162,13 +165,13 @@ class Builder:
         return renamed
 
     def _annotated(self, annotation: Any, schema: Schema) -> Schema:
-        self._vet(annotation, schema)
+        constraints.vet(annotation, schema)
         branches = schema.get("anyOf", [schema])
         kind = "array" if any(branch.get("type") == "array" for branch in branches) else "string"
         for note in constraints.notes_of(annotation):
             for keywords, bound in constraints.bounds_of([note]):
                 keyword = keywords.get("number") or keywords.get(kind, "pattern")
-                schema[keyword] = self._spelt(bound)
+                schema[keyword] = constraints.spelt(bound)
                 for branch in branches:  # a Decimal sent as text would slip past its bounds
                     if "number" in keywords and branch.get("type") == _SIMPLE[Decimal]["type"]:
                         branch["type"] = "number"
@@ -176,22 +179,6 @@ class Builder:
             if isinstance(text, str):
                 schema["description"] = text
         return schema
-
-    # The steps below were different in format 1.
-
-    def _vet(self, annotation: Any, schema: Schema) -> None:
-        constraints.vet(annotation, schema)
-
-    def _spelt(self, bound: Any) -> Any:
-        return constraints.spelt(bound)
-
-    def _default(self, value: Any) -> Any:
-        if type(value).__name__ == "FieldInfo":
-            raise UsageError("write Annotated[type, Field(...)], not a Field default")
-        return to_data(value)
-
-    def _others(self, annotation: Any) -> Schema:
-        return self._build(annotation)
 
     def _is_free(self, name: str, definition: Schema | None) -> bool:
         taken = name in self._recursive.values()
