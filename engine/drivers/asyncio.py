@@ -61,6 +61,7 @@ async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta |
                 case _:
                     await journal.do(session.save, effect, then=session.apply)
                     yield effect
+        await journal.do(session.rest)
     except BaseException as error:
         failure = error
         with suppress(JournalError, asyncio.CancelledError):  # the write then stays in doubt

@@ -18,7 +18,7 @@ from toolstate.engine.drivers.job import Job
 from toolstate.engine.tracing.observers import Observer, Relay, observers
 from toolstate.states import events as ev
 from toolstate.states.errors import JournalError, UsageError
-from toolstate.states.fold import apply
+from toolstate.states.fold import apply, refold
 from toolstate.states.messages import Message
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import OpenCall, copy_of, open_call, progress
@@ -81,14 +81,25 @@ class Session:
         return self._observers
 
     def save(self, event: ev.Event) -> None:
-        """An event is saved before it is applied, so a write whose start is lost never starts."""
+        """Apply an event and write it. A write whose start cannot be saved never starts."""
         self.torn = True
         ev.stamp(event, self.run.id, round(time.time() * 1e6) / 1e6)
+        durable = self._writer is not None and self._must_last(event)
+        apply(self.run, event)
         if self._writer:
-            self._writer.write([event], durable=self._must_last(event))
+            try:
+                self._writer.write([event], self.run, durable=durable)
+            except BaseException:
+                refold(self.run, self.run.events[:-1])
+                raise
+
+    def rest(self) -> None:
+        """The run has nothing more to do for now."""
+        if self._writer:
+            self._writer.rest(self.run)
 
     def apply(self, event: ev.Event) -> None:
-        apply(self.run, event)
+        """Tell those who watch of an event that has been saved."""
         if isinstance(event, ev.CallStarted) and event.effect != "routine":
             self.unlaunched.append((*event.within, event.index))
         for observer in self.watch():
@@ -135,6 +146,8 @@ class Session:
     def _start(self, intent: Start) -> Loop | None:
         recorded = self._writer.load() if self._writer else None
         if self._writer is None or recorded is None:
+            if self._writer and self._writer.run_id:
+                self.run.id = self._writer.run_id
             return self._from_the_start(intent)
         if not intent.resume_if_exists:
             raise JournalError(

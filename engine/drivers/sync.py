@@ -53,6 +53,7 @@ def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None
                         if interrupts.release():
                             raise KeyboardInterrupt
                         yield effect
+        session.rest()
     except BaseException as error:
         failure = error
         with suppress(JournalError):  # the write then stays in doubt

@@ -1,17 +1,14 @@
 """New journals made from a run that has already happened."""
 
-from collections.abc import Sequence
-
 from attrs import evolve
 
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.journal.reading import load
 from toolstate.engine.journal.redaction import Secrets, redacted
 from toolstate.engine.journal.writer import Writer
-from toolstate.states.errors import JournalError, UsageError
-from toolstate.states.events import Event
+from toolstate.states.errors import UsageError
 from toolstate.states.fold import apply
-from toolstate.states.run import OrchestrationState
+from toolstate.states.run import OrchestrationState, new_id
 from toolstate.states.values import brief
 
 
@@ -26,7 +23,10 @@ def save(
     events = (run if isinstance(run, OrchestrationState) else load(run)).events
     if not events:
         raise UsageError("this run has not started, so there is nothing to save")
-    return _write(redacted(events, redact), to)
+    events = redacted(events, redact)
+    with Writer(to, create=True) as writer:
+        writer.copy(events)
+    return load(to)
 
 
 def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
@@ -40,17 +40,11 @@ def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
             f"{path} has {len(original.transitions)} transitions, so at must be a whole number "
             f"from 0 to that, not {brief(repr(at))}"
         )
-    run = OrchestrationState()
-    for event in original.events:
-        apply(run, evolve(event, run_id=run.id))
-        if len(run.transitions) == at:
-            break
-    return _write(run.events, to)
-
-
-def _write(events: Sequence[Event], to: JournalLike) -> OrchestrationState:
     with Writer(to, create=True) as writer:
-        if writer.load():
-            raise JournalError(f"{writer.name} already holds a run: choose a new journal")
-        writer.write(events, durable=True)
+        run = OrchestrationState(id=writer.run_id or new_id())
+        for event in original.events:
+            apply(run, evolve(event, run_id=run.id))
+            if len(run.transitions) == at:
+                break
+        writer.copy(run.events)
     return load(to)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from toolstate.states.errors import JournalError
+from toolstate.states.run import OrchestrationState
 
 
 @runtime_checkable
@@ -38,12 +39,37 @@ class Ending(NamedTuple):
 
 
 class Seekable(ABC):
-    """One of our own stores, which finds its ending without reading the whole."""
+    """One of our own journals, which finds its ending without reading the whole."""
 
     @abstractmethod
     def ending(self) -> Ending | None:
-        """To be asked under the lock. None if only a `read` can tell."""
+        """The caller holds the lock. The answer is None if only a `read` can tell."""
 
 
-def in_use(journal: object) -> JournalError:
-    return JournalError(f"{journal} is locked by another writer: try again when that one is done")
+class Indexed(Seekable):
+    """A journal in a store, which keeps an index of where each of its runs stands."""
+
+    id: str
+
+    @abstractmethod
+    def write(
+        self,
+        records: Sequence[dict[str, Any]],
+        expected: int,
+        run: OrchestrationState,
+        *,
+        durable: bool,
+    ) -> None:
+        """Do what `append` does, and index `run` as under way in the same transaction."""
+
+    @abstractmethod
+    def rest(self, run: OrchestrationState) -> None:
+        """Index `run` as having nothing more to do for now."""
+
+
+class InUse(JournalError):
+    """Another writer holds the journal's lock."""
+
+
+def in_use(journal: object) -> InUse:
+    return InUse(f"{journal} is locked by another writer: try again when that one is done")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from toolstate.engine.journal.codec import to_record
-from toolstate.engine.journal.protocol import JournalLike
+from toolstate.engine.journal.protocol import Indexed, JournalLike
 from toolstate.engine.journal.reading import as_journal, failure, length_if_held, read_run
 from toolstate.states.errors import JournalError
 from toolstate.states.events import Event
@@ -18,6 +18,7 @@ class Writer:
     def __init__(self, journal: JournalLike, *, create: bool) -> None:
         self.journal = as_journal(journal, create=create)
         self.name = str(self.journal)
+        self._indexed = self.journal if isinstance(self.journal, Indexed) else None
         self._count = 0
         self._lock = ExitStack()
 
@@ -30,6 +31,11 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         self._lock.close()
+
+    @property
+    def run_id(self) -> str | None:
+        """The id that a new run takes from its store. A file gives none."""
+        return self._indexed.id if self._indexed else None
 
     def load(self) -> OrchestrationState | None:
         """None if the journal is empty."""
@@ -44,7 +50,7 @@ class Writer:
         else:
             self._compare(run)
         if unsaved := run.events[self._count :]:
-            self.write(unsaved, durable=True)
+            self.write(unsaved, run, durable=True)
 
     def _compare(self, run: OrchestrationState) -> None:
         recorded = self.load()
@@ -57,10 +63,30 @@ class Writer:
                 "resume from the journal, or fork it to go on from an earlier point"
             )
 
-    def write(self, events: Sequence[Event], *, durable: bool) -> None:
+    def write(self, events: Sequence[Event], run: OrchestrationState, *, durable: bool) -> None:
+        """Add `events` to the journal. `run` is the state after them."""
         try:
             records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
-            self.journal.append(records, self._count, durable=durable)
+            if self._indexed:
+                self._indexed.write(records, self._count, run, durable=durable)
+            else:
+                self.journal.append(records, self._count, durable=durable)
         except Exception as error:
             raise failure(self.journal, "write to", error) from error.__cause__
         self._count += len(records)
+
+    def rest(self, run: OrchestrationState) -> None:
+        """Say that `run` has nothing more to do for now, so that its store leaves it alone."""
+        if self._indexed:
+            self._indexed.rest(run)
+
+    def copy(self, events: Sequence[Event]) -> None:
+        """Fill an empty journal. A store judges by `events` whether their run stopped part-way."""
+        if self.load():
+            raise JournalError(f"{self.name} already holds a run: choose a new journal")
+        try:
+            records = [to_record(event, seq) for seq, event in enumerate(events)]
+            self.journal.append(records, 0, durable=True)
+        except Exception as error:
+            raise failure(self.journal, "write to", error) from error.__cause__
+        self._count = len(records)
