@@ -7,8 +7,9 @@ from contextlib import aclosing
 from typing import Any, Literal, TypedDict, Unpack
 
 from toolstate.engine.batch.folder import Folder
+from toolstate.engine.batch.local import Local
 from toolstate.engine.batch.results import Batch, OnProgress, Prompts
-from toolstate.engine.batch.running import Runs
+from toolstate.engine.batch.running import Runner
 from toolstate.engine.config import Config, Limits, System
 from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.drivers.session import Resume, Session, Start
@@ -166,7 +167,8 @@ class Engine:
         With `journals`, a folder, a second call goes on with what a crash or an outage stopped,
         and redoes nothing. `progress(ended, total)` is called after each run.
         """
-        return Runs(self._starting, prompts, journals, concurrency, progress, deps).finish()
+        site = Local(self._starting, deps)
+        return Runner(site, prompts, journals, concurrency, progress).finish()
 
     async def amap(
         self,
@@ -177,7 +179,8 @@ class Engine:
         progress: OnProgress | None = None,
         deps: Any = None,
     ) -> Batch:
-        return await Runs(self._starting, prompts, journals, concurrency, progress, deps).afinish()
+        site = Local(self._starting, deps)
+        return await Runner(site, prompts, journals, concurrency, progress).afinish()
 
     def __repr__(self) -> str:
         model = self.model.name if self.model else "with no model"

@@ -1,33 +1,49 @@
 """What goes into a batch and what comes out, wherever its runs are carried out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from attrs import Factory, define
+
 from toolstate.engine.requests.prompt import Prompt
-from toolstate.states.errors import UsageError
 from toolstate.states.messages import Usage
 from toolstate.states.nesting import nested_runs
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State, Trigger
-from toolstate.tools.retry import check_number
-from toolstate.tools.rules import check_takes
 
 Prompts = Mapping[Any, Prompt] | Iterable[Prompt]
-OnProgress = Callable[[int, int], object]  # takes how many runs have ended, and of how many
-Ending = OrchestrationState | Exception
+OnProgress = Callable[[int, int], object]  # It takes how many runs have ended, and of how many.
+
+
+@define(eq=False)
+class Assignment:
+    """One prompt of a batch, and what has come of it so far."""
+
+    id: Any
+    prompt: Prompt
+    journal: Path | None
+    run: OrchestrationState = Factory(OrchestrationState)
+    reused: bool = False  # The journal held the run already, and nothing was added to it.
+    error: Exception | None = None
+
+    def fail(self, error: Exception) -> None:
+        self.error, self.reused, self.run = error, False, run_of(error) or self.run
 
 
 class Batch(Mapping[Any, OrchestrationState]):
     """States by id, in the order of the prompts. Runs that raised are in `errors` instead.
 
-    `usage` is that of all the runs, including what one had spent before it raised.
+    `reused` lists the ids of the runs that were only read from their journals. `usage` is that of
+    all the runs, including those, and what one had spent before it raised.
     """
 
-    def __init__(self, endings: Mapping[Any, Ending]) -> None:
-        self._runs = {id: end for id, end in endings.items() if not isinstance(end, Exception)}
-        self.errors = {id: end for id, end in endings.items() if isinstance(end, Exception)}
-        self.usage = sum((run.usage for run in map(run_of, endings.values()) if run), Usage())
+    def __init__(self, ended: Sequence[Assignment]) -> None:
+        self._runs = {each.id: each.run for each in ended if each.error is None}
+        self.errors = {each.id: each.error for each in ended if each.error is not None}
+        self.reused = [each.id for each in ended if each.reused]
+        self.usage = sum((each.run.usage for each in ended), Usage())
 
     def __getitem__(self, id: Any) -> OrchestrationState:
         return self._runs[id]
@@ -42,25 +58,14 @@ class Batch(Mapping[Any, OrchestrationState]):
         done = sum(run.state is State.DONE for run in self.values())
         return (
             f"<Batch {done} done, {len(self) - done} not done, {len(self.errors)} raised, "
-            f"{self.usage.total_tokens} tokens>"
+            f"{len(self.reused)} reused, {self.usage.total_tokens} tokens>"
         )
 
 
-def run_of(ending: Ending) -> OrchestrationState | None:
-    """The state, as far as the run had come."""
-    run = getattr(ending, "run", None) if isinstance(ending, Exception) else ending
+def run_of(error: Exception) -> OrchestrationState | None:
+    """The state, as far as the run had come when it raised."""
+    run = getattr(error, "run", None)
     return run if isinstance(run, OrchestrationState) else None
-
-
-def by_id(prompts: Prompts, concurrency: int, on_progress: OnProgress | None) -> dict[Any, Prompt]:
-    """Checks the arguments that every `map` has."""
-    check_number("concurrency", concurrency, least=1, whole=True)
-    if on_progress is not None and not callable(on_progress):
-        raise UsageError(f"progress takes a function of (ended, total), not {on_progress!r:.80}")
-    check_takes("progress", on_progress, "ended", "total")
-    if isinstance(prompts, str | bytes | set) or not isinstance(prompts, Iterable):
-        raise UsageError(f"map takes a list of prompts, or a dict of them, not {prompts!r:.80}")
-    return dict(prompts) if isinstance(prompts, Mapping) else dict(enumerate(prompts))
 
 
 def stopped_by_outage(run: OrchestrationState) -> bool:

@@ -1,203 +1,112 @@
-"""Carrying out the runs of a batch, a few at a time, on threads or as tasks."""
+"""The batch runner. It keeps a few runs under way, and a `Site` carries out each of them."""
 
-import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from contextlib import closing
+from itertools import islice
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
-from toolstate.engine.batch.folder import Folder, check_not_on_temporal, journals_in
-from toolstate.engine.batch.results import (
-    Batch,
-    Ending,
-    OnProgress,
-    Prompts,
-    by_id,
-    stopped_by_outage,
-)
+from toolstate.engine.batch.folder import Folder, journals_in
+from toolstate.engine.batch.results import Assignment, Batch, OnProgress, Prompts
 from toolstate.engine.drivers.running_calls import in_thread
-from toolstate.engine.drivers.session import Resume, Session
-from toolstate.engine.drivers.sync import drive
-from toolstate.states.events import CallEnded, CallStarted, Event
-from toolstate.states.progress import progress
+from toolstate.states.errors import UsageError
+from toolstate.tools.retry import check_number
+from toolstate.tools.rules import check_takes
 
 
-class Runs:
-    """`starting` is the engine's, and makes the session for a prompt."""
+class Site(Protocol):
+    """Where a batch's runs are carried out: in this process, or on Temporal's workers."""
+
+    def carry_out(self, assignment: Assignment) -> None:
+        """Start the run or go on with it until it rests, and set its `run` and `reused`."""
+
+    async def acarry_out(self, assignment: Assignment) -> None: ...
+
+    def stop(self) -> None:
+        """The batch has ended or was interrupted."""
+
+
+class Runner:
+    """The prompts of a list have no ids of their own, and nor have those listed in `unnamed`."""
 
     def __init__(
         self,
-        starting: Callable[..., Session],
+        site: Site,
         prompts: Prompts,
         journals: Folder | None,
         concurrency: int,
-        on_progress: OnProgress | None,
-        deps: Any,
+        progress: OnProgress | None,
+        unnamed: Collection[Any] = (),
     ) -> None:
-        self._starting, self._on_progress, self._deps = starting, on_progress, deps
-        self.prompts = by_id(prompts, concurrency, on_progress)
-        self.journals = journals_in(journals, self.prompts)
-        self._workers = range(min(concurrency, len(self.prompts)))
-        self.under_way: dict[Any, Session] = {}
-        self._endings: dict[Any, Ending] = {}
+        check_number("concurrency", concurrency, least=1, whole=True)
+        if progress is not None and not callable(progress):
+            raise UsageError(f"progress takes a function of (ended, total), not {progress!r:.80}")
+        check_takes("progress", progress, "ended", "total")
+        if isinstance(prompts, str | bytes | set) or not isinstance(prompts, Iterable):
+            raise UsageError(f"map takes a list of prompts, or a dict of them, not {prompts!r:.80}")
+        if not isinstance(prompts, Mapping):
+            prompts = unnamed = dict(enumerate(prompts))
+        self._site, self._concurrency, self._progress = site, concurrency, progress
+        self.journals = journals_in(journals, prompts, unnamed)
+        self._ids, self._ended = list(prompts), 0
+        self._waiting = (
+            Assignment(id, each, self.journals.get(id)) for id, each in prompts.items()
+        )
+        self.under_way: dict[Any, Assignment] = {}  # The keys are futures or tasks.
 
     def finish(self) -> Batch:
-        with closing(self.as_they_end()) as endings:
-            for id, ending in endings:
-                self._note(id, ending)
-        return self._batch()
+        with closing(self.as_they_end()) as ended:
+            return self._batch(ended)
 
-    def as_they_end(
-        self, on_wait: Callable[[int], None] | None = None
-    ) -> Generator[tuple[Any, Ending], None, None]:
-        """Interrupted or closed, it starts nothing more, and waits for the writes under way.
-
-        `on_wait` is then told how many those are.
-        """
-        ids, gate = iter(self.prompts), _Gate()
-        ended = SimpleQueue[tuple[Any, Ending] | BaseException]()
-
-        def work() -> None:
-            try:
-                while (id := gate.next_of(ids)) is not gate:
-                    ended.put((id, self._one(id, gate)))
-            except BaseException as error:
-                ended.put(error)
-
+    def as_they_end(self) -> Generator[Assignment, None, None]:
+        """Each run has a thread. Once this generator is closed, no further run starts."""
+        ended = SimpleQueue[Any]()
         try:
-            for _ in self._workers:
-                in_thread(work)
-            for _ in self.prompts:
-                if isinstance(item := ended.get(), BaseException):
-                    raise item
-                yield item
-                self.under_way.pop(item[0], None)
+            while self._start_more(lambda each: in_thread(self._site.carry_out, each), ended.put):
+                yield self._end(ended.get())
         finally:
-            gate.close(on_wait)
+            self._site.stop()
 
     async def afinish(self) -> Batch:
+        """Each run is a task, so that async tools run on the caller's event loop."""
         import asyncio
 
-        ids = iter(self.prompts)
+        def start(assignment: Assignment) -> asyncio.Task[None]:
+            return asyncio.create_task(self._site.acarry_out(assignment))
 
-        async def work() -> None:
-            for id in ids:
-                self._note(id, await self._aone(id))
-
+        ended, results = asyncio.Queue[Any](), []
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in self._workers:
-                    tasks.create_task(work())
-        except BaseExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        return self._batch()
-
-    def _one(self, id: Any, gate: "_Gate") -> Ending:
-        try:
-            session = self.under_way[id] = _Gated(self._session(id), gate)
-            if not session.finish() and (again := _after_outage(session)):
-                session = self.under_way[id] = _Gated(again, gate)
-                session.finish()
-        except Exception as error:
-            return error
-        return session.run
-
-    async def _aone(self, id: Any) -> Ending:
-        from toolstate.engine.drivers.asyncio import adrive
-
-        try:
-            session = self._session(id)
-            events = [each async for each in adrive(session, streaming=False)]
-            if not events and (again := _after_outage(session)):
-                async for _ in adrive(session := again, streaming=False):
-                    pass
-        except Exception as error:
-            return error
-        return session.run
-
-    def _session(self, id: Any) -> Session:
-        if journal := self.journals.get(id):
-            check_not_on_temporal(journal)
-        return self._starting(
-            self.prompts[id], journal=journal, if_exists="resume", deps=self._deps
-        )
-
-    def _note(self, id: Any, ending: Ending) -> None:
-        self._endings[id] = ending
-        if self._on_progress:
-            self._on_progress(len(self._endings), len(self.prompts))
-
-    def _batch(self) -> Batch:
-        return Batch({id: self._endings[id] for id in self.prompts})
-
-
-def _after_outage(session: Session) -> Session | None:
-    """For a session that found its run ended already."""
-    if not stopped_by_outage(run := session.run):
-        return None
-    return Session(session.config, Resume(run, progress(run).journal, None, {}))
-
-
-class _Stopped(BaseException):
-    """Unwinds a run whose batch has stopped."""
-
-
-class _Gate:
-    """Once it is closed, no run and no call starts. A request under way is not waited for."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._closed = False
-        self._writing: set[Session] = set()
-
-    def next_of(self, ids: Iterator[Any]) -> Any:
-        """The gate itself if there is no more to do."""
-        with self._changed:
-            return self if self._closed else next(ids, self)
-
-    def check(self) -> None:
-        if self._closed:
-            raise _Stopped
-
-    def enter(self, session: Session) -> None:
-        with self._changed:
-            self.check()
-            self._writing.add(session)
-
-    def leave(self, session: Session) -> None:
-        with self._changed:
-            self._writing.discard(session)
-            self._changed.notify_all()
-
-    def close(self, on_wait: Callable[[int], None] | None) -> None:
-        with self._changed:
-            self._closed = True
-            if self._writing and on_wait:
-                on_wait(len(self._writing))
-            self._changed.wait_for(lambda: not self._writing)
-
-
-class _Gated(Session):
-    """Holds the gate from before a write's start is on the record until its end is."""
-
-    def __init__(self, session: Session, gate: _Gate) -> None:
-        super().__init__(session.config, session.intent)
-        self._gate = gate
-
-    def finish(self) -> bool:
-        """Whether there was anything to do."""
-        event = None
-        try:
-            with closing(drive(self, streaming=False)) as events:
-                for event in events:
-                    self._gate.check()
-                    if isinstance(event, CallEnded):  # a write runs alone
-                        self._gate.leave(self)
+            while self._start_more(start, ended.put_nowait):
+                results.append(self._end(await ended.get()))
         finally:
-            self._gate.leave(self)
-        return event is not None
+            self._site.stop()
+            for task in self.under_way:
+                task.cancel()
+            await asyncio.gather(*self.under_way, return_exceptions=True)
+        return self._batch(results)
 
-    def save(self, event: Event) -> None:
-        if isinstance(event, CallStarted) and event.effect in ("write", "idempotent"):
-            self._gate.enter(self)
-        super().save(event)
+    def _start_more(
+        self, start: Callable[[Assignment], Any], on_end: Callable[[Any], None]
+    ) -> bool:
+        """Returns whether any run is under way."""
+        for assignment in islice(self._waiting, self._concurrency - len(self.under_way)):
+            future = start(assignment)
+            self.under_way[future] = assignment
+            future.add_done_callback(on_end)
+        return bool(self.under_way)
+
+    def _end(self, future: Any) -> Assignment:
+        error = future.exception()
+        if not isinstance(error, Exception | None):  # SystemExit and its like stop the batch.
+            raise error
+        assignment = self.under_way.pop(future)
+        if error is not None:
+            assignment.fail(error)
+        self._ended += 1
+        if self._progress:
+            self._progress(self._ended, len(self._ids))
+        return assignment
+
+    def _batch(self, ended: Iterable[Assignment]) -> Batch:
+        by_id = {each.id: each for each in ended}
+        return Batch([by_id[id] for id in self._ids])

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from toolstate.engine.batch.folder import Folder, name_for
-from toolstate.engine.batch.results import Ending, OnProgress, run_of, stopped_by_outage
+from toolstate.engine.batch.results import OnProgress, run_of, stopped_by_outage
 from toolstate.engine.compare.calls import Run, state_of, writes_of
 from toolstate.engine.compare.diffs import ending
 from toolstate.engine.compare.rehearsal import rehearse
@@ -191,7 +191,7 @@ class _Recording:
 
 def _judged(
     task: str,
-    end: Ending,
+    end: OrchestrationState | Exception,
     failure: Callable[[OrchestrationState], str | None],
     recording: OrchestrationState | None = None,
 ) -> Trial:

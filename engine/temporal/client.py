@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolstate.engine.batch.folder import Folder
 from toolstate.engine.batch.results import Batch, OnProgress, Prompts, stopped_by_outage
+from toolstate.engine.batch.running import Runner
 from toolstate.engine.core.decisions import checked_decisions
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
-from toolstate.engine.temporal.batch import Runs
+from toolstate.engine.temporal.batch import OnWorkers
 from toolstate.engine.tracing.observers import current_span
 from toolstate.states.errors import BadValue, ModelError, ToolstateError, UsageError, missing_extra
 from toolstate.states.events import Decided, Decision, Event, Prompted, Started
@@ -133,7 +134,7 @@ class Temporal:
         deps: None = None,
     ) -> Batch:
         """As `Engine.map`, on the workers, which have their own `deps`."""
-        return Runs(self, prompts, journals, concurrency, progress, deps).finish()
+        return Runner(OnWorkers(self, deps), prompts, journals, concurrency, progress).finish()
 
     async def amap(
         self,
@@ -144,7 +145,8 @@ class Temporal:
         progress: OnProgress | None = None,
         deps: None = None,
     ) -> Batch:
-        return await Runs(self, prompts, journals, concurrency, progress, deps).afinish()
+        site = OnWorkers(self, deps)
+        return await Runner(site, prompts, journals, concurrency, progress).afinish()
 
     def load(self, run: Run) -> OrchestrationState:
         """The state as it is now. Needs no worker."""

@@ -21,7 +21,7 @@ from toolstate._cli.status import Status
 from toolstate._cli.turn import claim_stdout
 from toolstate.diagrams.advice import way_on
 from toolstate.diagrams.text import count, line, visible
-from toolstate.engine.batch.results import Ending, OnProgress, run_of
+from toolstate.engine.batch.results import OnProgress, run_of
 from toolstate.states.errors import JournalError, UsageError
 from toolstate.states.progress import progress as progress_of
 from toolstate.states.run import OrchestrationState
@@ -54,30 +54,33 @@ def batch(
 
     PROMPTS is a .csv, .tsv, .jsonl or .json file, or else text with one prompt a line.
     """
-    from toolstate.engine.batch.running import Runs
+    from toolstate.engine.batch.local import Local
+    from toolstate.engine.batch.running import Runner
 
     stdout, asked = claim_stdout(), PromptFile(prompts, **layout).read()
     if output:
         _check_output(output, prompts, journals)
-    runs = Runs(flags.build()._starting, asked, journals, concurrency, None, None)
+    runs = Runner(
+        Local(flags.build()._starting, None, _say_stopping), asked, journals, concurrency, None, ()
+    )
     # Only the rows are kept, so that a long batch holds no more states than it is working on.
     rows = {id: _row(id, asked[id], None, runs.journals.get(id)) for id in asked}
     with ExitStack() as stack:
         if output:  # opened now, so that no work is lost to a path that cannot be written
             stdout = stack.enter_context(output.open("a", encoding="utf-8", newline=""))
         try:
-            with progress_bar() as progress, closing(runs.as_they_end(_say_stopping)) as endings:
+            with progress_bar() as progress, closing(runs.as_they_end()) as endings:
                 progress(0, len(rows))
-                for ended, (id, ending) in enumerate(endings, 1):
-                    rows[id] = _row(id, asked[id], ending, runs.journals.get(id))
+                for ended, each in enumerate(endings, 1):
+                    rows[each.id] = _row(each.id, each.prompt, each.error or each.run, each.journal)
                     progress(ended, len(rows))
         except KeyboardInterrupt as interrupt:
             again = "The same command goes on with the rest."
             interrupt.add_note(again if journals else "With --journals a batch can be continued.")
             raise
         finally:
-            for id, session in runs.under_way.copy().items():
-                rows[id] = _row(id, asked[id], session.run, runs.journals.get(id))
+            for each in runs.under_way.values():
+                rows[each.id] = _row(each.id, each.prompt, each.run, each.journal)
             _write(rows.values(), stdout, output)
             click.echo(_tally(rows.values()), err=True)
     if failed := next((row for row in rows.values() if row["error"]), None):
@@ -150,8 +153,10 @@ def _check_output(output: Path, prompts: Path, journals: Path | None) -> None:
         raise UsageError(f"{output} would be taken for a journal: put it outside {journals}")
 
 
-def _row(id: str, prompt: Any, ending: Ending | None, journal: Path | None) -> dict[str, Any]:
-    run = (ending is not None and run_of(ending)) or OrchestrationState()
+def _row(
+    id: str, prompt: Any, ending: OrchestrationState | Exception | None, journal: Path | None
+) -> dict[str, Any]:
+    run = (run_of(ending) if isinstance(ending, Exception) else ending) or OrchestrationState()
     state, error = "paused" if run.pending else "unfinished", None
     if ending is None:
         state = "not_reached"

@@ -94,12 +94,62 @@ def test_a_second_call_goes_on_after_an_outage_and_redoes_nothing(batch, pay, pa
 def test_a_second_call_leaves_a_limit_a_pause_and_another_prompt_alone(batch, pay, tmp_path):
     held = ts.tool(pay, approval=lambda arguments: arguments["name"] == "bob")
     engine = ts.Engine(Clerk(), [held], limits=ts.Limits(max_iterations=1))
-    batch(engine, ["ada", "bob", "cy"], journals=tmp_path)
+    batch(engine, dict(enumerate(["ada", "bob", "cy"])), journals=tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    runs = batch(engine, ["ada", "bob", "dee"], journals=tmp_path)
+    runs = batch(engine, dict(enumerate(["ada", "bob", "dee"])), journals=tmp_path)
     assert runs[0].exhausted_reason == "max_iterations" and runs[1].pending
     assert "different prompt" in str(runs.errors[2])
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_prompts_without_ids_are_matched_by_their_content(batch, pay, paid, tmp_path):
+    engine = ts.Engine(Clerk(), [pay])
+    assert batch(engine, ["a", "b", "c"], journals=tmp_path).reused == []
+    runs = batch(engine, prompts := ["new", "a", "c", "b", "a"], journals=tmp_path)
+    assert [run.final_result for run in runs.values()] == [f"paid {each}" for each in prompts]
+    assert sorted(paid) == ["a", "a", "b", "c", "new"]
+    assert runs.reused == [1, 2, 3] and "3 reused" in repr(runs)
+    assert ts.load(tmp_path / "2.jsonl").final_result == "paid c"
+
+
+def test_a_folder_with_numbered_journals_and_no_index_is_matched_too(pay, paid, tmp_path):
+    engine = ts.Engine(Clerk(), [pay])
+    for number, name in ((0, "a"), (2, "c")):
+        engine.run(name, journal=tmp_path / f"{number}.jsonl")
+    assert engine.map(["c", "new", "b", "a"], journals=tmp_path).reused == [0, 3]
+    assert sorted(paid) == ["a", "b", "c", "new"]
+
+
+def test_a_job_that_overlaps_another_with_a_longer_list_repeats_nothing(pay, paid, tmp_path):
+    def second_job(ended, total):
+        if ended == 1:
+            engine.map(["new", "a", "b", "c"], journals=tmp_path)
+
+    engine = ts.Engine(Clerk(), [pay])
+    runs = engine.map(["a", "b", "c"], journals=tmp_path, concurrency=1, progress=second_job)
+    assert runs.reused == [1, 2] and sorted(paid) == ["a", "b", "c", "new"]
+
+
+@pytest.mark.parametrize(
+    ("change", "part"),
+    [({"system": "Be brief."}, "system prompt"), ({"model": ts.Scripted([])}, "model")],
+)
+def test_the_answer_of_another_engine_is_an_error(batch, pay, paid, tmp_path, change, part):
+    engine = ts.Engine(Clerk(), [pay])
+    batch(engine, ["ada"], journals=tmp_path)
+    runs = batch(engine.replace(**change), ["ada"], journals=tmp_path)
+    assert (len(runs), runs.reused, paid) == (0, [], ["ada"])
+    assert f"differs in its {part}" in str(runs.errors[0])
+
+
+def test_amap_runs_async_tools_on_the_loop_of_its_caller():
+    async def pay(name: str, context: ts.CallContext) -> bool:
+        return asyncio.get_running_loop() is context.deps
+
+    async def main():
+        return await ts.Engine(Clerk(), [pay]).amap(["ada"], deps=asyncio.get_running_loop())
+
+    assert asyncio.run(main())[0].execution_history[0].result is True
 
 
 def test_a_routine_goes_on_once_its_service_is_back(batch, pay, paid, tmp_path):
@@ -155,12 +205,12 @@ def test_ctrl_c_lets_a_write_end_and_starts_no_other(tmp_path, paid):
 
     with pytest.raises(KeyboardInterrupt):
         ts.Engine(Clerk(), [pay]).map(["ada", "bob"], journals=tmp_path, concurrency=1)
-    assert paid == ["ada"] and os.listdir(tmp_path) == ["0.jsonl"]
+    assert paid == ["ada"] and not (tmp_path / "1.jsonl").exists()
     assert ts.load(tmp_path / "0.jsonl").get_successful_tools() == ["pay"]
 
 
 def test_a_run_that_may_be_open_on_temporal_is_not_started_again(tmp_path):
-    ts.Engine(ts.Scripted(["Done."])).map({"over": "Hi"}, journals=tmp_path)
+    ts.Engine(Clerk()).map({"over": "Hi"}, journals=tmp_path)
     (tmp_path / "temporal-batch").write_text("1234\n")
     model = Clerk()
     runs = ts.Engine(model).map({"over": "Hi", "open": "Ada"}, journals=tmp_path)
