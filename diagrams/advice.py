@@ -3,10 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from toolstate.diagrams.text import line, visible
+from toolstate.diagrams.text import call_number, line, visible
 from toolstate.states.events import Pending
 from toolstate.states.values import as_text, dumps
 
+PENDING_LISTED = 20
 _TYPES = {"boolean": "yes or no", "integer": "a whole number", "number": "a number"}
 
 
@@ -53,15 +54,26 @@ def way_on(journal: str, pending: Sequence[Pending] = (), reason: str | None = N
         aim = "try the failed call again, keeping any finished steps"
         aim = aim if reason == "call_failed" else "go on"
         return visible(f"To {aim}, with the same engine flags: {command}")
-    id = shlex.quote(line(pending[0].id))
-    choices = {"To run it": f"--approve {id}", "To refuse it": f"--deny {id}"}
-    if pending[0].reason == "question":
-        choices = {"To answer": f"--answer {id}=ANSWER", "To decline": f"--deny {id}"}
-    elif pending[0].reason == "unknown_outcome":
-        choices = {
+    lines, indent = [], "  " if len(pending) > 1 else ""
+    for each in pending[:PENDING_LISTED]:
+        if indent:
+            lines.append(f"For {call_number((*each.within, each.index))} {line(each.tool, 40)}:")
+        lines += [f"{indent}{aim}: {command} {flag}" for aim, flag in _choices(each).items()]
+    if pending[PENDING_LISTED:]:
+        lines.append(f"and likewise for {len(pending) - PENDING_LISTED:,} more.")
+    if indent:
+        lines.append("One command can hold several of these decisions.")
+    return visible("\n".join([*lines, "Add the engine flags that the run began with."]))
+
+
+def _choices(pending: Pending) -> dict[str, str]:
+    id = shlex.quote(line(pending.id))
+    if pending.reason == "question":
+        return {"To answer": f"--answer {id}=ANSWER", "To decline": f"--deny {id}"}
+    if pending.reason == "unknown_outcome":
+        return {
             "If it took effect": f"--resolve {id}=JSON",
             "To leave it": f"--deny {id}",
             "To run it AGAIN": f"--approve {id}",
         }
-    lines = [f"{choice}: {command} {flag}" for choice, flag in choices.items()]
-    return visible("\n".join([*lines, "Add the engine flags that the run began with."]))
+    return {"To run it": f"--approve {id}", "To refuse it": f"--deny {id}"}

@@ -18,6 +18,7 @@ _WORDS: dict[Tone, str] = {
     "ok": "succeeded",
     "retried": "retried",
     "held": "waiting",
+    "open": "unfinished",
     "failed": "failed",
     "denied": "denied",
     "idle": "not started",
@@ -49,8 +50,10 @@ def tone_of(view: CallView) -> Tone:
     match view.status:
         case "ok":
             return "retried" if view.attempts > 1 else "ok"
-        case "paused" | "running":
+        case "paused":
             return "held"
+        case "running":
+            return "open"
         case "waiting" | "approved":
             return "idle"
         case other:

@@ -5,6 +5,7 @@ They are laid out here, so that neither needs Graphviz, a script or the network.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 from toolstate.diagrams.graph import Edge, Graph, Node, Tone
 from toolstate.diagrams.markup import Html, tag
@@ -43,9 +44,6 @@ _ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
     (_SPENT, _TOOLS): ([(594, 330), (752, 330), (752, 100)], (744, 346), "end", False),
 }
 
-_LANE, _PORT, _GAP, _LETTER = 12, 20, 10, 8  # pixels, in a column
-_INDENT = 16
-
 
 def path(graph: Graph) -> Html:
     """The picture, and the same path as a list for a narrow screen."""
@@ -62,25 +60,37 @@ def path(graph: Graph) -> Html:
 
 
 def column(graph: Graph) -> Html:
-    """A column of calls or phases, with the edges as wires in the margin."""
+    """A column of calls or phases, with the edges as wires in the margin.
+
+    Cards, labels and wires share one CSS grid, so a card may wrap its text at any width. A card
+    spans a row for each edge that arrives, and then the two rows between which its edges leave.
+    """
     depths: dict[str | None, int] = {None: -1}
-    entries: dict[int, int] = {}  # the height at which each edge arrives
+    entries: dict[int, int] = {}  # For each edge, this is the grid line at which it arrives.
     exits: dict[str, int] = {}
-    cards, top = [], 0
+    cards, heights = [], list[str]()
     for node in graph.nodes:
-        arriving = [number for number, edge in enumerate(graph.edges) if edge.dest == node.id]
-        port = 0
-        for number in arriving:
-            port += _PORT + _LINE * (len(graph.edges[number].lines) - 1)
-            entries[number] = top + port
-        height = max(36 + 18 * len(node.lines), port + _PORT + 8)
-        exits[node.id] = top + height - 14
+        top = len(heights) + 1
+        for number, edge in enumerate(graph.edges):
+            if edge.dest == node.id:
+                heights.append("auto")
+                entries[number] = len(heights) + 1
+        exits[node.id] = len(heights) + 2
+        heights += ["minmax(10px,auto)", "12px", "10px"]
         depths[node.id] = depths[node.parent] + 1
-        cards.append(_card(node, height, depths[node.id]))
-        top += height + _GAP
-    margin = _wires(graph.edges, exits, entries, top) if graph.edges else None
-    caption = tag("p.note", graph.caption) if graph.caption else None
-    return tag("div", tag("div.column", margin, tag("div.cards", *cards)), caption)
+        cards.append(_card(node, f"{top}/{len(heights)}", depths[node.id]))
+    lanes = _lanes(graph.edges, exits, entries)
+    wires = []
+    # Wires from one node share a lane, so those that were taken are drawn last.
+    for number, edge in sorted(enumerate(graph.edges), key=lambda each: each[1].tone == "taken"):
+        start, end = exits[edge.source], entries[number]
+        area = f"grid-area:{min(start, end)}/{lanes[edge.source]}/{max(start, end)}/-2"
+        wires.append(tag(f"div.wire.{edge.tone}", style=area))
+        label = (tag("span", line) for line in edge.lines)
+        wires.append(tag(f"div.label.{edge.tone}", *label, style=f"grid-row:{end - 1}"))
+    style = f"grid-template-rows:{' '.join(heights)};--lanes:{max(lanes.values(), default=1)}"
+    grid = tag("div.column.wired" if wires else "div.column", *wires, *cards, style=style)
+    return tag("div", grid, tag("p.note", graph.caption) if graph.caption else None)
 
 
 def sequence(blocks: Iterable[Block]) -> Html:
@@ -121,7 +131,8 @@ def _stop(node: Node, edges: Iterable[Edge]) -> Html:
 
 def _move(edge: Edge) -> Html:
     corners, (x, y), anchor, upward = _ROUTES[edge.source, edge.dest]
-    y -= _LINE * (len(edge.lines) - 1) * upward
+    if upward:
+        y -= _LINE * (len(edge.lines) - 1)
     label = (
         tag("text", line, x=x, y=y + _LINE * row, text_anchor=anchor)
         for row, line in enumerate(edge.lines)
@@ -131,42 +142,28 @@ def _move(edge: Edge) -> Html:
     )
 
 
-def _card(node: Node, height: int, depth: int) -> Html:
+def _card(node: Node, rows: str, depth: int) -> Html:
     return tag(
         f"div.card.{node.tone}",
         tag("b", tag("span.mark", MARKS.get(node.tone)), node.title),
         *(tag("span", line) for line in node.lines),
-        style=f"height:{height}px;margin:0 0 {_GAP}px {_INDENT * depth}px",
+        style=f"grid-row:{rows};--depth:{depth}",
         data_name=node.title,
         data_calls=" ".join(node.calls) or None,
     )
 
 
-def _wires(
-    edges: tuple[Edge, ...], exits: dict[str, int], entries: dict[int, int], height: int
-) -> Html:
+def _lanes(edges: Iterable[Edge], exits: dict[str, int], entries: dict[int, int]) -> dict[str, int]:
+    """For each node that edges leave, the first column in which its wires meet no others."""
     reach: dict[str, list[int]] = defaultdict(list)
     for number, edge in enumerate(edges):
         reach[edge.source] += [exits[edge.source], entries[number]]
     lanes: dict[str, int] = {}
     busy_until: dict[int, int] = {}
     for source in sorted(reach, key=lambda source: min(reach[source])):
-        top = min(reach[source])
-        lane = next(lane for lane in range(len(reach)) if busy_until.get(lane, -1) < top)
+        lane = next(lane for lane in count(1) if busy_until.get(lane, 0) < min(reach[source]))
         lanes[source], busy_until[lane] = lane, max(reach[source])
-    letters = max(len(line) for edge in edges for line in edge.lines)
-    width = _LANE * len(busy_until) + _LETTER * letters + 24
-    wires = []
-    # Wires from one node share a lane, so those that were taken are drawn last.
-    for number, edge in sorted(enumerate(edges), key=lambda each: each[1].tone == "taken"):
-        x, start, end = 2 + _LANE * lanes[edge.source], exits[edge.source], entries[number]
-        wire = _wire([(width, start), (x, start), (x, end), (width, end)])
-        label = (
-            tag("text", line, x=width - 14, y=end - 5 - _LINE * above, text_anchor="end")
-            for above, line in enumerate(reversed(edge.lines))
-        )
-        wires.append(tag(f"g.edge.{edge.tone}", *wire, *label))
-    return tag("svg", *wires, width=width, height=height)
+    return lanes
 
 
 def _wire(corners: list[Point]) -> tuple[Html, Html]:
@@ -189,10 +186,13 @@ def _toward(start: Point, end: Point) -> Point:
 def _arrow(arrow: Arrow) -> Html:
     start, end = PARTIES.index(arrow.source), PARTIES.index(arrow.dest)
     way = "aside" if start == end else "right" if start < end else "left"
-    name, bracket, rest = arrow.text.partition("(")
+    text: tuple[str, ...] = (arrow.text,)
+    if arrow.text.startswith("$["):  # A call may wrap after its opening bracket.
+        name, bracket, rest = arrow.text.partition("(")
+        text = (name + bracket, Html("<wbr>"), rest)
     return tag(
         f"div.arrow.{way}.{arrow.tone}.lanes{min(start, end)}{max(start, end)}",
-        tag("span", name, bracket, Html("<wbr>"), rest),
+        tag("span", *text),
         title=f"{arrow.source} to {arrow.dest}: {arrow.text}" if start != end else arrow.text,
         data_step=arrow.step,
         style=f"--depth:{arrow.depth}" if arrow.depth else None,

@@ -4,14 +4,15 @@ from typing import Literal
 
 from attrs import frozen
 
-# idle: never reached. held: waits for a person, or was cut off before its end.
-Tone = Literal["plain", "idle", "taken", "ok", "retried", "held", "failed", "denied"]
+# An `idle` thing was never reached, an `open` one has begun and not ended, and a `held` one waits.
+Tone = Literal["plain", "idle", "taken", "open", "ok", "retried", "held", "failed", "denied"]
 
 # Line and fill. Dark text is legible on each fill, whatever the page behind it.
 COLOURS: dict[Tone, tuple[str, str]] = {
     "plain": ("#64748b", "#f8fafc"),
     "idle": ("#a8b1bf", "#ffffff"),
     "taken": ("#2f62d9", "#eaf0ff"),
+    "open": ("#64748b", "#f8fafc"),
     "ok": ("#15803d", "#e9f8ee"),
     "retried": ("#b45309", "#fff5e0"),
     "held": ("#b45309", "#fff5e0"),
@@ -19,8 +20,8 @@ COLOURS: dict[Tone, tuple[str, str]] = {
     "denied": ("#8b3fc9", "#f6edfd"),
 }
 INK = "#1b2230"
-TROUBLE: tuple[Tone, ...] = ("held", "denied", "failed", "retried")
-DASHED: tuple[Tone, ...] = ("idle", "held", "denied")
+TROUBLE: tuple[Tone, ...] = ("held", "open", "denied", "failed", "retried")
+DASHED: tuple[Tone, ...] = ("idle", "open", "held", "denied")
 
 
 @frozen

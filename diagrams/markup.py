@@ -6,15 +6,16 @@ import unicodedata
 
 from toolstate.diagrams.text import visible
 
-# A quoted string, which may have been cut short, or the name of an argument.
+# A datum is a quoted string, which may have been cut short, or the name of an argument or a phase.
 _DATUM = re.compile(
     r"""(?<!\w)(?:
       (?P<quote>["'])(?P<string>(?:\\.|(?!(?P=quote)|…[,)]).)*+)(?P=quote)?
-    | (?P<name>\w++)(?==)
+    | (?P<name>\w++(?==|\ →)|(?<=→\ )\w++)
     )""",
     re.VERBOSE,
 )
-_TEXT_ONLY = {"title", "text"}  # elements that can hold no <bdi>
+_WORD = re.compile(r"[^\W\d_]+")
+_TEXT_ONLY = {"title", "text"}  # These elements can hold no <bdi>.
 
 
 class Html(str):
@@ -39,21 +40,48 @@ def join(*children: str | None) -> Html:
 
 
 def _in_order(text: str) -> str:
-    """Escaped, with each right-to-left datum set apart, or it would swap places with the next."""
-    if not _right_to_left(text):
+    """The text escaped, with its right-to-left parts set apart so that they read in order."""
+    if not _first_right_to_left(text):
         return _escape(text)
+    return "\n".join(map(_line_in_order, visible(text).split("\n")))
+
+
+def _line_in_order(text: str) -> str:
+    # Prose, unlike a datum, has no quotation marks. It runs from a colon to the end of its line.
+    without_data = _DATUM.sub(lambda datum: " " * len(datum[0]), text)
+    if letter := _first_right_to_left(without_data):
+        lead, colon, _ = without_data[: without_data.index(letter)].rpartition(": ")
+        start = len(lead + colon)
+        if _reads_right_to_left(text[start:]):
+            return _data_in_order(text[:start]) + _isolated(text[start:])
+    return _data_in_order(text)
+
+
+def _data_in_order(text: str) -> str:
+    """A right-to-left datum that was not set apart would swap places with the next one."""
     pieces, done = [], 0
     for datum in _DATUM.finditer(text):
         start, end = datum.span("string" if datum["quote"] else "name")
-        if _right_to_left(text[start:end]):
-            pieces += [_escape(text[done:start]), f"<bdi>{_escape(text[start:end])}</bdi>"]
+        if _first_right_to_left(text[start:end]):
+            pieces += [_escape(text[done:start]), _isolated(text[start:end])]
             done = end
     return "".join([*pieces, _escape(text[done:])])
 
 
-def _right_to_left(text: str) -> bool:
-    kinds = map(unicodedata.bidirectional, () if text.isascii() else set(text))
-    return not {"R", "AL", "AN"}.isdisjoint(kinds)
+def _isolated(text: str) -> str:
+    return f'<bdi dir="{"rtl" if _reads_right_to_left(text) else "ltr"}">{_escape(text)}</bdi>'
+
+
+def _reads_right_to_left(text: str) -> bool:
+    """Whether the first word, or most of the words, are in a right-to-left script."""
+    words = [bool(_first_right_to_left(word)) for word in _WORD.findall(text)]
+    return bool(words) and (words[0] or sum(words) > len(words) / 2)
+
+
+def _first_right_to_left(text: str) -> str | None:
+    if text.isascii():
+        return None
+    return next((c for c in text if unicodedata.bidirectional(c) in ("R", "AL", "AN")), None)
 
 
 def _escape(text: str) -> str:

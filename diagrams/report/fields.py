@@ -9,12 +9,13 @@ from typing import Any
 
 from attrs import define, field
 
-from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.markup import Html, join, tag
 from toolstate.diagrams.text import json_start, line, visible
 from toolstate.states.messages import Image
 
 LONGEST_VALUE = 10_000  # characters
-# No SVG, which is a document and not just pixels.
+_LINE = 100  # About this many characters fill a line on a wide screen.
+# SVG is left out, because it is a document and not just pixels.
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 
@@ -23,16 +24,20 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 class Fields:
     """Makes the fields of one part of a page, and keeps them within its allowances."""
 
-    room: int = LONGEST_VALUE  # the characters shown of each value
-    search_left: int = 0  # characters, for all the values that are cut
-    images_left: int = 0  # characters of base64
+    lines: int  # A value with more lines than this begins folded.
+    room: int = LONGEST_VALUE  # A value with more characters than this is cut.
+    search_left: int = 0  # This many characters of cut values may still be kept for the search.
+    images_left: int = 0  # This many characters of base64 may still be shown.
     _wholes: list[str] = field(factory=list)
 
     def text(self, name: str, text: str | None, kind: str = "p", end: bool = False) -> Html | None:
         """`end` shows the end of a text that is cut, and not its start."""
         if not text:
             return None
-        shown = tag(f"{kind}.value", text[-self.room :] if end else text[: self.room])
+        if end:
+            shown = tag(f"{kind}.value", text[-self.room :])
+        else:
+            shown = self._folded(kind, text[: self.room])
         if len(text) <= self.room:
             return named(name, shown)
         cut, whole = f"Cut at {self.room:,} characters.", None
@@ -44,12 +49,14 @@ class Fields:
             cut += " The rest is not on this page."
         return named(name, shown, tag("p.note", cut), whole=whole)
 
-    def value(self, name: str, value: Any) -> Html | None:
+    def value(self, name: str, value: Any, compact: bool = False) -> Html | None:
+        """The value as JSON, which is indented unless it is short or `compact`."""
         text = json_start(value, 72)
         if len(text) > 72:
-            text = json_start(value, max(self.room, self.search_left), 2)
+            text = json_start(value, max(self.room, self.search_left), None if compact else 2)
         if len(text) > max(self.room, self.search_left):
-            self.search_left //= 2  # or each such value would be encoded this far in vain
+            # Halving the allowance keeps every later value from being encoded this far in vain.
+            self.search_left //= 2
         return self.text(name, text, "pre")
 
     def images(self, images: Sequence[Image]) -> Html | None:
@@ -59,6 +66,12 @@ class Fields:
         """The values that were cut, in the order of their `data-whole`, as search.js reads them."""
         wholes = json.dumps(self._wholes, ensure_ascii=False).encode()
         return base64.b64encode(zlib.compress(wholes)).decode()
+
+    def _folded(self, kind: str, text: str) -> Html:
+        if text.count("\n") < self.lines and len(text) <= self.lines * _LINE:
+            return tag(f"{kind}.value", text)
+        unfold = tag("details.unfold", tag("summary", f"Unfold all {len(text):,} characters"))
+        return join(tag(f"{kind}.value", text, style=f"--lines:{self.lines}"), unfold)
 
     def _image(self, image: Image) -> Html:
         what = f"{line(image.media_type)}, {len(image.data.rstrip('=')) * 3 // 4:,} bytes"

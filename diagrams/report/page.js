@@ -8,7 +8,7 @@ const details = all("template");
 const phases = all("#phases .card");
 const cardOf = new Map();
 let current = 0;
-let found = []; // for each step, where the query is in it
+let found = []; // For each step, this holds what the search found in it.
 
 const listed = () => [...rows.keys()].filter((number) => !rows[number].hidden);
 const previous = () => listed().findLast((number) => number < current);
@@ -32,7 +32,7 @@ function show(number) {
   for (const part of all(lit)) part.classList.add("now");
 
   const detail = details[current].content.cloneNode(true);
-  if (found[current]) detail.querySelector("dl").prepend(excerpt(found[current]));
+  if (found[current]?.count) detail.querySelector("dl").prepend(excerpts(found[current]));
   byId("detail").replaceChildren(detail);
   byId("detail").scrollTop = 0;
   byId("position").textContent = `Step ${current + 1} of ${rows.length}`;
@@ -43,8 +43,12 @@ function show(number) {
   const list = byId("timeline");
   const highest = row.offsetTop - row.offsetHeight;
   const lowest = row.offsetTop + 2 * row.offsetHeight - list.clientHeight;
-  list.scrollTop = Math.max(lowest, Math.min(highest, list.scrollTop));
-  if (list.contains(document.activeElement)) row.focus({ preventScroll: true });
+  list.scrollTop = Math.min(row.offsetTop, Math.max(lowest, Math.min(highest, list.scrollTop)));
+  if (list.contains(document.activeElement)) {
+    // The keyboard's focus must stay in sight, so here the page moves if it has to.
+    row.focus({ preventScroll: true });
+    row.scrollIntoView({ block: "nearest" });
+  }
 }
 
 // The address holds the step, so that a reload or a link comes back to it.
@@ -66,6 +70,7 @@ function reveal(number) {
   if (!rows[number]) return;
   choose(number);
   byId("detail").scrollIntoView({ block: "nearest" });
+  if (rows[number] === document.activeElement) rows[number].scrollIntoView({ block: "nearest" });
 }
 
 async function narrow() {
@@ -76,13 +81,17 @@ async function narrow() {
   const failures = byId("failures").checked;
   rows.forEach((row, number) => {
     const failed = row.matches(".failed, .retried, .denied");
-    row.hidden = found[number] === null || (failures && !failed);
+    row.hidden = found[number]?.count === 0 || (failures && !failed);
   });
   const narrowed = failures || found.length > 0;
   const kept = listed();
   byId("timeline").classList.toggle("narrowed", narrowed);
   for (const fold of all("#timeline details")) fold.open = narrowed;
-  byId("matches").textContent = narrowed ? `${kept.length} of ${rows.length} steps` : "";
+  const counts = kept.map((number) => found[number]?.count ?? 0);
+  const total = counts.reduce((sum, count) => sum + count, 0);
+  const least = counts.some((count) => count > HITS_COUNTED) ? "at least " : "";
+  const hitsSaid = total > 1 ? `, ${least}${total} hits` : "";
+  byId("matches").textContent = narrowed ? `${kept.length} of ${rows.length} steps${hitsSaid}` : "";
   choose(kept.includes(current) ? current : (kept[0] ?? current));
 }
 

@@ -23,6 +23,7 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.workflow import WorkflowSpec
 
+_LINES = 16
 _SHORTEST_VALUE = 300  # characters
 _ROOM = 1_000_000  # characters, shared out among the steps
 _SEARCHED = 20_000_000  # characters
@@ -32,7 +33,7 @@ _IMAGES = 40_000_000  # characters of base64, which hold 30 MB
 def report(run: OrchestrationState) -> str:
     steps, script = timeline(run), asset("report/search.js") + asset("report/page.js")
     room = max(_SHORTEST_VALUE, min(LONGEST_VALUE, _ROOM // (len(steps) or 1)))
-    fields = Fields(room, _SEARCHED, _IMAGES)
+    fields = Fields(_LINES, room, _SEARCHED, _IMAGES)
     details = join(*(detail(step, fields) for step in steps))
     drawn = _phases(run)
     return Template(asset("report/page.html")).substitute(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from toolstate.diagrams.advice import (
+    PENDING_LISTED,
     earlier_tries,
     exhausted,
     question_of,
@@ -23,7 +24,7 @@ from toolstate.states.events import Configured, Pending
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
-_CALLS_LISTED, _ARGUMENTS_LISTED = 20, 100
+_ARGUMENTS_LISTED, _LINES = 100, 6
 
 
 def headline(run: OrchestrationState) -> str:
@@ -51,8 +52,8 @@ def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
         ),
         (seconds(steps[-1].elapsed if steps else 0), "not counting pauses"),
     ]
-    fields, pending = Fields(), run.pending
-    more = len(pending) - _CALLS_LISTED
+    fields, pending = Fields(_LINES), run.pending
+    more = len(pending) - PENDING_LISTED
     unfinished = steps and run.state is not State.DONE
     return tag(
         "div.summary",
@@ -67,7 +68,7 @@ def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
             fields.text("Phases", " → ".join(line(name, 60) for name in run.phases)),
             fields.text("Answer", run.final_result),
             fields.text("Error", run.error),
-            *(_pending(each, fields) for each in pending[:_CALLS_LISTED]),
+            *(_pending(each, fields) for each in pending[:PENDING_LISTED]),
             fields.text("Pending", f"and {more:,} more") if more > 0 else None,
             _next(pending, run.exhausted_reason) if unfinished else None,
             fields.value("Metadata", run.metadata) if run.metadata else None,
@@ -84,7 +85,7 @@ def _models(run: OrchestrationState) -> Iterator[str]:
 
 def _next(pending: Sequence[Pending], reason: str | None) -> Html:
     """The journal's path stays off a page that may be shared."""
-    python = f"In Python, use engine.resume(run{', decisions=...' * bool(pending)})."
+    python = f"In Python, use engine.resume({'run, decisions=...' if pending else 'run'})."
     return named(
         "Next", tag("pre.advice", way_on("JOURNAL", pending, reason)), tag("p.note", python)
     )
@@ -96,7 +97,7 @@ def _pending(pending: Pending, fields: Fields) -> Html:
     more, tries = len(pending.arguments) - _ARGUMENTS_LISTED, earlier_tries(pending)
     name = tag("b", f"{call_number((*pending.within, pending.index))} {line(pending.tool, 200)}")
     if (asked := question_of(pending)) is None:
-        rows = [fields.value(line(key, 200), value) for key, value in arguments]
+        rows = [fields.value(line(key, 200), value, compact=True) for key, value in arguments]
     else:
         rows = [fields.text("Question", asked), fields.text("Takes", wanted_answer(pending))]
     return named(

@@ -105,7 +105,9 @@ def test_a_workflow_shows_itself_in_a_notebook(open_page):
         f'<meta charset="utf-8"><link rel="icon" href="data:,">{SUPPORT._repr_html_()}'
     )
     assert page.locator(".card b").all_inner_texts()[:2] == ["identify", "resolve"]
-    assert {"after verify", "if a condition holds"} < {*page.locator("text").all_text_contents()}
+    assert {"after verify", "if a condition holds"} < {
+        *page.locator(".label span").all_inner_texts()
+    }
 
 
 def test_the_report_groups_steps_by_phase_and_a_phase_leads_to_its_steps(open_page, sample):

@@ -100,7 +100,7 @@ def test_the_search_finds_a_value_wherever_it_is_in_a_result(open_page, before, 
     everything = listed(page)
     search(page, query, 1)
     assert [title[:12] for title in listed(page)] == ["$[2] act(n=2"]
-    assert on_screen(page.locator("#detail mark")) and "INV-4471" in field(page, "Found")
+    assert on_screen(page.locator("#detail mark").first) and "INV-4471" in field(page, "Found")
     search(page, "absent", 0)
     page.fill("#search", "")
     assert listed(page) == everything
@@ -278,3 +278,91 @@ def test_the_image_of_a_prompt_is_shown(open_page):
     png = ts.image(open_page('<link rel="icon" href="data:,">').screenshot())
     page = open_page(ts.report(ts.Engine(ts.Scripted(["Blank."])).run(["What is this?", png])))
     assert page.locator("img").evaluate("(it) => it.decode().then(() => it.naturalWidth)") == 1280
+
+
+# The elements that hide part of their text.
+CLIPPED = """(selector) => [...document.querySelectorAll(selector)].filter((each) => {
+    const box = each.getBoundingClientRect();
+    const panel = each.closest('.panel').getBoundingClientRect();
+    const hidden = each.scrollHeight - each.clientHeight + each.scrollWidth - each.clientWidth;
+    return box.right > panel.right || (getComputedStyle(each).overflow != 'visible' && hidden > 1);
+}).map((each) => each.textContent)"""
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_header_hides_part_of_a_value_only_above_a_control_that_unfolds_it(open_page, width):
+    arguments = {"rows": [{"sku": n, "sum": n} for n in range(8)], "memo": "word " * 1000}
+    tool = ts.Tool("act", "Acts.", {"type": "object"}, dict, approval=True)
+    prompt = "\n".join(f"line {n}" for n in range(30))
+    page = open_page(
+        ts.report(ts.Engine(ts.Scripted([ts.call("act", arguments)]), [tool]).run(prompt))
+    )
+    page.set_viewport_size({"width": width, "height": 700})
+    assert [text[:6] for text in page.evaluate(CLIPPED, "header .value")] == ["line 0", '"word ']
+    for control in page.locator("header").get_by_text("Unfold all").all():
+        control.click()
+    assert page.evaluate(CLIPPED, "header .value") == []
+
+
+@pytest.mark.parametrize("name", ["chain", "nested", "wide", "hostile"])
+def test_on_a_phone_every_card_shows_all_of_its_text(open_page, sample, name):
+    page = open_page(ts.report(sample(name)))
+    page.set_viewport_size(PHONE)
+    assert page.locator(".card").count() > 2
+    assert page.evaluate(CLIPPED, ".column, .card, .card > *") == []
+
+
+@pytest.mark.parametrize(
+    "sentence", ["שלח ABC אל Kim", "Kim שלח את ABC היום", "أرسل ABC إلى Kim الآن"]
+)
+def test_a_right_to_left_sentence_with_latin_words_reads_from_the_right(open_page, sentence):
+    def fail(text):
+        raise ValueError(text)
+
+    tool = ts.Tool("act", "Acts.", {"type": "object"}, fail, read_only=True)
+    engine = ts.Engine(ts.Scripted([ts.call("act", {"text": sentence}), sentence]), [tool])
+    page = open_page(ts.report(engine.run(sentence)))
+    page.locator(".step.tool").click()
+    places = page.evaluate(EDGES, sentence.split())
+    assert len(places) >= 10
+    for place in places:
+        assert place == sorted(place, key=lambda edge: (edge[0], -edge[1])), places
+
+
+@pytest.mark.parametrize("query", ['{"sku":7,"tags":["a","é"]}', '"sku" : 7', r'["a", "\u00e9"]'])
+def test_the_search_finds_json_however_it_is_spaced(open_page, query):
+    rows = [{"sku": n, "tags": ["a", "é" if n == 7 else "b"]} for n in range(20)]
+    page = open_page(ts.report(run_of(lambda: rows, {})))
+    search(page, query, 1)
+    assert '"sku": 7' in field(page, "Found")
+
+
+def test_the_search_shows_every_hit_of_a_step(open_page):
+    result = [f"{'x' * 9000} needle {n}" for n in range(3)]
+    page = open_page(ts.report(run_of(lambda q: result, {"q": "needle"})))
+    search(page, "needle", 2)
+    page.locator(".step.tool").click()
+    assert page.inner_text("#matches").endswith("5 hits")
+    found = page.inner_text('[data-field="Found"]')
+    assert all(f"needle {n}" in found for n in range(3)) and "Found in Arguments" in found
+
+
+def test_a_routine_around_a_waiting_step_is_not_counted_as_waiting(open_page, sample):
+    assert "1 waiting, 1 unfinished" in open_page(ts.report(sample("asked"))).inner_text(".facts")
+
+
+def test_the_header_says_how_to_decide_each_thing_that_waits(open_page):
+    run = run_of(dict, {"n": 1}, {"n": 2}, {"n": 3}, approval=True, read_only=True)
+    advice = open_page(ts.report(run)).inner_text('[data-field="Next"]')
+    assert len(run.pending) == 3
+    assert all(f"--approve {each.id}" in advice for each in run.pending)
+
+
+@pytest.mark.parametrize("size", [(1280, 500), (375, 667), (667, 320)])
+def test_the_row_that_has_the_keyboards_focus_stays_on_the_screen(open_page, sample, size):
+    page = open_page(ts.report(sample("troubled")))
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    page.locator("[aria-current]").focus()
+    for key in ["ArrowDown"] * page.locator(".step").count() + ["Enter", "Home", "Enter", "End"]:
+        page.keyboard.press(key)
+        assert on_screen(page.locator(":focus")), key
