@@ -35,7 +35,7 @@ def why_pending(pending: Pending) -> str:
         return "waits for an answer"
     if pending.reason == "unknown_outcome":
         return "may already have taken effect"
-    return "waits for approval" + " to run again" * bool(pending.attempts)
+    return "waits for approval to run again" if pending.attempts else "waits for approval"
 
 
 def earlier_tries(pending: Pending) -> str | None:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from toolstate.diagrams.graph import TROUBLE, Edge, Graph, Node, Tone
-from toolstate.diagrams.step import CallView, Step, calls
+from toolstate.diagrams.moment import CallView, Moment, calls
 from toolstate.diagrams.text import call_number, count, line
 from toolstate.states.events import Within
 from toolstate.states.nesting import nested_runs
@@ -13,7 +13,7 @@ from toolstate.states.run import OrchestrationState
 
 MAX_NODES = 40
 MAX_EDGES = 80
-_WIDTH = 44  # characters in a line of a node
+_WIDTH = 44  # A line of a node holds this many characters.
 _WORDS: dict[Tone, str] = {
     "ok": "succeeded",
     "retried": "retried",
@@ -25,8 +25,8 @@ _WORDS: dict[Tone, str] = {
 }
 
 
-def dataflow(run: OrchestrationState, steps: Sequence[Step]) -> Graph:
-    views = calls(steps)
+def dataflow(run: OrchestrationState, moments: Sequence[Moment]) -> Graph:
+    views = calls(moments)
     if not views:
         return Graph("dataflow", (Node("none", "No tool was called"),))
     groups = _groups(views)
@@ -111,7 +111,8 @@ def _node(group: list[CallView], parent: str | None) -> Node:
     worst = next((tone for tone in TROUBLE if tones[tone]), tone_of(first))
     lines = [" ".join(names), tally(tones)]
     if all(view.kind == first.kind for view in group):
-        lines[-1] += " (imported)" * first.imported
+        if first.imported:
+            lines[-1] += " (imported)"
         if first.outcome and first.outcome.error:
             lines.append(line(first.outcome.error, _WIDTH + 10))
     return Node(id, title, tuple(lines), worst, numbers, parent)
@@ -145,7 +146,9 @@ def _edges(run: OrchestrationState, homes: dict[Within, str]) -> list[Edge]:
             labels = [f"{labels[0]} and {len(labels) - 1:,} more"]
         # A copy is only inferred from equal values, so it must not look like a reference.
         tone: Tone = "plain" if copied else "taken"
-        edges += [Edge(source, dest, (label + " (copied)" * copied,), tone) for label in labels]
+        if copied:
+            labels = [f"{label} (copied)" for label in labels]
+        edges += [Edge(source, dest, (label,), tone) for label in labels]
     return edges
 
 

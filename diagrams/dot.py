@@ -8,7 +8,7 @@ from typing import Literal
 from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
 from toolstate.states.errors import missing_extra
 
-_GRAPHVIZ = threading.Lock()  # it keeps its state in globals
+_GRAPHVIZ = threading.Lock()  # Graphviz keeps its state in globals.
 _FONT = 'fontname="Helvetica,Arial,sans-serif"'
 _FRAME = f'style=dashed, color="{COLOURS["plain"][0]}"'
 
@@ -41,7 +41,7 @@ def image(graph: Graph, format: Literal["svg", "png"]) -> bytes:
     with _GRAPHVIZ:
         drawing = pygraphviz.AGraph(string=source(graph))
         if format == "png":
-            drawing.graph_attr.update(dpi="144", size="40,40")  # inches
+            drawing.graph_attr.update(dpi="144", size="40,40")  # The size is in inches.
         drawn: bytes = drawing.draw(format=format, prog="dot")
         drawing.close()
     return drawn
@@ -74,7 +74,7 @@ def _node(node: Node) -> str:
     stroke, fill = COLOURS[node.tone]
     rows = [f"<b>{_text(node.title)}</b>"]
     rows += [f'<font point-size="10">{_text(line)}</font>' for line in node.lines]
-    style = "rounded,filled" + ",dashed" * (node.tone in DASHED)
+    style = "rounded,filled,dashed" if node.tone in DASHED else "rounded,filled"
     return (
         f'{node.id} [label={_label(rows)}, style="{style}", color="{stroke}", '
         f'fillcolor="{fill}", penwidth={2.5 if node.tone in TROUBLE else 1.2}]'

@@ -9,7 +9,7 @@ from itertools import count
 
 from toolstate.diagrams.graph import Edge, Graph, Node, Tone
 from toolstate.diagrams.markup import Html, tag
-from toolstate.diagrams.sequence import PARTIES, Arrow, Block
+from toolstate.diagrams.sequence import PARTIES, Arrow, ArrowGroup
 from toolstate.states.table import State
 
 MARKS: dict[Tone, str] = {"ok": "✓", "retried": "↻", "held": "‖", "failed": "✗", "denied": "⊘"}
@@ -17,7 +17,8 @@ MARKS: dict[Tone, str] = {"ok": "✓", "retried": "↻", "held": "‖", "failed"
 Point = tuple[int, int]
 _MODEL, _TOOLS, _RETRY = State.AWAITING_MODEL, State.EXECUTING_TOOLS, State.RETRYING
 _DONE, _SPENT = State.DONE, State.EXHAUSTED
-_BOXES: dict[str, tuple[int, int, int]] = {  # left, top, width
+# Each state's box has a left edge, a top edge and a width.
+_BOXES: dict[str, tuple[int, int, int]] = {
     _DONE: (6, 52, 104),
     _MODEL: (246, 52, 164),
     _TOOLS: (610, 52, 164),
@@ -26,7 +27,7 @@ _BOXES: dict[str, tuple[int, int, int]] = {  # left, top, width
 }
 _BOX_HEIGHT = 48
 _LINE = 14
-# The corners of each edge; then its label's place, anchor, and whether it grows upward.
+# A route holds an edge's corners, its label's place and anchor, and whether the label grows upward.
 _ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
     (_MODEL, _DONE): ([(246, 68), (110, 68)], (178, 60), "middle", True),
     (_DONE, _MODEL): ([(110, 86), (246, 86)], (178, 102), "middle", False),
@@ -93,11 +94,11 @@ def column(graph: Graph) -> Html:
     return tag("div", grid, tag("p.note", graph.caption) if graph.caption else None)
 
 
-def sequence(blocks: Iterable[Block]) -> Html:
+def sequence(groups: Iterable[ArrowGroup]) -> Html:
     rows = []
-    for block in blocks:
-        arrows = [_arrow(arrow) for arrow in block.arrows]
-        rows += [tag("div.loop", tag("b", block.title), *arrows)] if block.times > 1 else arrows
+    for group in groups:
+        arrows = [_arrow(arrow) for arrow in group.arrows]
+        rows += [tag("div.loop", tag("b", group.title), *arrows)] if group.times > 1 else arrows
     parties = tag("div.parties", *(tag("b", party.title()) for party in PARTIES))
     return tag("div.sequence", parties, tag("div.arrows", *rows))
 
@@ -194,6 +195,6 @@ def _arrow(arrow: Arrow) -> Html:
         f"div.arrow.{way}.{arrow.tone}.lanes{min(start, end)}{max(start, end)}",
         tag("span", *text),
         title=f"{arrow.source} to {arrow.dest}: {arrow.text}" if start != end else arrow.text,
-        data_step=arrow.step,
+        data_step=arrow.moment,
         style=f"--depth:{arrow.depth}" if arrow.depth else None,
     )

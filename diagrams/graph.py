@@ -7,7 +7,7 @@ from attrs import frozen
 # An `idle` thing was never reached, an `open` one has begun and not ended, and a `held` one waits.
 Tone = Literal["plain", "idle", "taken", "open", "ok", "retried", "held", "failed", "denied"]
 
-# Line and fill. Dark text is legible on each fill, whatever the page behind it.
+# Each tone has a line colour and a fill. Dark text is legible on each fill, on any page.
 COLOURS: dict[Tone, tuple[str, str]] = {
     "plain": ("#64748b", "#f8fafc"),
     "idle": ("#a8b1bf", "#ffffff"),
@@ -26,12 +26,12 @@ DASHED: tuple[Tone, ...] = ("idle", "open", "held", "denied")
 
 @frozen
 class Node:
-    id: str  # ours, never a user's
+    id: str  # An id is always of our own making, so it needs no escaping.
     title: str
     lines: tuple[str, ...] = ()
     tone: Tone = "plain"
-    calls: tuple[str, ...] = ()  # the numbers of the calls that it stands for
-    parent: str | None = None  # the node of the call that it is a step of
+    calls: tuple[str, ...] = ()  # These are the numbers of the calls that the node stands for.
+    parent: str | None = None  # A step's parent is the node of the call that it is a step of.
 
 
 @frozen
@@ -47,9 +47,9 @@ class Graph:
     name: str
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...] = ()
-    sideways: bool = False  # reads best from left to right
+    sideways: bool = False  # The graph reads best from left to right.
     caption: str = ""
-    start: str | None = None  # the node where a run begins
+    start: str | None = None  # A run begins at this node.
 
     def under(self, parent: str | None) -> list[Node]:
         return [node for node in self.nodes if node.parent == parent]

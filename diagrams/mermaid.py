@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterable, Iterator
 
 from toolstate.diagrams.graph import COLOURS, DASHED, INK, TROUBLE, Edge, Graph, Node
-from toolstate.diagrams.sequence import PARTIES, Arrow, Block
+from toolstate.diagrams.sequence import PARTIES, Arrow, ArrowGroup
 from toolstate.states.table import State
 
 # A label passes through Mermaid's preprocessor, its grammar, KaTeX and HTML.
 _SYNTAX = re.compile(
-    r"""["#%&;:<>`\\|\xb6\ufb02]        # the last two spell Mermaid's own stand-ins for entities
-    | \$(?=\$)                          # mathematics
-    | (?<=direction)\s                  # a statement, even between quotes
+    r"""["#%&;:<>`\\|\xb6\ufb02]        # The last two spell Mermaid's own stand-ins for entities.
+    | \$(?=\$)                          # Two dollars begin mathematics.
+    | (?<=direction)\s                  # This word begins a statement, even between quotes.
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_MARKER = re.compile(r"#(?:36|182|64258);|#58;(?=fa-)")  # mathematics, stand-ins and icons
+# Once decoded, these entities would begin mathematics, a stand-in or an icon.
+_MARKER = re.compile(r"#(?:36|182|64258);|#58;(?=fa-)")
 _MARKDOWN = re.compile(r"[*~@]|#9[26];|\b_|\]\(|www\.|//|^[-+>\d]")
 
 
@@ -33,24 +34,26 @@ def flowchart(graph: Graph) -> str:
     if graph.caption:
         lines += [f'caption["{_text(graph.caption)}"]', "style caption fill:none,stroke:none"]
     for tone, (stroke, fill) in COLOURS.items():
-        if tone == "plain":  # left to the theme of the page that shows it
+        if tone == "plain":  # The theme of the page that shows the picture colours these.
             continue
         if ids := [node.id for node in graph.nodes if node.tone == tone]:
             style = f"fill:{fill},stroke:{stroke},color:{INK}"
-            style += ",stroke-width:3px" * (tone in TROUBLE)
-            style += ",stroke-dasharray:4" * (tone in DASHED)
+            if tone in TROUBLE:
+                style += ",stroke-width:3px"
+            if tone in DASHED:
+                style += ",stroke-dasharray:4"
             lines += [f"classDef {tone} {style}", f"class {','.join(ids)} {tone}"]
         if links := [str(number) for number, edge in enumerate(graph.edges) if edge.tone == tone]:
             lines.append(f"linkStyle {','.join(links)} stroke:{stroke}")
     return _source(f"flowchart {'LR' if graph.sideways else 'TB'}", lines)
 
 
-def sequence(blocks: Iterable[Block]) -> str:
+def sequence(groups: Iterable[ArrowGroup]) -> str:
     lines = [f"participant {party} as {party.title()}" for party in PARTIES]
-    for block in blocks:
-        arrows = [_arrow(arrow) for arrow in block.arrows]
-        if block.times > 1:
-            arrows = [f"loop {block.title}", *(f"    {arrow}" for arrow in arrows), "end"]
+    for group in groups:
+        arrows = [_arrow(arrow) for arrow in group.arrows]
+        if group.times > 1:
+            arrows = [f"loop {group.title}", *(f"    {arrow}" for arrow in arrows), "end"]
         lines += arrows
     return _source("sequenceDiagram", lines)
 

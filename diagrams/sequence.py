@@ -8,8 +8,8 @@ from attrs import evolve, frozen
 
 from toolstate.diagrams.dataflow import tally, tone_of
 from toolstate.diagrams.graph import TROUBLE, Tone
+from toolstate.diagrams.moment import CallView, Moment
 from toolstate.diagrams.repeats import stretches
-from toolstate.diagrams.step import CallView, Step
 from toolstate.diagrams.text import call_number, count, line
 from toolstate.states.table import State, Trigger
 
@@ -23,7 +23,7 @@ _WIDTH = 64
 class Arrow:
     """A message, or a note beside one party if `source` is `dest`."""
 
-    step: int
+    moment: int
     source: Party
     dest: Party
     text: str
@@ -33,7 +33,7 @@ class Arrow:
 
 
 @frozen
-class Block:
+class ArrowGroup:
     """Arrows that happened `times` times in a row. Their text is that of the first time."""
 
     arrows: tuple[Arrow, ...]
@@ -44,67 +44,67 @@ class Block:
         return f"{self.times:,} times, the first shown"
 
 
-def sequence(steps: Sequence[Step]) -> list[Block]:
+def sequence(moments: Sequence[Moment]) -> list[ArrowGroup]:
     arrows: list[Arrow] = []
     message = 0  # where the user's last one is
-    for number, step in enumerate(steps):
-        if step.within:
-            arrows += _within_a_call(number, step)
-        elif step.asks and step.asks[0].origin == "prompt":
+    for number, moment in enumerate(moments):
+        if moment.within:
+            arrows += _within_a_call(number, moment)
+        elif moment.asks and moment.asks[0].origin == "prompt":
             # The user's message was this call, and no model saw it.
-            arrows[message : message + 1] = [evolve(_asking(number, step.asks[0]), source="user")]
+            arrows[message : message + 1] = [evolve(_asking(number, moment.asks[0]), source="user")]
         else:
-            if step.actor == "user" and not step.call:
+            if moment.actor == "user" and not moment.call:
                 message = len(arrows)
-            arrows += _arrows(number, step)
+            arrows += _arrows(number, moment)
     if len(arrows) <= MAX_ARROWS:
-        return [Block((arrow,)) for arrow in arrows]
+        return [ArrowGroup((arrow,)) for arrow in arrows]
     keys = [(arrow.source, arrow.dest, arrow.tone, arrow.kind, arrow.depth) for arrow in arrows]
-    blocks = [
-        Block(tuple(arrows[each.start : each.start + each.size]), each.times)
+    groups = [
+        ArrowGroup(tuple(arrows[each.start : each.start + each.size]), each.times)
         for each in stretches(keys)
     ]
-    if sum(len(block.arrows) for block in blocks) <= MAX_ARROWS:
-        return blocks
-    head, tail = _fitting(blocks), len(blocks) - _fitting(blocks[::-1])
-    return [*blocks[:head], _gap(blocks[head:tail]), *blocks[tail:]]
+    if sum(len(group.arrows) for group in groups) <= MAX_ARROWS:
+        return groups
+    head, tail = _fitting(groups), len(groups) - _fitting(groups[::-1])
+    return [*groups[:head], _gap(groups[head:tail]), *groups[tail:]]
 
 
-def _fitting(blocks: list[Block]) -> int:
+def _fitting(groups: list[ArrowGroup]) -> int:
     """How many blocks fill less than half a picture."""
     room, fitted = MAX_ARROWS // 2, 0
-    while (room := room - len(blocks[fitted].arrows)) > 0:
+    while (room := room - len(groups[fitted].arrows)) > 0:
         fitted += 1
     return fitted
 
 
-def _gap(blocks: list[Block]) -> Block:
+def _gap(groups: list[ArrowGroup]) -> ArrowGroup:
     tones: Counter[Tone] = Counter()
-    for block in blocks:
-        for arrow in block.arrows:
-            tones[arrow.tone] += block.times
+    for group in groups:
+        for arrow in group.arrows:
+            tones[arrow.tone] += group.times
     trouble = tally(Counter({tone: tones[tone] for tone in TROUBLE}))
     text = f"{count(tones.total(), 'message')} left out" + (f": {trouble}" if trouble else "")
-    return Block((Arrow(blocks[0].arrows[0].step, "model", "model", text, "idle"),))
+    return ArrowGroup((Arrow(groups[0].arrows[0].moment, "model", "model", text, "idle"),))
 
 
-def _arrows(number: int, step: Step) -> Iterator[Arrow]:
-    said = line(step.message, _WIDTH) or "(no text)"
-    title = line(step.title, _WIDTH)
-    if step.call:
-        if not step.opens:
-            yield _about_call(number, step, step.call)
-    elif step.entered:
-        yield Arrow(number, "model", "model", title, "taken", step.entered)
-    elif step.status == "failed":
-        tone: Tone = "retried" if step.state is State.RETRYING else "failed"
-        yield Arrow(number, "model", "model", title, tone, step.error)
-    elif step.actor == "user":
+def _arrows(number: int, moment: Moment) -> Iterator[Arrow]:
+    said = line(moment.message, _WIDTH) or "(no text)"
+    title = line(moment.title, _WIDTH)
+    if moment.call:
+        if not moment.opens:
+            yield _about_call(number, moment, moment.call)
+    elif moment.entered:
+        yield Arrow(number, "model", "model", title, "taken", moment.entered)
+    elif moment.status == "failed":
+        tone: Tone = "retried" if moment.state is State.RETRYING else "failed"
+        yield Arrow(number, "model", "model", title, tone, moment.error)
+    elif moment.actor == "user":
         yield Arrow(number, "user", "model", said)
-    elif step.actor == "model" and not step.asks:
-        handed_on = step.transition and step.transition.trigger is Trigger.NEXT_PHASE
+    elif moment.actor == "model" and not moment.asks:
+        handed_on = moment.transition and moment.transition.trigger is Trigger.NEXT_PHASE
         yield Arrow(number, "model", "model" if handed_on else "user", said, "ok")
-    for view in step.asks:
+    for view in moment.asks:
         arrow = _asking(number, view)
         on_entry = evolve(arrow, source="tools", text=f"On entry: {arrow.text}")
         yield on_entry if view.origin == "enter" else arrow
@@ -115,27 +115,27 @@ def _asking(number: int, view: CallView) -> Arrow:
     return Arrow(number, "model", "tools", text, "taken", view.kind)
 
 
-def _within_a_call(number: int, step: Step) -> Iterator[Arrow]:
+def _within_a_call(number: int, moment: Moment) -> Iterator[Arrow]:
     """What a routine or sub-agent does is a note beside the tools, unless it involves a person."""
-    text, depth = line(step.title, _WIDTH + 16), len(step.within)
+    text, depth = line(moment.title, _WIDTH + 16), len(moment.within)
     note = Arrow(number, "tools", "tools", text, depth=depth)
-    if step.call is None:
-        if step.status or step.entered or (step.actor == "model" and not step.asks):
-            text = line(f"{call_number(step.within)} {step.title}", _WIDTH)
-            tone: Tone = "failed" if step.status else "plain"
-            yield evolve(note, text=text, tone=tone, kind=(step.error, step.entered))
-    elif step.actor == "user" or step.status == "paused":
-        yield evolve(_about_call(number, step, step.call), text=text)
-    elif step.status:
-        tone = "taken" if step.opens else "ok" if step.status == "ok" else tone_of(step.call)
-        yield evolve(note, tone=tone, kind=step.call.kind)
+    if moment.call is None:
+        if moment.status or moment.entered or (moment.actor == "model" and not moment.asks):
+            text = line(f"{call_number(moment.within)} {moment.title}", _WIDTH)
+            tone: Tone = "failed" if moment.status else "plain"
+            yield evolve(note, text=text, tone=tone, kind=(moment.error, moment.entered))
+    elif moment.actor == "user" or moment.status == "paused":
+        yield evolve(_about_call(number, moment, moment.call), text=text)
+    elif moment.status:
+        tone = "taken" if moment.opens else "ok" if moment.status == "ok" else tone_of(moment.call)
+        yield evolve(note, tone=tone, kind=moment.call.kind)
 
 
-def _about_call(number: int, step: Step, view: CallView) -> Arrow:
-    text = step.title if step.actor == "user" else f"{view.name} {view.standing(_WIDTH)}"
+def _about_call(number: int, moment: Moment, view: CallView) -> Arrow:
+    text = moment.title if moment.actor == "user" else f"{view.name} {view.standing(_WIDTH)}"
     asker: Party = "user" if view.origin == "prompt" else "model"
     arrow = Arrow(number, "tools", asker, line(text, _WIDTH), tone_of(view), view.kind)
-    if step.actor == "user":
+    if moment.actor == "user":
         tone: Tone = "denied" if view.status == "denied" else "plain"
         return evolve(arrow, source="user", dest="tools", tone=tone)
     if view.status == "paused":

@@ -7,8 +7,8 @@ from typing import Any, assert_never
 from attrs import evolve
 
 from toolstate.diagrams.advice import exhausted, question_of
+from toolstate.diagrams.moment import Actor, CallView, Moment, Status, consulted_line, pictured
 from toolstate.diagrams.phases import trigger
-from toolstate.diagrams.step import Actor, CallView, Status, Step, consulted_line, pictured
 from toolstate.diagrams.text import call_number, count, line, seconds, value_line
 from toolstate.states import events as ev
 from toolstate.states.fold import apply
@@ -18,18 +18,18 @@ from toolstate.states.progress import entry_of, open_call, progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 
-Branch = list["Step | Branch"]
+Branch = list["Moment | Branch"]
 
 
-def timeline(run: OrchestrationState) -> list[Step]:
+def timeline(run: OrchestrationState) -> list[Moment]:
     """The steps of a run. Those of a routine or sub-agent stay together under its call, even if
     others ran beside it. The start of any other try is a step only if the try never ended."""
     teller, top = Timeline(), Branch()
     branches: dict[ev.Within, Branch] = {(): top}
     starts: dict[ev.Within, Branch] = {}
-    questions: dict[ev.Within, list[tuple[Branch, Step]]] = defaultdict(list)
+    questions: dict[ev.Within, list[tuple[Branch, Moment]]] = defaultdict(list)
 
-    def branch(within: ev.Within, first: Step) -> Branch:
+    def branch(within: ev.Within, first: Moment) -> Branch:
         if within not in branches:
             branches[within] = [_going_on(teller.call_at(within), first)]
             branch(within[:-1], first).append(branches[within])
@@ -40,45 +40,45 @@ def timeline(run: OrchestrationState) -> list[Step]:
             starts.pop((*event.within, event.index), []).clear()
         elif isinstance(event, ev.Resumed | ev.Moved) and not event.within:
             branches = {(): top}  # what comes next must not be told ahead of this
-        for step in teller.add(event):
-            place = step.call.place if step.call else None
-            if place and step.status == "running":
-                started = (branches if step.opens else starts)[place] = Branch([step])
-                branch(step.within, step).append(started)
-            elif step.consulted:
-                questions[step.within].append((alone := Branch([step]), step))
-                branch(step.within, step).append(alone)
-            elif step.actor == "model" and step.within in questions:
-                branch(step.within, step).append(_led_to(step, questions.pop(step.within)))
+        for moment in teller.add(event):
+            place = moment.call.place if moment.call else None
+            if place and moment.status == "running":
+                started = (branches if moment.opens else starts)[place] = Branch([moment])
+                branch(moment.within, moment).append(started)
+            elif moment.consulted:
+                questions[moment.within].append((alone := Branch([moment]), moment))
+                branch(moment.within, moment).append(alone)
+            elif moment.actor == "model" and moment.within in questions:
+                branch(moment.within, moment).append(_led_to(moment, questions.pop(moment.within)))
             elif place and place in branches:
-                branches.pop(place).append(step)
+                branches.pop(place).append(moment)
             else:
-                branch(step.within, step).append(step)
+                branch(moment.within, moment).append(moment)
     return list(_flat(top))
 
 
-def _flat(branch: Branch) -> Iterator[Step]:
+def _flat(branch: Branch) -> Iterator[Moment]:
     for each in branch:
         yield from _flat(each) if isinstance(each, list) else [each]
 
 
-def _led_to(reply: Step, questions: list[tuple[Branch, Step]]) -> Step:
+def _led_to(reply: Moment, questions: list[tuple[Branch, Moment]]) -> Moment:
     """A reply with guided mode's questions, which are then no steps of their own."""
     for alone, _ in questions:
         alone.clear()
-    steps = [*(step for _, step in questions), reply]
+    moments = [*(moment for _, moment in questions), reply]
     return evolve(
         reply,
         title=f"{reply.title} (after {count(len(questions), 'question')})",
-        consulted=tuple(each for step in steps for each in step.consulted),
-        usage=sum((step.usage or Usage() for step in steps), Usage()),
-        duration=sum(step.duration or 0.0 for step in steps),
+        consulted=tuple(each for moment in moments for each in moment.consulted),
+        usage=sum((moment.usage or Usage() for moment in moments), Usage()),
+        duration=sum(moment.duration or 0.0 for moment in moments),
     )
 
 
-def _going_on(view: CallView, first: Step) -> Step:
+def _going_on(view: CallView, first: Moment) -> Moment:
     """The heading of the steps that a call takes after a break."""
-    heading = Step(actor="tool", title=f"{view.name} goes on", call=view, opens=True)
+    heading = Moment(actor="tool", title=f"{view.name} goes on", call=view, opens=True)
     when = {name: getattr(first, name) for name in ("state", "phase", "at", "elapsed")}
     return evolve(heading, within=view.place[:-1], **when)
 
@@ -96,7 +96,7 @@ class Timeline:
     def call_at(self, place: ev.Within) -> CallView:
         return self._tellers[place[:-1]].calls[place[-1]]
 
-    def add(self, event: ev.Event) -> list[Step]:
+    def add(self, event: ev.Event) -> list[Moment]:
         run, moves, within = self._run, len(self._run.transitions), event.within
         if run.events and not isinstance(event, ev.Resumed):
             self._elapsed += max(0.0, event.at - run.events[-1].at)
@@ -110,7 +110,7 @@ class Timeline:
         took = max(0.0, event.at - max([self._resumed, *(e.at for e in own.events[-2:-1])]))
         return [
             evolve(
-                step,
+                moment,
                 within=within,
                 state=run.state,
                 transition=run.transitions[-1] if len(run.transitions) > moves else None,
@@ -118,7 +118,7 @@ class Timeline:
                 at=event.at,
                 elapsed=self._elapsed,
             )
-            for step in self._tellers[within].tell(own, event, took)
+            for moment in self._tellers[within].tell(own, event, took)
         ]
 
 
@@ -131,7 +131,7 @@ class _Teller:
         self._callers = (*caller.callers, caller.tool) if caller else ()
         self._began: dict[int, float] = {}
 
-    def tell(self, run: OrchestrationState, event: ev.Event, took: float) -> list[Step]:
+    def tell(self, run: OrchestrationState, event: ev.Event, took: float) -> list[Moment]:
         """`run` has just taken the event in."""
         match event:
             case ev.Started():
@@ -141,23 +141,23 @@ class _Teller:
             case ev.Replied() if event.origin != "model":
                 return self._own_reply(event, len(run.execution_history))
             case ev.Replied():
-                step = self._replied(event, len(run.execution_history))
-                return [evolve(step, duration=took, usage=event.reply.usage)]
+                moment = self._replied(event, len(run.execution_history))
+                return [evolve(moment, duration=took, usage=event.reply.usage)]
             case ev.ModelFailed():
                 return [evolve(_trouble("model", "The server refused", event.error), duration=took)]
             case ev.CallStarted():
                 self._began[event.index] = event.at
                 tries = self.calls[event.index].attempts + 1
-                step = self._call(event.index, "running", event.arguments, attempts=tries)
-                return [evolve(step, opens=event.effect == "routine")]
+                moment = self._call(event.index, "running", event.arguments, attempts=tries)
+                return [evolve(moment, opens=event.effect == "routine")]
             case ev.CallEnded():
                 status: Status = "retried" if event.will_retry else _status(event.outcome)
-                step = self._call(event.index, status, outcome=event.outcome)
-                return [evolve(step, duration=max(0.0, event.at - self._began[event.index]))]
+                moment = self._call(event.index, status, outcome=event.outcome)
+                return [evolve(moment, duration=max(0.0, event.at - self._began[event.index]))]
             case ev.CallWithdrawn():
                 tries = self.calls[event.index].attempts - 1
-                step = self._call(event.index, "waiting", attempts=tries)
-                return [evolve(step, title=f"{self.calls[event.index].name} is put back to wait")]
+                moment = self._call(event.index, "waiting", attempts=tries)
+                return [evolve(moment, title=f"{self.calls[event.index].name} is put back to wait")]
             case ev.CallRefused():
                 outcome = ev.Outcome(error=event.error, error_type=event.error_type)
                 return [self._call(event.index, _status(outcome), event.arguments, outcome=outcome)]
@@ -175,52 +175,54 @@ class _Teller:
                 return _moved(event, progress(run).origin)
             case ev.Configured():
                 using = f"{line(event.model or 'no model')} with {count(len(event.specs), 'tool')}"
-                return [Step(actor="engine", title=f"Using {using}", message=event.system or "")]
+                return [Moment(actor="engine", title=f"Using {using}", message=event.system or "")]
             case ev.Resumed():
-                return [] if event.with_message else [Step(actor="engine", title="Resumed")]
+                return [] if event.with_message else [Moment(actor="engine", title="Resumed")]
             case ev.Warned():
                 title = "The model is told that it is going in circles"
-                return [Step(actor="engine", title=title, message=event.text)]
+                return [Moment(actor="engine", title=title, message=event.text)]
             case ev.Shortened():
-                return [Step(actor="engine", title="The request is shortened to fit the context")]
+                return [Moment(actor="engine", title="The request is shortened to fit the context")]
             case ev.Summarised(text, _, usage):
                 title = f"Earlier messages are summed up: {line(text)}"
-                return [Step(actor="engine", title=title, message=text, usage=usage, duration=took)]
+                return [
+                    Moment(actor="engine", title=title, message=text, usage=usage, duration=took)
+                ]
             case ev.Consulted():
-                step = Step(actor="engine", title=f"Guided mode asks: {consulted_line(event)}")
-                return [evolve(step, consulted=(event,), usage=event.usage, duration=took)]
+                moment = Moment(actor="engine", title=f"Guided mode asks: {consulted_line(event)}")
+                return [evolve(moment, consulted=(event,), usage=event.usage, duration=took)]
             case ev.Briefed(system):
                 title = "The system prompt is set for this turn"
-                return [Step(actor="engine", title=title, message=system or "")]
+                return [Moment(actor="engine", title=title, message=system or "")]
             case ev.Entered():
                 return [self._entered(run, event)]
             case ev.Stayed(_, error):
                 stays = f"The phase stays {line(run.phase or '', 60)}, as the move's condition"
                 if error:
                     return [_trouble("engine", f"{stays} raised an error", error)]
-                return [Step(actor="engine", title=f"{stays} does not hold")]
+                return [Moment(actor="engine", title=f"{stays} does not hold")]
             case _:
                 assert_never(event)
 
-    def _history(self, messages: Iterable[Message]) -> list[Step]:
+    def _history(self, messages: Iterable[Message]) -> list[Moment]:
         """The prompt, with whatever earlier conversation came in it."""
-        steps = []
+        moments = []
         for message in messages:
             if result := message.result:
                 if result.index not in self.calls:
                     self._ask([Call(result.tool, result.arguments)], result.index)
                 outcome = _outcome(result)
                 changes = {"outcome": outcome, "imported": True}
-                steps.append(
+                moments.append(
                     self._call(result.index, _status(outcome), result.arguments, **changes)
                 )
             else:
                 asks = self._ask(message.calls, len(self.calls))
                 who = "Task" if self._within else "User"
-                steps.append(_said(message, asks, "Model (imported)", who))
-        return steps
+                moments.append(_said(message, asks, "Model (imported)", who))
+        return moments
 
-    def _replied(self, event: ev.Replied, first: int) -> Step:
+    def _replied(self, event: ev.Replied, first: int) -> Moment:
         reply = event.reply
         if not event.discarded:
             asks = self._ask(reply.calls, first)
@@ -230,19 +232,19 @@ class _Teller:
                 Message("assistant", reply.parts), asks, "Guided mode" if ours else "Model"
             )
         what = "Answer rejected" if event.rejection else _DISCARDS[event.trigger]
-        step = _trouble("model", what, event.problem)
-        return evolve(step, message=reply.text, thinking=reply.thinking)
+        moment = _trouble("model", what, event.problem)
+        return evolve(moment, message=reply.text, thinking=reply.thinking)
 
-    def _own_reply(self, event: ev.Replied, first: int) -> list[Step]:
+    def _own_reply(self, event: ev.Replied, first: int) -> list[Moment]:
         asks = self._ask(event.reply.calls, first, event.origin)
         if event.origin == "routine":  # each step shows when it runs
             return []
         if not asks:
-            return [Step(actor="engine", title="Its result is the answer")]
+            return [Moment(actor="engine", title="Its result is the answer")]
         who = "The phase begins with" if event.origin == "enter" else "The prompt calls"
-        return [Step(actor="engine", title=f"{who} {_named(asks)}", asks=asks)]
+        return [Moment(actor="engine", title=f"{who} {_named(asks)}", asks=asks)]
 
-    def _entered(self, run: OrchestrationState, event: ev.Entered) -> Step:
+    def _entered(self, run: OrchestrationState, event: ev.Entered) -> Moment:
         title = f"Phase {line(event.phase, 60)}"
         if event.cause != "start":
             tool = None if event.index is None else self.calls[event.index].tool
@@ -251,7 +253,7 @@ class _Teller:
         configured = progress(run).configured
         phases = configured.workflow.phases if configured and configured.workflow else ()
         told = next((phase.instructions for phase in phases if phase.name == event.phase), "")
-        return Step(actor="engine", title=title, message=told, entered=event.phase)
+        return Moment(actor="engine", title=title, message=told, entered=event.phase)
 
     def _ask(
         self, asked: list[Call], first: int, origin: ev.Origin = "model"
@@ -269,30 +271,30 @@ class _Teller:
 
     def _call(
         self, index: int, status: Status, arguments: dict[str, Any] | None = None, **changes: Any
-    ) -> Step:
+    ) -> Moment:
         if arguments is not None:
             changes["arguments"] = arguments
         changes = {"outcome": None, "pending": None, **changes}
         view = self.calls[index] = evolve(self.calls[index], status=status, **changes)
         title = f"{view.signature()} {view.standing()}"
         error = view.outcome.error if view.outcome else None
-        return Step(actor="tool", title=title, status=status, call=view, error=error)
+        return Moment(actor="tool", title=title, status=status, call=view, error=error)
 
-    def _paused(self, pending: ev.Pending) -> Step:
+    def _paused(self, pending: ev.Pending) -> Moment:
         changes = {"pending": pending, "question": question_of(pending)}
         return self._call(pending.index, "paused", pending.arguments, **changes)
 
-    def _decided(self, event: ev.Decided, result: Result | None) -> Step:
+    def _decided(self, event: ev.Decided, result: Result | None) -> Moment:
         decision, outcome = event.decision, _outcome(result) if result else None
         verb, status = _DECISIONS[type(decision)]
-        step, view = self._call(event.index, status, outcome=outcome), self.calls[event.index]
+        moment, view = self._call(event.index, status, outcome=outcome), self.calls[event.index]
         did = f"{verb} {view.name}"
         if view.question is not None and isinstance(decision, ev.Resolve):
             did = f"answers {call_number(view.place)}: {value_line(decision.result)}"
         reason = decision.reason if isinstance(decision, ev.Deny) else ""
         title = f"{line(decision.by or 'A person', 40)} {did}"
         title += f": {line(reason)}" if reason else ""
-        return evolve(step, actor="user", title=title, message=reason)
+        return evolve(moment, actor="user", title=title, message=reason)
 
 
 _DECISIONS: dict[type, tuple[str, Status]] = {
@@ -315,19 +317,19 @@ _MOVES = {
 }
 
 
-def _said(message: Message, asks: tuple[CallView, ...], who: str, user: str = "User") -> Step:
+def _said(message: Message, asks: tuple[CallView, ...], who: str, user: str = "User") -> Moment:
     images = tuple(part for part in message.parts if isinstance(part, Image))
     text = pictured(images) + line(message.text, 120)
-    step = Step(actor="user", title=f"{user}: {text}", message=message.text, images=images)
+    moment = Moment(actor="user", title=f"{user}: {text}", message=message.text, images=images)
     if message.role == "system":
-        return evolve(step, actor="engine", title=f"System: {text}")
+        return evolve(moment, actor="engine", title=f"System: {text}")
     if message.role == "user":
-        return step
+        return moment
     title = f"{who} answers: {text}"
     if asks:
         title = f"{who} asks for {_named(asks)}"
         title += " (recovered from text)" * any(view.recovered for view in asks)
-    return evolve(step, actor="model", title=title, thinking=message.thinking, asks=asks)
+    return evolve(moment, actor="model", title=title, thinking=message.thinking, asks=asks)
 
 
 def _named(asks: tuple[CallView, ...]) -> str:
@@ -335,19 +337,19 @@ def _named(asks: tuple[CallView, ...]) -> str:
     return f"{len(asks):,} calls: " * (len(asks) > 1) + names
 
 
-def _moved(event: ev.Moved, origin: ev.Origin) -> list[Step]:
+def _moved(event: ev.Moved, origin: ev.Origin) -> list[Moment]:
     """`origin` is that of the last reply."""
     if event.trigger is Trigger.TOOLS_FINISHED and origin in ("routine", "prompt"):
-        return [] if event.within else [Step(actor="engine", title="The call has ended")]
+        return [] if event.within else [Moment(actor="engine", title="The call has ended")]
     if event.trigger is Trigger.LIMIT_REACHED:
         return [_trouble("engine", exhausted(event.reason), event.error)]
     title = _MOVES[event.trigger] + (f" after {seconds(event.waited)}" if event.waited else "")
-    return [Step(actor="engine", title=title, duration=event.waited or None)]
+    return [Moment(actor="engine", title=title, duration=event.waited or None)]
 
 
-def _trouble(actor: Actor, what: str, error: str | None) -> Step:
+def _trouble(actor: Actor, what: str, error: str | None) -> Moment:
     title = f"{what}: {line(error, 120)}" if error else what
-    return Step(actor=actor, title=title, status="failed", error=error)
+    return Moment(actor=actor, title=title, status="failed", error=error)
 
 
 def _status(outcome: ev.Outcome) -> Status:

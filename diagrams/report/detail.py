@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from toolstate.diagrams.advice import earlier_tries
 from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.moment import CallView, Moment
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.step import CallView, Step
 from toolstate.diagrams.text import call_number, line, seconds
 from toolstate.states.events import Consulted
 from toolstate.states.values import dumps
@@ -19,36 +19,36 @@ _OUR_FRAME = re.compile(
 )
 
 
-def detail(step: Step, fields: Fields) -> Html:
-    move, view = step.transition, step.call
-    facts = [f"{move.source} → {move.dest} ({move.trigger})" if move else f"in {step.state}"]
-    if step.within:
-        facts = [f"within {call_number(step.within)}"]
-    if step.phase:
-        facts.append(f"phase {line(step.phase, 60)}")
-    if step.duration is not None:
-        facts.append(f"took {seconds(step.duration)}")
-    if step.usage:
-        facts.append(f"{step.usage.input_tokens:,} tokens in, {step.usage.output_tokens:,} out")
+def detail(moment: Moment, fields: Fields) -> Html:
+    move, view = moment.transition, moment.call
+    facts = [f"{move.source} → {move.dest} ({move.trigger})" if move else f"in {moment.state}"]
+    if moment.within:
+        facts = [f"within {call_number(moment.within)}"]
+    if moment.phase:
+        facts.append(f"phase {line(moment.phase, 60)}")
+    if moment.duration is not None:
+        facts.append(f"took {seconds(moment.duration)}")
+    if moment.usage:
+        facts.append(f"{moment.usage.input_tokens:,} tokens in, {moment.usage.output_tokens:,} out")
     if view and view.attempts > 1:
         facts.append(f"try {view.attempts:,}")
     if view and view.outcome and view.outcome.error_type:
         facts.insert(0, view.outcome.error_type)
-    asks = [each.signature(200) for each in step.asks[:_CALLS_LISTED]]
-    if step.asks[_CALLS_LISTED:]:
-        asks.append(f"and {len(step.asks) - _CALLS_LISTED:,} more")
+    asks = [each.signature(200) for each in moment.asks[:_CALLS_LISTED]]
+    if moment.asks[_CALLS_LISTED:]:
+        asks.append(f"and {len(moment.asks) - _CALLS_LISTED:,} more")
     return tag(
         "template",
-        tag("h3", view.name if view and step.actor == "tool" else step.title),
+        tag("h3", view.name if view and moment.actor == "tool" else moment.title),
         tag("p.note", " · ".join(facts)),
         tag(
             "dl",
-            fields.text("Error", step.error),
-            fields.text("Thinking", step.thinking),
-            fields.text("Instructions" if step.entered else "Message", step.message),
-            fields.images(step.images),
+            fields.text("Error", moment.error),
+            fields.text("Thinking", moment.thinking),
+            fields.text("Instructions" if moment.entered else "Message", moment.message),
+            fields.images(moment.images),
             named("Calls", tag("pre.value", "\n".join(asks))) if asks else None,
-            fields.text("Questions", "\n\n".join(map(_consulted, step.consulted)), "pre"),
+            fields.text("Questions", "\n\n".join(map(_consulted, moment.consulted)), "pre"),
             *(_about_call(view, fields) if view else ()),
         ),
     )
@@ -68,7 +68,7 @@ def _about_call(view: CallView, fields: Fields) -> Iterator[Html | None]:
         yield fields.text("Earlier tries", earlier_tries(view.pending))
     if outcome:
         yield fields.text("Note", outcome.note)
-    # Compared as text, since 1 == 1.0 == True.
+    # The arguments are compared as text, since Python takes 1, 1.0 and True for equal.
     if view.arguments is None or repr(view.arguments) == repr(view.asked):
         yield fields.value("Arguments", view.asked)
     else:

@@ -13,7 +13,7 @@ from toolstate.diagrams.markup import Html, join, tag
 from toolstate.diagrams.text import json_start, line, visible
 from toolstate.states.messages import Image
 
-LONGEST_VALUE = 10_000  # characters
+LONGEST_VALUE = 10_000
 _LINE = 100  # About this many characters fill a line on a wide screen.
 # SVG is left out, because it is a document and not just pixels.
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}

@@ -8,18 +8,18 @@ from toolstate.diagrams.dataflow import tally, tone_of
 from toolstate.diagrams.figures import MARKS
 from toolstate.diagrams.graph import Tone
 from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.moment import Moment, calls
 from toolstate.diagrams.repeats import stretches
-from toolstate.diagrams.step import Step, calls
 from toolstate.diagrams.text import call_number, count, line
 
 _STEPS_UNFOLDED = 60
 
 
-def rows(steps: Sequence[Step]) -> list[Html]:
-    return _rows(list(enumerate(steps)), 0, len(steps) > _STEPS_UNFOLDED)
+def rows(moments: Sequence[Moment]) -> list[Html]:
+    return _rows(list(enumerate(moments)), 0, len(moments) > _STEPS_UNFOLDED)
 
 
-def _rows(numbered: list[tuple[int, Step]], depth: int, crowded: bool) -> list[Html]:
+def _rows(numbered: list[tuple[int, Moment]], depth: int, crowded: bool) -> list[Html]:
     """The steps within a call count as one item of the list around them."""
     items: list[Html] = []
     keys: list[Hashable] = []
@@ -27,17 +27,17 @@ def _rows(numbered: list[tuple[int, Step]], depth: int, crowded: bool) -> list[H
         part = list(group)
         if deeper:
             items.append(_nest(part, depth + 1, crowded))
-            keys.append(tuple(_likeness(step) for _, step in part))
+            keys.append(tuple(_likeness(moment) for _, moment in part))
         else:
-            items += [_row(number, step) for number, step in part]
-            keys += [_likeness(step) for _, step in part]
+            items += [_row(number, moment) for number, moment in part]
+            keys += [_likeness(moment) for _, moment in part]
     return list(_folded(items, keys)) if crowded else items
 
 
-def _nest(numbered: list[tuple[int, Step]], depth: int, crowded: bool) -> Html:
+def _nest(numbered: list[tuple[int, Moment]], depth: int, crowded: bool) -> Html:
     inner = _rows(numbered, depth, crowded)
     if len(inner) > _STEPS_UNFOLDED:
-        views = calls(step for _, step in numbered)
+        views = calls(moment for _, moment in numbered)
         label = f"{count(len(views), 'call')}: {tally(Counter(map(tone_of, views)))}"
         inner = [tag("details", tag("summary", label), *inner)]
     return tag("div.nest", *inner)
@@ -54,31 +54,31 @@ def _folded(items: list[Html], keys: list[Hashable]) -> Iterator[Html]:
             yield tag("details", label, *items[shown : stretch.end])
 
 
-def _likeness(step: Step) -> tuple[object, ...]:
-    views = (step.call,) if step.call else step.asks
+def _likeness(moment: Moment) -> tuple[object, ...]:
+    views = (moment.call,) if moment.call else moment.asks
     kinds = (view.kind for view in views)
-    return step.actor, step.status, step.transition, step.error, step.entered, *kinds
+    return moment.actor, moment.status, moment.transition, moment.error, moment.entered, *kinds
 
 
-def _row(number: int, step: Step) -> Html:
-    tone, move = _tone(step), step.transition
+def _row(number: int, moment: Moment) -> Html:
+    tone, move = _tone(moment), moment.transition
     return tag(
-        f"button.step.{step.actor}.{tone}" + ".phase" * bool(step.entered),
-        tag("span.time", f"{step.elapsed:.1f} s"),
+        f"button.step.{moment.actor}.{tone}" + ".phase" * bool(moment.entered),
+        tag("span.time", f"{moment.elapsed:.1f} s"),
         tag("span.mark", MARKS.get(tone)),
-        tag("span.title", step.title),
+        tag("span.title", moment.title),
         tabindex=-1,
         data_step=number,
-        data_state=step.state,
+        data_state=moment.state,
         data_edge=move and f"{move.source} {move.dest}",
-        data_call=step.call and call_number(step.call.place),
-        data_phase=step.phase and line(step.phase, 60),
+        data_call=moment.call and call_number(moment.call.place),
+        data_phase=moment.phase and line(moment.phase, 60),
     )
 
 
-def _tone(step: Step) -> Tone:
-    if step.opens:
+def _tone(moment: Moment) -> Tone:
+    if moment.opens:
         return "plain"
-    if step.call:
-        return "ok" if step.status == "ok" else tone_of(step.call)
-    return "failed" if step.status == "failed" else "plain"
+    if moment.call:
+        return "ok" if moment.status == "ok" else tone_of(moment.call)
+    return "failed" if moment.status == "failed" else "plain"

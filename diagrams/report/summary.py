@@ -17,8 +17,8 @@ from toolstate.diagrams.dataflow import tally, tone_of
 from toolstate.diagrams.figures import MARKS
 from toolstate.diagrams.machine import ending
 from toolstate.diagrams.markup import Html, tag
+from toolstate.diagrams.moment import Moment, calls
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.step import Step, calls
 from toolstate.diagrams.text import call_number, count, line, seconds
 from toolstate.states.events import Configured, Pending
 from toolstate.states.run import OrchestrationState
@@ -35,13 +35,13 @@ def headline(run: OrchestrationState) -> str:
     return "Paused" if run.pending else f"Unfinished in {run.state}"
 
 
-def question(steps: Sequence[Step]) -> str:
-    asked = (step for step in reversed(steps) if step.actor == "user" and not step.call)
-    return next((step.message for step in asked if not step.within), "")
+def question(moments: Sequence[Moment]) -> str:
+    asked = (moment for moment in reversed(moments) if moment.actor == "user" and not moment.call)
+    return next((moment.message for moment in asked if not moment.within), "")
 
 
-def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
-    tone, usage, views = ending(run)[0], run.usage, calls(steps)
+def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
+    tone, usage, views = ending(run)[0], run.usage, calls(moments)
     models = dict.fromkeys(_models(run))
     facts = [
         (count(len(views), "call"), tally(Counter(map(tone_of, views)))),
@@ -50,11 +50,11 @@ def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
             count(usage.total_tokens, "token"),
             f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
         ),
-        (seconds(steps[-1].elapsed if steps else 0), "not counting pauses"),
+        (seconds(moments[-1].elapsed if moments else 0), "not counting pauses"),
     ]
     fields, pending = Fields(_LINES), run.pending
     more = len(pending) - PENDING_LISTED
-    unfinished = steps and run.state is not State.DONE
+    unfinished = moments and run.state is not State.DONE
     return tag(
         "div.summary",
         tag(
@@ -64,7 +64,7 @@ def summary(run: OrchestrationState, steps: Sequence[Step]) -> Html:
         ),
         tag(
             "dl",
-            fields.text("Prompt", question(steps)),
+            fields.text("Prompt", question(moments)),
             fields.text("Phases", " → ".join(line(name, 60) for name in run.phases)),
             fields.text("Answer", run.final_result),
             fields.text("Error", run.error),

@@ -1,6 +1,6 @@
 """Makes a run and a workflow show themselves in a notebook.
 
-The methods are added from here because `states` imports nothing of ours.
+The methods are added from here because `states` may not import `diagrams`.
 """
 
 from toolstate.states.run import OrchestrationState

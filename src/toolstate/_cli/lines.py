@@ -15,7 +15,7 @@ from toolstate.diagrams.advice import (
     way_on,
     why_pending,
 )
-from toolstate.diagrams.step import Step, consulted_line
+from toolstate.diagrams.moment import Moment, consulted_line
 from toolstate.diagrams.text import call_number, count, line, visible
 from toolstate.states.events import Pending
 from toolstate.states.run import OrchestrationState
@@ -33,7 +33,7 @@ _COLOURS = {
 }
 
 
-def step_lines(step: Step) -> str:
+def step_lines(step: Moment) -> str:
     """The time and what happened, and under it the calls asked for and the transition."""
     title = style(step.title, fg=_COLOURS.get(step.status or ""), bold=step.actor == "user")
     if step.entered:

@@ -90,7 +90,7 @@ class CallView:
 
 
 @frozen(kw_only=True)
-class Step:
+class Moment:
     """One thing that happened. `title` is safe to print; all other text is as it was recorded."""
 
     actor: Actor
@@ -115,9 +115,9 @@ class Step:
     call: CallView | None = None  # the call that the step is about
 
 
-def calls(steps: Iterable[Step]) -> list[CallView]:
+def calls(moments: Iterable[Moment]) -> list[CallView]:
     """Every call as it last stood, in the order asked, with its own steps after it."""
-    views = {view.place: view for step in steps for view in (*step.asks, step.call) if view}
+    views = {view.place: view for moment in moments for view in (*moment.asks, moment.call) if view}
     return [views[place] for place in sorted(views)]
 
 
