@@ -1,5 +1,6 @@
 """Guided mode: the model says what words mean, and code checks where each value came from.
 
-`planner.work` is a plain function of the run so far. It stops with `Question` where it needs the
-model and with `Due` where it needs a call. The loop records either, and the function starts again.
+`planner.work` is a plain function of an `Errand`, which is what guided mode knows of the run. It
+raises `Unanswered` where it needs the model, and `Due` where it needs a call. The loop records the
+answer or the result, and the function starts again. Only `reply.py` knows the loop and the run.
 """

@@ -12,11 +12,11 @@ from attrs import evolve
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
 from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
+from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand, Unsaid, each
 from toolstate.engine.guided.kinds import is_amount, is_key, kind, typed
 from toolstate.engine.guided.lookups import Lookup, copied
 from toolstate.engine.guided.questions import SHORT, record
 from toolstate.engine.guided.selection import who
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Unsaid, each
 from toolstate.engine.guided.values import Row, Value, rows_of
 from toolstate.engine.guided.words import (
     alike,
@@ -41,11 +41,11 @@ _MOST_WRITES = 100  # that one drafted call may become
 class Grounding:
     """For one drafted call. Unless `strict`, only its ids and dates are checked."""
 
-    def __init__(self, turn: Turn, tool: Entry, draft: dict[str, Any], *, strict: bool) -> None:
-        self.turn, self.tool, self.strict = turn, tool, strict
+    def __init__(self, errand: Errand, tool: Entry, draft: dict[str, Any], *, strict: bool) -> None:
+        self.errand, self.tool, self.strict = errand, tool, strict
         self.draft = {name: draft[name] for name in tool.parameters if draft.get(name) is not None}
-        self.numbers = numbers(turn.request)  # each may be used once
-        self.field, self.value = turn.catalog.setter(tool) if strict else ("", "")
+        self.numbers = numbers(errand.request)  # each may be used once
+        self.field, self.value = errand.catalog.setter(tool) if strict else ("", "")
 
     def calls(self) -> list[Arguments]:
         given = sorted(self.draft, key=lambda name: not self.tool.parameters[name].is_id)
@@ -68,10 +68,10 @@ class Grounding:
 
     def lookup(self, wanted: Parameter) -> Lookup:
         ids = [self.draft.get(name) for name, p in self.tool.parameters.items() if p.is_id]
-        turn, spent = self.turn, [t for t in self._others(wanted) if t not in ids]
+        errand, spent = self.errand, [t for t in self._others(wanted) if t not in ids]
         if self.strict and wanted.is_id and any(map(DAY.match, spent)):
-            turn = evolve(turn, text=turn.text.replace(shift(turn)[0] or "\0", ""))
-        return Lookup(turn, self.tool, spent)
+            errand = evolve(errand, text=errand.text.replace(shift(errand)[0] or "\0", ""))
+        return Lookup(errand, self.tool, spent)
 
     def _argument(self, name: str) -> list[Value]:
         wanted = self._declared(self.tool.parameters[name])
@@ -86,7 +86,7 @@ class Grounding:
 
     def _declared(self, wanted: Parameter) -> Parameter:
         """In `update(id, field, value)`, the value is of the kind that the field names."""
-        catalog = self.turn.catalog
+        catalog = self.errand.catalog
         if not self.strict or wanted.choices or wanted.is_id:
             return wanted
         field = self._argument(self.field)[0].text if wanted.name == self.value else ""
@@ -123,73 +123,73 @@ class Grounding:
             return [self._choice(wanted, text)]
         if wanted.is_number or Value(text).number is not None:
             return self._number(wanted, value)
-        marked = (*quotes(self.turn.request), *names(self.turn.request))
-        if not any(alike(text, each) for each in marked) and is_amount(self.turn, wanted):
+        marked = (*quotes(self.errand.request), *names(self.errand.request))
+        if not any(alike(text, each) for each in marked) and is_amount(self.errand, wanted):
             return self._number(wanted, value)
         return self._text(wanted, text)
 
     def _unchecked(self, wanted: Parameter, value: Any) -> list[Value]:
         """A read may take the model's word, except where a tool can do better."""
-        text, turn = as_text(value), self.turn
+        text, errand = as_text(value), self.errand
         if not self.tool.spec.read_only or isinstance(value, list | dict) or wanted.choices:
             return [Value(value)]
-        said, words = found(text, turn.said), isinstance(value, str)
+        said, words = found(text, errand.said), isinstance(value, str)
         if not said and not wanted.required:
             raise Unsaid(wanted)
         if wanted.is_number and words and not text.isdigit():
             return self._key(wanted, text)
-        if len(turn.catalog.reads) > 1 and not (said and is_code(text)):
+        if len(errand.catalog.reads) > 1 and not (said and is_code(text)):
             try:
-                if is_key(turn, wanted):
+                if is_key(errand, wanted):
                     return self._key(wanted, text)
             except Doubt:
                 if wanted.is_number or (is_code(text) and not said):
                     raise
             if not said:
                 earlier = self._earlier(wanted, text)
-                return earlier or [Value(copied(turn, turn.text, wanted.about) or text)]
+                return earlier or [Value(copied(errand, errand.text, wanted.about) or text)]
         return [typed(wanted, text) if words else Value(value)]
 
     def _key(self, wanted: Parameter, text: str) -> list[Value]:
-        turn, lookup = self.turn, self.lookup(wanted)
-        said, can_look = found(text, turn.request), turn.catalog.sources(wanted, turn.text)
+        errand, lookup = self.errand, self.lookup(wanted)
+        said, can_look = found(text, errand.request), errand.catalog.sources(wanted, errand.text)
         if said and (is_code(said) or not can_look):
             if not (can_look and lookup.is_other_kind(wanted, said)):
                 self._spend(Value(said).number)
                 return [typed(wanted, said)]
         elif not said and (earlier := self._earlier(wanted, text)):
             return earlier
-        if len(people := re.split(r" ?[,;] ?", text)) > 1 and kind(turn, wanted) == "email":
+        if len(people := re.split(r" ?[,;] ?", text)) > 1 and kind(errand, wanted) == "email":
             return [
                 v for values in each(lambda one: self._key(wanted, one), people) for v in values
             ]
         mention = said or self._mention(text)
-        idle = mention == turn.text or any(alike(mention, each) for each in self._others(wanted))
+        idle = mention == errand.text or any(alike(mention, each) for each in self._others(wanted))
         if not can_look or (idle and not said and wanted not in self.tool.needs):
             raise Unsaid(wanted)
         described = self.strict and " " in mention and not is_name(mention) and not wanted.is_id
-        if described and not said and kind(turn, wanted) == "email":
-            mention = passage(who(turn, wanted.name)["words"], turn.text) or mention
+        if described and not said and kind(errand, wanted) == "email":
+            mention = passage(who(errand, wanted.name)["words"], errand.text) or mention
         try:
-            if described and (top := top_holder(evolve(turn, text=mention), self.tool, wanted)):
+            if described and (top := top_holder(evolve(errand, text=mention), self.tool, wanted)):
                 return [top]
             if wanted.is_id and not (is_name(mention) or is_code(mention)):
                 with suppress(Doubt):  # the words may say which record it is, and not whose
                     return lookup.find(wanted, mention)
-                mention = turn.text
+                mention = errand.text
             return lookup.find(wanted, mention)
         except Unsaid as unsaid:  # the user spoke of it, so it may not be left out
             raise Doubt(*unsaid.args) from None
 
     def _earlier(self, wanted: Parameter, text: str) -> list[Value]:
         """A code from before this request, unless the request names something new."""
-        turn, known = self.turn, f"{self.turn.context} {self._others(wanted)}"
-        if turn.context and not all(found(name, known) for name in names(turn.text)):
+        errand, known = self.errand, f"{self.errand.context} {self._others(wanted)}"
+        if errand.context and not all(found(name, known) for name in names(errand.text)):
             return []
-        now = {result.index for _, result in turn.made}
-        seen = [each for each in turn.history if each.success and each.index not in now]
+        now = {result.index for _, result in errand.made}
+        seen = [each for each in errand.history if each.success and each.index not in now]
         rows = [row for r in seen for row in rows_of(r) if any(v.text == text for v in row)]
-        said = is_code(text) and not found(text, turn.request) and found(text, turn.said)
+        said = is_code(text) and not found(text, errand.request) and found(text, errand.said)
         if rows or not said or any(text in str(each.arguments) for each in seen[-1:]):
             for candidates in filter(None, [rows[-1:], *map(rows_of, seen[-1:])]):
                 with suppress(Doubt):
@@ -204,52 +204,52 @@ class Grounding:
 
     def _mention(self, text: str) -> str:
         """The user's words for something whose code the model has made up."""
-        turn = self.turn
+        errand = self.errand
         parts = [part for part in re.split(r"[._ ]", text.split("@")[0]) if len(part) > 2]
         for size in (len(parts), 1):
-            if "@" in text and (said := found(" ".join(parts[:size]), turn.said)):
+            if "@" in text and (said := found(" ".join(parts[:size]), errand.said)):
                 return said
-        if not is_code(text) and (said := found(text, turn.said) or shared(text, turn.text)):
+        if not is_code(text) and (said := found(text, errand.said) or shared(text, errand.text)):
             return said
-        return turn.text
+        return errand.text
 
     def _text(self, wanted: Parameter, text: str) -> list[Value]:
-        turn, others = self.turn, self._others(wanted)
-        for quote in quotes(turn.request):
+        errand, others = self.errand, self._others(wanted)
+        for quote in quotes(errand.request):
             taken = any(alike(quote, other) for other in others)
             most = found(text, quote) and len(text) > len(quote) / 2
             if alike(quote, text) or (most and not taken):
                 return [Value(quote)]
-        said = found(text, turn.said)
-        if is_code(text) or (text and turn.catalog.reads and is_key(turn, wanted)):
+        said = found(text, errand.said)
+        if is_code(text) or (text and errand.catalog.reads and is_key(errand, wanted)):
             return self._key(wanted, text)
-        if turn.catalog.reads and text and kind(turn, wanted) == "person":
-            named = who(turn, wanted.name)
-            said = said or found(named["words"], turn.said)
-            meant = found(said, named["words"]) or found(named["words"], turn.request)
+        if errand.catalog.reads and text and kind(errand, wanted) == "person":
+            named = who(errand, wanted.name)
+            said = said or found(named["words"], errand.said)
+            meant = found(said, named["words"]) or found(named["words"], errand.request)
             if not said or (named["answer"] == "described" and meant):
                 return self._key(wanted, text)
         if said:
             return [Value(said)]
-        codes = [word for word in text.split() if is_code(word) and not found(word, turn.said)]
-        spoken = terms(f"{turn.context} {turn.request}")
+        codes = [word for word in text.split() if is_code(word) and not found(word, errand.said)]
+        spoken = terms(f"{errand.context} {errand.request}")
         if codes or 2 * len(terms(text) & spoken) < max(len(terms(text)), 1):
             raise Unsaid(wanted)
         return [Value(text)]
 
     def _number(self, wanted: Parameter, value: Any) -> list[Value]:
-        turn, number = self.turn, Value(value).number
+        errand, number = self.errand, Value(value).number
         if number is not None and self._spend(number):
-            if turn.catalog.reads and self.lookup(wanted).is_other_kind(wanted, as_text(value)):
+            if errand.catalog.reads and self.lookup(wanted).is_other_kind(wanted, as_text(value)):
                 return self.lookup(wanted).find(wanted, as_text(value))
             whole = int(number) if number.is_integer() else number
             return [Value(whole if wanted.is_number and isinstance(value, str) else value)]
-        if any(stems(wanted.name) & stems(" ".join(t.fields)) for t in turn.catalog.reads):
+        if any(stems(wanted.name) & stems(" ".join(t.fields)) for t in errand.catalog.reads):
             with suppress(Doubt):
                 return self._key(wanted, as_text(value) * (number is None))
         grammar = record(words=SHORT, number={"type": "string", "pattern": _DECIMAL})
-        said = turn.ask("number", f"Text: {turn.request}\nWanted: {wanted.about}", grammar)
-        words, given = found(said["words"], turn.request), Value(said["number"]).number
+        said = errand.ask("number", f"Text: {errand.request}\nWanted: {wanted.about}", grammar)
+        words, given = found(said["words"], errand.request), Value(said["number"]).number
         unspent = all(readings in self.numbers for readings in numbers(words))
         agreed = (
             number == given or self._spend(given) or (number is None and not is_name(str(value)))
@@ -262,7 +262,7 @@ class Grounding:
         if not wanted.required:
             raise Unsaid(wanted)
         self._given(lambda p: p.is_id)
-        rows = rows_of(turn.used[-1]) if turn.used else []
+        rows = rows_of(errand.used[-1]) if errand.used else []
         if rows and self._stated(wanted):
             return self.lookup(wanted).column(wanted, rows[:1])
         if rows or number is not None:
@@ -270,7 +270,7 @@ class Grounding:
         return self._key(wanted, as_text(value))
 
     def _stated(self, wanted: Parameter) -> bool:
-        return self.turn.agrees("stated", f"{self.turn.told}\nWanted: {wanted.about}")
+        return self.errand.agrees("stated", f"{self.errand.told}\nWanted: {wanted.about}")
 
     def _spend(self, number: float | None) -> bool:
         readings = next((each for each in self.numbers if number in each), None)
@@ -281,13 +281,13 @@ class Grounding:
     def _ranked(self, wanted: Parameter, text: str) -> Value | None:
         """A choice that the request does not name may be one that it describes."""
         drafted = [each for each in map(str, wanted.choices) if alike(each, text)]
-        named = any(terms(each) <= terms(self.turn.request) for each in drafted)
+        named = any(terms(each) <= terms(self.errand.request) for each in drafted)
         if named or not (self.strict and wanted.choices and self.tool.period):
             return None
-        return top_choice(self.turn, wanted)
+        return top_choice(self.errand, wanted)
 
     def _option(self, wanted: Parameter, value: Any) -> Value:
-        if wanted.required or not self.strict or found(as_text(value), self.turn.text):
+        if wanted.required or not self.strict or found(as_text(value), self.errand.text):
             return Value(value)
         if value != wanted.schema.get("default", False) and self._stated(wanted):
             return Value(value)
@@ -295,45 +295,45 @@ class Grounding:
 
     def _choice(self, wanted: Parameter, text: str) -> Value:
         """Choices that stand in a description, where no grammar has held the model to them."""
-        turn, same = self.turn, [each for each in wanted.choices if alike(each, text)]
-        asked = f"{turn.told}\nWanted: {wanted.about}"
+        errand, same = self.errand, [each for each in wanted.choices if alike(each, text)]
+        asked = f"{errand.told}\nWanted: {wanted.about}"
         if field := self._field(wanted, same):
             return Value(field)
         same = same or [each for each in wanted.choices if found(each, text)]
         if not same:
-            options = [*wanted.choices, *filter(None, [found(text, turn.said)])]
-            same = [turn.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
-        spoken = stems(same[0]) & stems(turn.request) or wanted.required
+            options = [*wanted.choices, *filter(None, [found(text, errand.said)])]
+            same = [errand.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
+        spoken = stems(same[0]) & stems(errand.request) or wanted.required
         if not spoken and len(self.draft) > _FEW and not self._stated(wanted):
             raise Unsaid(wanted)
         return Value(same[0])
 
     def _field(self, wanted: Parameter, drafted: list[str]) -> str:
         """In `update(id, field, value)`, the field must be one that can hold the value."""
-        turn, value = self.turn, as_text(self.draft.get(self.value, ""))
+        errand, value = self.errand, as_text(self.draft.get(self.value, ""))
         if wanted.name != self.field or not value:
             return ""
-        listed = {name: turn.catalog.namesake(name, self.tool) for name in wanted.choices}
+        listed = {name: errand.catalog.namesake(name, self.tool) for name in wanted.choices}
         choices = {name: each.choices if each else [] for name, each in listed.items()}
         fit = [name for name in choices if any(found(str(c), value) for c in choices[name])]
         free = [name for name in choices if not choices[name]]
         meant, phrase = drafted and listed[drafted[0]], " " in value and not is_name(value)
-        doubtful = fit or (meant and phrase and kind(turn, meant) == "email")
+        doubtful = fit or (meant and phrase and kind(errand, meant) == "email")
         if drafted and (drafted[0] in fit or (drafted[0] in free and not doubtful)):
             return drafted[0]
         known = {v.field: brief(v.text, 40) for v in self._record() if v.field in choices}
         shown = ", ".join(f"{name} = {text}" for name, text in known.items())
-        asked = f'{turn.told}\nWanted: the field to set to "{value}"\nFields: {shown}'
-        return turn.choose("field", asked, list(known)) if known else ""
+        asked = f'{errand.told}\nWanted: the field to set to "{value}"\nFields: {shown}'
+        return errand.choose("field", asked, list(known)) if known else ""
 
     def _date(self, wanted: Parameter, text: str) -> Value:
-        turn, bounds = self.turn, self._bounds
-        if DAY.match(text) and not bounds and found(text, turn.request):
+        errand, bounds = self.errand, self._bounds
+        if DAY.match(text) and not bounds and found(text, errand.request):
             return Value(text)
         current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
-        if current and (step := shift(turn)[1]):
+        if current and (step := shift(errand)[1]):
             return stamp(moment_of(current[0]) + step, wanted)
-        when = period_of_order(turn) if wanted.name in bounds else period(turn, wanted.name)
+        when = period_of_order(errand) if wanted.name in bounds else period(errand, wanted.name)
         moment = when.end if bounds[1:] == [wanted.name] else when.start
         moment = moment if wanted.name in bounds else when.start or when.end
         if not moment:
@@ -341,9 +341,9 @@ class Grounding:
         if self.strict and wanted.has_time and not when.timed and wanted.name not in bounds:
             if current:  # moved to another day, it keeps its time
                 return stamp(datetime.combine(moment, moment_of(current[0]).time()), wanted)
-            rest = Grounding(turn, self.tool, self.draft, strict=True)
+            rest = Grounding(errand, self.tool, self.draft, strict=True)
             given = rest._given(lambda p: wanted in self.tool.parameters.values() and not p.is_date)
-            moment = free_time(turn, self.tool, wanted, when, given)
+            moment = free_time(errand, self.tool, wanted, when, given)
         return stamp(moment, wanted)
 
     def _given(self, wanted: Callable[[Parameter], bool]) -> Arguments:
@@ -355,5 +355,5 @@ class Grounding:
     def _record(self) -> Row:
         """What is known of the record that a write changes."""
         ids = self._given(lambda p: self.strict and p.is_id and not p.is_date).values()
-        rows = (row for result in self.turn.used if ids for row in rows_of(result))
+        rows = (row for result in self.errand.used if ids for row in rows_of(result))
         return next((row for row in rows for value in ids if value in row), [])

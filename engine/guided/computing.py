@@ -15,10 +15,10 @@ from toolstate.engine.guided.dates import (
     period_of_order,
     within,
 )
+from toolstate.engine.guided.errand import Ambiguous, Arguments, Errand, each
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Turn, each
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import found, terms
 
@@ -28,9 +28,9 @@ _AMOUNT = {"type": "string", "pattern": "^[0-9]{1,3}([.][0-9]{1,2})?$"}
 _MOST_SEARCHES = 4
 
 
-def top_choice(turn: Turn, wanted: Parameter) -> Value | None:
+def top_choice(errand: Errand, wanted: Parameter) -> Value | None:
     """The choice with the greatest or least total, if a read counts each and the user wants it."""
-    for tool, by in [(t, p) for t in turn.catalog.reads for p in t.parameters.values()]:
+    for tool, by in [(t, p) for t in errand.catalog.reads for p in t.parameters.values()]:
         meant = {
             str(c): [w for w in wanted.choices if terms(str(c)) <= terms(str(w))]
             for c in by.choices
@@ -39,58 +39,58 @@ def top_choice(turn: Turn, wanted: Parameter) -> Value | None:
             break
     else:
         return None
-    if not (sign := _ranking(turn)):
+    if not (sign := _ranking(errand)):
         return None
-    when = period_of_order(turn)
+    when = period_of_order(errand)
 
     def total(choice: str) -> float:
-        rows = turn.read(tool, within(tool, when.start, when.end) | {by.name: Value(choice)})
+        rows = errand.read(tool, within(tool, when.start, when.end) | {by.name: Value(choice)})
         return sum(value.number or 0 for row in rows for value in row)
 
     return Value(meant[_top(dict(zip(meant, each(total, meant), strict=True)), sign)][0])
 
 
-def top_holder(turn: Turn, tool: Entry, wanted: Parameter) -> Value | None:
+def top_holder(errand: Errand, tool: Entry, wanted: Parameter) -> Value | None:
     """Whoever has the most or fewest of some records, if the user describes someone so."""
-    if not turn.catalog.searches or not (sign := _ranking(turn)):
+    if not errand.catalog.searches or not (sign := _ranking(errand)):
         return None
-    holding = [each for each in turn.catalog.searches if wanted.name in each.parameters]
-    source = turn.catalog.ranked(holding or turn.catalog.searches, turn.text)[0]
-    lookup, chosen = Lookup(turn, tool, []), select(turn, source, [])
+    holding = [each for each in errand.catalog.searches if wanted.name in each.parameters]
+    source = errand.catalog.ranked(holding or errand.catalog.searches, errand.text)[0]
+    lookup, chosen = Lookup(errand, tool, []), select(errand, source, [])
     rows = lookup.search(source, evolve(chosen, which="all", person=""))
     holders = {value.text: value for value in lookup.column(wanted, rows)}
     field = next(iter(holders.values())).field
     return holders[_top(dict(Counter(v.text for r in rows for v in r if v.field == field)), sign)]
 
 
-def shift(turn: Turn) -> tuple[str, timedelta]:
+def shift(errand: Errand) -> tuple[str, timedelta]:
     """The words that move something in time, and by how much."""
     direction = one_of(["later", "earlier", "none"])
     grammar = record(words=TEXT, answer=direction, by=_AMOUNT, unit=one_of(_UNITS))
-    said = turn.ask("shift", turn.text, grammar)
+    said = errand.ask("shift", errand.text, grammar)
     sign = {"later": 1, "earlier": -1}.get(said["answer"], 0)
-    words = found(said["words"], turn.text) if sign else ""
+    words = found(said["words"], errand.text) if sign else ""
     return words, timedelta(**{said["unit"]: float(said["by"])}) * sign * bool(words)
 
 
 def free_time(
-    turn: Turn, tool: Entry, wanted: Parameter, day: Period, given: Arguments
+    errand: Errand, tool: Entry, wanted: Parameter, day: Period, given: Arguments
 ) -> datetime:
     """The first gap on that day. The records must have a length, named as the write names it."""
     unsure = Ambiguous(f"I could not tell the time of day for {wanted.name}")
-    sources = [t for t in turn.catalog.reads if t.period and t.period[0].has_time]
+    sources = [t for t in errand.catalog.reads if t.period and t.period[0].has_time]
     lengths = [(name, value.number) for name, value in given.items() if value.number]
-    if not (sources and len(lengths) == 1 and day.start and turn.agrees("free", turn.text)):
+    if not (sources and len(lengths) == 1 and day.start and errand.agrees("free", errand.text)):
         raise unsure
-    hours = turn.ask("hours", turn.system[:2000], record(opens=_CLOCK, closes=_CLOCK)).values()
-    if not all(is_spoken(each, turn.system) for each in hours):
+    hours = errand.ask("hours", errand.system[:2000], record(opens=_CLOCK, closes=_CLOCK)).values()
+    if not all(is_spoken(each, errand.system) for each in hours):
         raise Ambiguous("I do not know the working hours")
     opens, closes = (datetime.combine(day.start, time.fromisoformat(each)) for each in hours)
-    (name, length), source = lengths[0], turn.catalog.ranked(sources, tool.line)[0]
-    unit = timedelta(**{turn.choose("unit", tool.parameters[name].about, _UNITS): 1})
-    start, since, busy = max(opens, now(turn)), day.start, set()
+    (name, length), source = lengths[0], errand.catalog.ranked(sources, tool.line)[0]
+    unit = timedelta(**{errand.choose("unit", tool.parameters[name].about, _UNITS): 1})
+    start, since, busy = max(opens, now(errand)), day.start, set()
     for _ in range(_MOST_SEARCHES):  # a search may return only some matches
-        for row in turn.read(source, within(source, since, closes)):
+        for row in errand.read(source, within(source, since, closes)):
             begins = [moment_of(value.text) for value in row if DAY.match(value.text)]
             lasts = [value.number for value in row if value.field == name]
             if begins and not (lasts and lasts[0] is not None):
@@ -106,9 +106,11 @@ def free_time(
     raise unsure
 
 
-def _ranking(turn: Turn) -> int:
-    said = turn.ask("rank", turn.text, record(words=TEXT, answer=one_of(["most", "least", "none"])))
-    spoken = terms(said["words"]) & terms(turn.text)
+def _ranking(errand: Errand) -> int:
+    said = errand.ask(
+        "rank", errand.text, record(words=TEXT, answer=one_of(["most", "least", "none"]))
+    )
+    spoken = terms(said["words"]) & terms(errand.text)
     return {"most": 1, "least": -1}.get(said["answer"], 0) * bool(spoken)
 
 

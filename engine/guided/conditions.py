@@ -9,11 +9,11 @@ from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.dates import DAY, is_age
+from toolstate.engine.guided.errand import Doubt, Errand, each
 from toolstate.engine.guided.lookups import Lookup
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.reading import candidates, draft, look
 from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.turn import Doubt, Turn, each
 from toolstate.engine.guided.values import Value, rows_of
 from toolstate.engine.guided.words import alike, found, numbers, passage, quotes, stems, terms
 from toolstate.states.values import brief
@@ -39,51 +39,51 @@ _TREND = record(
 )
 
 
-def split(turn: Turn) -> tuple[str, str]:
+def split(errand: Errand) -> tuple[str, str]:
     """The request's condition, and what it asks for if that does not hold."""
-    said = turn.ask("condition", turn.request, {"anyOf": [_PLAIN, _IF]})
+    said = errand.ask("condition", errand.request, {"anyOf": [_PLAIN, _IF]})
     if said["order"] == "plain":
         return "", ""
-    condition = passage(said["condition"], turn.request) or said["condition"]
+    condition = passage(said["condition"], errand.request) or said["condition"]
     # After a question, two words such as "If so" belong to it. What follows is the order.
     condition = re.sub(r"(\?\W+\w+ \w+).{30,}", r"\1", condition, flags=re.S)
-    if any(condition in quote for quote in quotes(turn.request)):
+    if any(condition in quote for quote in quotes(errand.request)):
         return "", ""
-    imagined = not found(said["word"], turn.request)
-    if imagined and turn.ask("test", condition, _TEST)["operator"] == "other":
+    imagined = not found(said["word"], errand.request)
+    if imagined and errand.ask("test", condition, _TEST)["operator"] == "other":
         return "", ""
-    otherwise = passage(said["otherwise"], turn.request)
-    rest = turn.request.replace(otherwise, "").replace(condition, "")
+    otherwise = passage(said["otherwise"], errand.request)
+    rest = errand.request.replace(otherwise, "").replace(condition, "")
     return condition, otherwise * (len(rest.strip()) > _NO_ORDER)
 
 
-def overlooked(turn: Turn, drafted: str) -> str:
+def overlooked(errand: Errand, drafted: str) -> str:
     """A small model misses an "if". Its sign is a number that no call has, and that is a limit."""
     used = set().union(*numbers(drafted))
-    if not (spare := [each for each in numbers(turn.request) if not each & used]):
+    if not (spare := [each for each in numbers(errand.request) if not each & used]):
         return ""
-    test = turn.ask("test", turn.request, _TEST)
+    test = errand.ask("test", errand.request, _TEST)
     is_limit = any(each & value for each in spare for value in numbers(test["value"]))
     bare = re.fullmatch(r"\W*([\d.,]+)\W*", test["value"])
     return bare[1] if is_limit and bare and test["operator"][0] in "<>" else ""
 
 
-def holds(turn: Turn, condition: str) -> bool:
-    test = turn.ask("test", condition, _TEST)
+def holds(errand: Errand, condition: str) -> bool:
+    test = errand.ask("test", condition, _TEST)
     name, unsure = str(test["operator"]), Doubt(f'I could not check "{condition}"')
-    if not turn.catalog.reads:
+    if not errand.catalog.reads:
         raise unsure
-    before, there, after = turn.request.partition(condition)
-    part = evolve(turn, request=before + there, text=condition)
+    before, there, after = errand.request.partition(condition)
+    part = evolve(errand, request=before + there, text=condition)
     figure = numbers(condition) if numbers(test["value"]) else []
     if name == "other" or "%" in condition or (name[0] in "<>" and not figure):
         return _outdoes(part, unsure)
     if name in ("some", "none") and figure:
         raise unsure
-    if name[0] in "<>" and len(figure) == 1 and turn.catalog.searches and is_age(part):
+    if name[0] in "<>" and len(figure) == 1 and errand.catalog.searches and is_age(part):
         name = "none" if name[0] == ">" else "some"  # "over 14 days" since the last record
-    searches = turn.catalog.searches if name in ("some", "none") else []
-    (source,) = candidates(part, searches or turn.catalog.reads, 1, sure=True)
+    searches = errand.catalog.searches if name in ("some", "none") else []
+    (source,) = candidates(part, searches or errand.catalog.reads, 1, sure=True)
     if name in ("some", "none") and source.is_search:
         chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
         if before and len(after.strip()) < _NO_ORDER:  # of the order, only its person counts
@@ -93,7 +93,7 @@ def holds(turn: Turn, condition: str) -> bool:
             chosen = evolve(own, which="all", person=chosen.person, filters=filters)
         return bool(Lookup(part, source, []).search(source, chosen)) == (name == "some")
     result = look(part, draft(part, [source], 1))[-1]
-    turn.cite(result)
+    errand.cite(result)
     leaves = [value for row in rows_of(result) for value in row]
     if name in ("some", "none"):
         if not isinstance(result.result, list):
@@ -112,23 +112,23 @@ def holds(turn: Turn, condition: str) -> bool:
     return any(_COMPARE[name](each.number, limit) for each in values)
 
 
-def _outdoes(turn: Turn, unsure: Doubt) -> bool:
+def _outdoes(errand: Errand, unsure: Doubt) -> bool:
     """A series' total, growth or fall, against a percentage or against another series."""
-    said = turn.ask("trend", turn.text, _TREND)
-    percent = re.search(r"([0-9]+(?:[.,][0-9]+)?) ?%", turn.text)
+    said = errand.ask("trend", errand.text, _TREND)
+    percent = re.search(r"([0-9]+(?:[.,][0-9]+)?) ?%", errand.text)
     subjects = [said["subject"]] if percent else [said["subject"], said["than"]]
     if said["measure"] in ("other", "total" if percent else "") or not all(
-        terms(subject) & terms(turn.request) for subject in subjects
+        terms(subject) & terms(errand.request) for subject in subjects
     ):
         raise unsure
 
     def measured(subject: str) -> float:
-        about = evolve(turn, request=subject, text=subject)
-        naming = [t for t in turn.catalog.reads if _has_choice(t, subject)]
-        sources = candidates(about, naming or turn.catalog.reads, 1, sure=True)
+        about = evolve(errand, request=subject, text=subject)
+        naming = [t for t in errand.catalog.reads if _has_choice(t, subject)]
+        sources = candidates(about, naming or errand.catalog.reads, 1, sure=True)
         ((source, arguments),) = draft(about, sources, 1)
-        result = look(turn, [(source, arguments | {p.name: "" for p in source.period})])[0]
-        turn.cite(result)
+        result = look(errand, [(source, arguments | {p.name: "" for p in source.period})])[0]
+        errand.cite(result)
         days = [value for row in rows_of(result) for value in row if DAY.match(value.field)]
         series = [value.number or 0 for value in sorted(days, key=lambda value: value.field)]
         if not series or (said["measure"] != "total" and not (series[0] and series[1:])):
@@ -145,15 +145,15 @@ def _has_choice(tool: Entry, text: str) -> bool:
     return any(found(str(c), text) for each in tool.parameters.values() for c in each.choices)
 
 
-def _compared(turn: Turn, subject: str, leaves: list[Value]) -> list[Value]:
+def _compared(errand: Errand, subject: str, leaves: list[Value]) -> list[Value]:
     """The field that the condition is about, or every day of a series."""
     if all(not each.field or DAY.match(each.field) for each in leaves):
         return leaves
     fields = {each.field: each for each in leaves}
-    named = [name for name in fields if stems(name) & stems(turn.text)]
+    named = [name for name in fields if stems(name) & stems(errand.text)]
     if len(named) != 1:
         listed = ", ".join(f"{name} = {brief(each.text, 40)}" for name, each in fields.items())
-        asked = f"Request: {turn.text}\nWanted: {subject}\nFields: {brief(listed, 1000)}"
-        named = [turn.choose("field", asked, [*list(fields)[:30], "none"])]
+        asked = f"Request: {errand.text}\nWanted: {subject}\nFields: {brief(listed, 1000)}"
+        named = [errand.choose("field", asked, [*list(fields)[:30], "none"])]
     values = [each for each in leaves if each.field == named[0]]
     return values if len(values) == 1 else []

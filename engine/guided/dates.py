@@ -7,8 +7,8 @@ from datetime import date, datetime, time, timedelta
 from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Entry, Parameter
+from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand
 from toolstate.engine.guided.questions import TEXT, one_of, record
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import found, terms
 
@@ -40,43 +40,47 @@ class Period:
         return start <= stamp and (not end or stamp <= end)
 
 
-def now(turn: Turn) -> datetime:
+def now(errand: Errand) -> datetime:
     """The system prompt's, if it gives today's date."""
-    if stated := DAY.search(turn.system):
-        around = turn.system[max(stated.start() - 100, 0) : stated.end() + 100]
-        if turn.choose("today", around, [stated[0], "unknown"]) == stated[0]:
-            clock = re.match(r"[^.\n]*?(\d\d:\d\d)", turn.system[stated.end() :])
+    if stated := DAY.search(errand.system):
+        around = errand.system[max(stated.start() - 100, 0) : stated.end() + 100]
+        if errand.choose("today", around, [stated[0], "unknown"]) == stated[0]:
+            clock = re.match(r"[^.\n]*?(\d\d:\d\d)", errand.system[stated.end() :])
             return datetime.fromisoformat(f"{stated[0]} {clock[1] if clock else '00:00'}")
-    return turn.began
+    return errand.began
 
 
-def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
+def period(errand: Errand, wanted: str, *, vague: bool = False) -> Period:
     """If `vague`, words that name no day may still mean the future or the past."""
-    said = _notation(turn, wanted, _POINT)
-    if wanted == PERIOD and _digits(said["when"]) & _digits(turn.text) and not _digits(said["day"]):
-        said = _notation(turn, wanted, _COUNTED)
+    said = _notation(errand, wanted, _POINT)
+    if (
+        wanted == PERIOD
+        and _digits(said["when"]) & _digits(errand.text)
+        and not _digits(said["day"])
+    ):
+        said = _notation(errand, wanted, _COUNTED)
     relation, (points, _, clock) = said["relation"], said["day"].partition(" at ")
-    if (relation == "none" and not vague) or not terms(said["when"]) & terms(turn.text):
+    if (relation == "none" and not vague) or not terms(said["when"]) & terms(errand.text):
         return Period()
     try:
-        present = now(turn)
+        present = now(errand)
         if points == "none" or relation == "none":
             if vague and relation not in ("future", "past"):
-                relation = turn.choose("tense", said["when"], ["future", "past", "none"])
-            return side_of_now(turn, relation)
-        clock = clock if clock and is_spoken(clock, turn.text) else ""
-        clock = _either_half(turn, clock) if clock else ""
-        asked = f"Text: {turn.text}\nTime: {said['day']}"
+                relation = errand.choose("tense", said["when"], ["future", "past", "none"])
+            return side_of_now(errand, relation)
+        clock = clock if clock and is_spoken(clock, errand.text) else ""
+        clock = _either_half(errand, clock) if clock else ""
+        asked = f"Text: {errand.text}\nTime: {said['day']}"
         if wanted == PERIOD and clock and relation == "on":
-            relation = turn.choose("side", asked, ["before", "after", "on"])
+            relation = errand.choose("side", asked, ["before", "after", "on"])
         elif wanted == PERIOD and points.endswith(" ago") and not clock and relation != "since":
-            relation = _AGES[turn.choose("age", asked, list(_AGES))]
+            relation = _AGES[errand.choose("age", asked, list(_AGES))]
         if re.fullmatch(_WEEK, points) and len(re.findall(r"[^\W\d]{3,}", said["when"])) > 1:
-            week = turn.choose("week", said["when"], ["none", "next", "last"])  # often dropped
+            week = errand.choose("week", said["when"], ["none", "next", "last"])  # often dropped
             points = points if week == "none" else f"{week} {points}"
         back = relation in ("since", "past") or "last " in points
         spans = sorted(
-            _span(each, present.date(), said["when"], turn.text, back=back)
+            _span(each, present.date(), said["when"], errand.text, back=back)
             for each in points.split(" and ")
         )
         first, last = spans[0][0], spans[-1][1]
@@ -86,7 +90,7 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
         if clock:
             first = last = datetime.combine(first, time.fromisoformat(clock.zfill(5)))
         kept = {*_digits(said["day"]), first.year, first.month, last.month}
-        if not clock and not kept >= _digits(said["when"]) & _digits(turn.text) - {0}:
+        if not clock and not kept >= _digits(said["when"]) & _digits(errand.text) - {0}:
             raise ValueError("a number was left out")
         so_far = first, present - _SECOND if first < present else None
         bounds = {
@@ -102,32 +106,32 @@ def period(turn: Turn, wanted: str, *, vague: bool = False) -> Period:
         raise Doubt(f'I could not work out the date "{said["when"]}"') from None
 
 
-def period_of_order(turn: Turn) -> Period:
+def period_of_order(errand: Errand) -> Period:
     """An order that names no period of its own takes that of its condition."""
-    if turn.premise and not any(map(str.isdigit, turn.text)):
+    if errand.premise and not any(map(str.isdigit, errand.text)):
         with suppress(Doubt):
-            if (when := period(turn, PERIOD)).start and not turn.agrees("same", turn.text):
+            if (when := period(errand, PERIOD)).start and not errand.agrees("same", errand.text):
                 return when
-        turn = evolve(turn, text=turn.premise)
-    return period(turn, PERIOD)
+        errand = evolve(errand, text=errand.premise)
+    return period(errand, PERIOD)
 
 
-def is_age(turn: Turn) -> bool:
+def is_age(errand: Errand) -> bool:
     """Whether the text's number counts the days or weeks up to now."""
-    said = _notation(turn, PERIOD, _POINT)
-    counted = _digits(said["day"]) & _digits(said["when"]) & _digits(turn.text)
+    said = _notation(errand, PERIOD, _POINT)
+    counted = _digits(said["day"]) & _digits(said["when"]) & _digits(errand.text)
     return bool(counted) and said["day"].endswith(" ago") and said["relation"] == "since"
 
 
-def _notation(turn: Turn, wanted: str, points: str) -> dict[str, str]:
-    point = "|".join([points, *DAY.findall(turn.text)])
+def _notation(errand: Errand, wanted: str, points: str) -> dict[str, str]:
+    point = "|".join([points, *DAY.findall(errand.text)])
     notation = f"^(none|({point})( and ({point})| at [0-9]{{1,2}}:[0-5][0-9])?)$"
     grammar = record(when=TEXT, relation=_RELATION, day={"type": "string", "pattern": notation})
-    return dict(turn.ask("date", f"Text: {turn.text}\nWanted: {wanted}", grammar))
+    return dict(errand.ask("date", f"Text: {errand.text}\nWanted: {wanted}", grammar))
 
 
-def side_of_now(turn: Turn, tense: str) -> Period:
-    present = now(turn)
+def side_of_now(errand: Errand, tense: str) -> Period:
+    present = now(errand)
     return Period(*{"future": (present, None), "past": (None, present - _SECOND)}.get(tense, ()))
 
 
@@ -158,12 +162,12 @@ def is_spoken(clock: str, text: str) -> bool:
     return clock == "12:00" or bool({hour, hour - 12} & _digits(DAY.sub("", text)) - {0})
 
 
-def _either_half(turn: Turn, clock: str) -> str:
+def _either_half(errand: Errand, clock: str) -> str:
     """An early hour with no zero before it may be one of the afternoon."""
     hour, minute = map(int, clock.split(":"))
-    if not 0 < hour < _EARLY or found(f"0{hour}:{minute:02}", turn.text):
+    if not 0 < hour < _EARLY or found(f"0{hour}:{minute:02}", errand.text):
         return clock
-    half = turn.choose("half", f"Text: {turn.text}\nTime: {hour}:{minute:02}", ["pm", "am"])
+    half = errand.choose("half", f"Text: {errand.text}\nTime: {hour}:{minute:02}", ["pm", "am"])
     return f"{hour + 12 * (half == 'pm')}:{minute:02}"
 
 

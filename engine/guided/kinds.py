@@ -3,41 +3,43 @@
 import re
 
 from toolstate.engine.guided.catalog import Parameter
+from toolstate.engine.guided.errand import Errand, Unsaid
 from toolstate.engine.guided.questions import SHORT, record
-from toolstate.engine.guided.turn import Turn, Unsaid
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import is_code, is_name
 from toolstate.states.values import brief
 
 
-def _sample(turn: Turn, wanted: Parameter) -> str:
+def _sample(errand: Errand, wanted: Parameter) -> str:
     """The model's example of a value, which is never passed on."""
     told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
     asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
-    return str(turn.ask("example", asked, record(answer=SHORT))["answer"])
+    return str(errand.ask("example", asked, record(answer=SHORT))["answer"])
 
 
-def kind(turn: Turn, wanted: Parameter) -> str:
+def kind(errand: Errand, wanted: Parameter) -> str:
     if wanted.is_id or wanted.choices or wanted.is_number:
         return "text" if wanted.choices else "code"
-    text = _sample(turn, wanted)
+    text = _sample(errand, wanted)
     if is_code(text) or (text.isupper() and len(text) < 3):
         return "email" if "@" in text else "code"
-    if is_name(text) and len(text.split()) == 2 and turn.agrees("human", text):
+    if is_name(text) and len(text.split()) == 2 and errand.agrees("human", text):
         return "person"
     return "text"
 
 
-def is_key(turn: Turn, wanted: Parameter) -> bool:
+def is_key(errand: Errand, wanted: Parameter) -> bool:
     """The model's example of a code counts only if some lookup may give such a thing."""
-    if wanted.is_id or kind(turn, wanted) == "email":
+    if wanted.is_id or kind(errand, wanted) == "email":
         return True
-    return kind(turn, wanted) == "code" and (wanted.is_number or turn.catalog.is_supplied(wanted))
+    return kind(errand, wanted) == "code" and (
+        wanted.is_number or errand.catalog.is_supplied(wanted)
+    )
 
 
-def is_amount(turn: Turn, wanted: Parameter) -> bool:
+def is_amount(errand: Errand, wanted: Parameter) -> bool:
     """A string that holds a number, such as a length in minutes."""
-    return bool(re.fullmatch(r"\d{1,3}( \w+)?", _sample(turn, wanted)))
+    return bool(re.fullmatch(r"\d{1,3}( \w+)?", _sample(errand, wanted)))
 
 
 def typed(wanted: Parameter, text: str) -> Value:

@@ -1,6 +1,5 @@
 """A question to the model: its wording from `questions.toml`, and the grammar of its answer."""
 
-import hashlib
 import json
 import tomllib
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from toolstate.engine.guided.catalog import Entry, Schema
+from toolstate.engine.reader.question import Question
 from toolstate.states.messages import Message
 
 TEXT: Schema = {"type": "string", "maxLength": 200}
@@ -16,23 +16,22 @@ SHORT: Schema = {"type": "string", "maxLength": 40}
 MAX_CALLS = 12  # in one answer of the model
 
 
-class Question(Exception):
-    """Raised until the run holds its answer. Its examples come first, so a server caches them."""
+def question(name: str, text: str, grammar: Schema) -> Question:
+    """The task and its examples come first and never change, so that a server can cache them."""
+    wording = _wordings()[name]
+    messages = [Message("system", wording["task"])]
+    separators = (",", ":") if wording.get("tight") else None
+    for asked, answer in wording["examples"]:
+        answer = answer if isinstance(answer, dict) else {"answer": answer}
+        written = json.dumps(answer, ensure_ascii=False, separators=separators)
+        messages += [Message("user", asked), Message("assistant", written)]
+    return Question(name, text, grammar, (*messages, Message("user", text)))
 
-    def __init__(self, name: str, text: str, grammar: Schema) -> None:
-        self.name, self.text, self.format = name, text, grammar
-        self.key = hashlib.sha256(ascii([name, text, grammar]).encode()).hexdigest()[:16]
 
-    @property
-    def messages(self) -> list[Message]:
-        wording = _wordings()[self.name]
-        messages = [Message("system", wording["task"])]
-        separators = (",", ":") if wording.get("tight") else None
-        for asked, answer in wording["examples"]:
-            answer = answer if isinstance(answer, dict) else {"answer": answer}
-            text = json.dumps(answer, ensure_ascii=False, separators=separators)
-            messages += [Message("user", asked), Message("assistant", text)]
-        return [*messages, Message("user", self.text)]
+def drafted_tools(answer: Any) -> list[str]:
+    """The tools of the calls in a recorded answer to any question."""
+    calls = answer.get("calls", ()) if isinstance(answer, dict) else ()
+    return [each["name"] for each in calls]
 
 
 @cache

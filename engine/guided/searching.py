@@ -8,9 +8,9 @@ from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.dates import Period, moment_of, within
+from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand, Vague, each
 from toolstate.engine.guided.kinds import is_key, kind, typed
 from toolstate.engine.guided.selection import Selection, by_sense
-from toolstate.engine.guided.turn import Ambiguous, Arguments, Doubt, Turn, Vague, each
 from toolstate.engine.guided.values import Row, Value
 from toolstate.engine.guided.words import is_code, terms
 
@@ -19,7 +19,7 @@ _MOST_WAYS, _MOST_PAGES = 10, 4
 
 @frozen
 class Search:
-    turn: Turn
+    errand: Errand
     source: Entry
     find: Callable[[Parameter, str, tuple[Entry, ...]], list[Value]]  # the address for a name
 
@@ -27,16 +27,16 @@ class Search:
         """Each way to fit the user's words to the parameters is tried, and the results decide."""
         if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
             raise Vague("I could not tell which ones you mean")
-        turn, source = self.turn, self.source
+        errand, source = self.errand, self.source
         for name in source.parameters:  # a record has only one of its choices, so any will do
-            either = sorted(set(chosen.filters) & set(turn.catalog.choices(name, source)))
+            either = sorted(set(chosen.filters) & set(errand.catalog.choices(name, source)))
             if len(either) > 1:
                 others = [text for text in chosen.filters if text not in either]
                 parts = [evolve(chosen, filters=[*others, one]) for one in either]
                 rows = [row for p in each(self.rows, parts) for row in p]
-                return evolve(chosen, filters=[]).keep(turn, rows)
+                return evolve(chosen, filters=[]).keep(errand, rows)
         rows = self._tried(chosen)
-        return rows if rows or not (by := by_sense(turn, chosen)) else self._tried(by)
+        return rows if rows or not (by := by_sense(errand, chosen)) else self._tried(by)
 
     def _tried(self, chosen: Selection) -> list[Row]:
         free = [each for each in self.source.parameters.values() if not each.is_date]
@@ -53,34 +53,34 @@ class Search:
         return answers[0] if answers else []
 
     def _places(self, text: str, chosen: Selection) -> list[tuple[str, Value]]:
-        turn, source, places = self.turn, self.source, []
+        errand, source, places = self.errand, self.source, []
         for name, wanted in source.parameters.items():
-            listed = turn.catalog.choices(name, source)
+            listed = errand.catalog.choices(name, source)
             for choice in listed:
                 if terms(choice) <= terms(text):
                     return [(name, Value(choice))]
             if listed or wanted.is_date or wanted.is_id:
                 continue
             with suppress(Doubt):
-                if not is_key(turn, wanted) or is_code(text):
+                if not is_key(errand, wanted) or is_code(text):
                     places.append((name, typed(wanted, text)))
-                elif text == chosen.person and kind(turn, wanted) == "email":
+                elif text == chosen.person and kind(errand, wanted) == "email":
                     places.append((name, self.find(wanted, text, (source,))[0]))
-        named = [each for each in places if kind(turn, source.parameters[each[0]]) != "text"]
+        named = [each for each in places if kind(errand, source.parameters[each[0]]) != "text"]
         return named if named and text == chosen.person else places
 
     def _pages(self, chosen: Selection, arguments: Arguments) -> list[Row]:
         """A search may return only some matches, so the first or last is searched for again."""
-        turn, source, bounds = self.turn, self.source, [chosen.period.start, chosen.period.end]
+        errand, source, bounds = self.errand, self.source, [chosen.period.start, chosen.period.end]
         rows: list[Row] = []
         for _ in range(_MOST_PAGES):
-            page = turn.read(source, arguments | within(source, *bounds))
+            page = errand.read(source, arguments | within(source, *bounds))
             every = [row for row in page if row[0].field]
-            before, rows = rows, chosen.keep(turn, rows + every)
+            before, rows = rows, chosen.keep(errand, rows + every)
             extreme = chosen.which not in ("one", "all") and source.period
             if not extreme or len(every) < 2 or not rows or _data(rows) == _data(before):
                 break
-            for edge, _ in chosen.dates(turn, rows)[:1]:
+            for edge, _ in chosen.dates(errand, rows)[:1]:
                 bounds[chosen.which != "last"] = moment_of(edge)
         return rows
 

@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.dates import DAY, PERIOD, Period, now, period, side_of_now
+from toolstate.engine.guided.errand import Ambiguous, Errand
 from toolstate.engine.guided.questions import TEXT, one_of, record, several
-from toolstate.engine.guided.turn import Ambiguous, Turn
 from toolstate.engine.guided.values import Row, Value
 from toolstate.engine.guided.words import (
     alike,
@@ -47,21 +47,21 @@ class Selection:
     bounded: frozenset[str] = frozenset()  # the stems of the dates that the search takes
     sense: str = ""  # a trait that no record spells out
 
-    def keep(self, turn: Turn, rows: list[Row]) -> list[Row]:
+    def keep(self, errand: Errand, rows: list[Row]) -> list[Row]:
         for text in self.filters:
             hits = [[each for each in row if terms(text) <= terms(each.text)] for row in rows]
             best = _likeliest(text, [each for row in hits for each in row])
             rows = [r for r, hit in zip(rows, hits, strict=True) if best in _fields(hit)]
         rows = self._spoken_of(rows)
         if rows and self.sense:
-            rows = _having(turn, self.sense, rows)
+            rows = _having(errand, self.sense, rows)
         if text := self.without:
             kept = [row for row in rows if not any(terms(text) <= terms(v.text) for v in row)]
             if rows and len(kept) == len(rows):
                 raise Ambiguous(f'I could not tell which of them "{text}" is')
             rows = kept
         if rows and (self.period != Period() or self.which not in ("one", "all")):
-            if dated := self.dates(turn, rows):
+            if dated := self.dates(errand, rows):
                 dated = [each for each in dated if self.period.holds(each[0])]
                 rows = [row for _, row in sorted(dated, key=lambda each: each[0])]
             elif self.period != Period() or len(rows) > 1:
@@ -78,49 +78,49 @@ class Selection:
             ]
         return rows
 
-    def dates(self, turn: Turn, rows: list[Row]) -> list[tuple[str, Row]]:
+    def dates(self, errand: Errand, rows: list[Row]) -> list[tuple[str, Row]]:
         dated = [(v, row) for row in rows for v in row if DAY.match(v.text) and len(v.text) < 33]
         if not (fields := list(dict.fromkeys(value.field for value, _ in dated))):
             return []
         fields = [f for f in fields if stems(f) <= self.bounded and stems(f)] or fields
-        asked = f"{turn.told}\nWanted: the date to go by\nFields: {', '.join(fields)}"
-        field = turn.choose("field", asked, fields)
+        asked = f"{errand.told}\nWanted: the date to go by\nFields: {', '.join(fields)}"
+        field = errand.choose("field", asked, fields)
         return [(value.text, row) for value, row in dated if value.field == field]
 
 
-def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
+def select(errand: Errand, source: Entry, spent: Sequence[str]) -> Selection:
     """`spent` are words that are known to be about something else."""
-    said = turn.ask("select", turn.text, _GRAMMAR)
-    timely = [t for t in said["traits"] if numbers(t) and " " in t and t not in quotes(turn.text)]
+    said = errand.ask("select", errand.text, _GRAMMAR)
+    timely = [t for t in said["traits"] if numbers(t) and " " in t and t not in quotes(errand.text)]
     said = said | {"when": said["when"] or "".join(timely[:1])}  # the model may misfile it
     idle = terms(" ".join([*words(said["things"])[-1:], said["which"], source.name, *spent]))
 
     def given(text: str) -> str:
-        text = nearly(text, turn.request) or text
-        quoted = [each for each in quotes(turn.text) if found(text, each)]
-        return "" if terms(text) <= idle else next(iter(quoted), found(text, turn.said))
+        text = nearly(text, errand.request) or text
+        quoted = [each for each in quotes(errand.text) if found(text, each)]
+        return "" if terms(text) <= idle else next(iter(quoted), found(text, errand.said))
 
     when = Period()
-    if terms(said["when"]) & terms(turn.text) - idle - terms(said["title"]):
-        when = period(turn, PERIOD, vague=said["which"] == "all")
+    if terms(said["when"]) & terms(errand.text) - idle - terms(said["title"]):
+        when = period(errand, PERIOD, vague=said["which"] == "all")
     idle |= terms(said["when"]) if when != Period() else set()
-    when = _ahead(turn, when, said["which"])
+    when = _ahead(errand, when, said["which"])
     without = given(said["except"])
     if (when.timed and numbers(without.replace(":", " "))) or (
-        without and not turn.agrees("excepted", f"{turn.text}\nAre those left out: {without}?")
+        without and not errand.agrees("excepted", f"{errand.text}\nAre those left out: {without}?")
     ):
         without = ""
     idle |= terms(without)
     fields = stems(" ".join(source.parameters))
     person = given(said["person"])
     traits = [each for each in said["traits"] if stems(each) - fields or is_code(each)]
-    unspent = [each for each in quotes(turn.text) if each not in turn.drafted]
-    listed = [c for name in source.parameters for c in turn.catalog.choices(name, source)]
+    unspent = [each for each in quotes(errand.text) if each not in errand.drafted]
+    listed = [c for name in source.parameters for c in errand.catalog.choices(name, source)]
     if any(alike(c, said["person"]) for c in listed) or (
-        source.is_search and _is_receiver(turn, found(said["person"], turn.text), spent)
+        source.is_search and _is_receiver(errand, found(said["person"], errand.text), spent)
     ):
         person = ""
-    rest = turn.text
+    rest = errand.text
     for text in [*quotes(rest), *spent, without, person]:
         rest = rest.replace(found(text, rest) or "\0", " ")
     spoken = [choice for choice in listed if found(choice, rest)]
@@ -136,31 +136,31 @@ def select(turn: Turn, source: Entry, spent: Sequence[str]) -> Selection:
     return Selection(person, filters, without, when, said["which"], rest, bounded)
 
 
-def narrowed(turn: Turn, chosen: Selection) -> Selection:
+def narrowed(errand: Errand, chosen: Selection) -> Selection:
     """Asked again, now that several records fit. The model must point at the word that decides."""
-    said = turn.ask("which", turn.text, record(answer=one_of(_WHICH), word=TEXT))
+    said = errand.ask("which", errand.text, record(answer=one_of(_WHICH), word=TEXT))
     if not found(said["word"], chosen.rest) or any(found(f, said["word"]) for f in chosen.filters):
         return chosen
-    which = turn.choose("order", said["word"], _WHICH)
-    return evolve(chosen, which=which, period=_ahead(turn, chosen.period, which))
+    which = errand.choose("order", said["word"], _WHICH)
+    return evolve(chosen, which=which, period=_ahead(errand, chosen.period, which))
 
 
-def _ahead(turn: Turn, when: Period, which: str) -> Period:
-    return Period(now(turn), when.end) if which == "next" and not when.start else when
+def _ahead(errand: Errand, when: Period, which: str) -> Period:
+    return Period(now(errand), when.end) if which == "next" and not when.start else when
 
 
-def by_sense(turn: Turn, chosen: Selection) -> Selection | None:
+def by_sense(errand: Errand, chosen: Selection) -> Selection | None:
     """Where no record spells out a word such as "overdue", it may speak of a state and a time."""
     plain = [t for t in chosen.filters if t != chosen.person and t.islower() and " " not in t]
     others = [text for text in chosen.filters if text not in plain]
-    if len(plain) != 1 or not others or plain[0] in quotes(turn.text):
+    if len(plain) != 1 or not others or plain[0] in quotes(errand.text):
         return None
-    tense = turn.choose("tense", plain[0], ["future", "past", "none"])
-    when = side_of_now(turn, tense) if chosen.period == Period() else chosen.period
+    tense = errand.choose("tense", plain[0], ["future", "past", "none"])
+    when = side_of_now(errand, tense) if chosen.period == Period() else chosen.period
     return evolve(chosen, filters=others, sense=plain[0], period=when)
 
 
-def _having(turn: Turn, trait: str, rows: list[Row]) -> list[Row]:
+def _having(errand: Errand, trait: str, rows: list[Row]) -> list[Row]:
     """The model says which field tells such records apart, and then judges each of its values."""
     held: dict[str, set[str]] = {}
     for value in (value for row in rows for value in row if value.number is None):
@@ -168,25 +168,25 @@ def _having(turn: Turn, trait: str, rows: list[Row]) -> list[Row]:
     few = {f: sorted(v) for f, v in held.items() if len(v) <= _FEW and not any(map(is_code, v))}
     listed = "; ".join(f"{field} = {brief(', '.join(texts), 100)}" for field, texts in few.items())
     asked = f"Request: Find the {trait} ones\nWanted: how far along each is\nFields: {listed}"
-    if (field := turn.choose("field", asked, [*few, "none"])) not in few:
+    if (field := errand.choose("field", asked, [*few, "none"])) not in few:
         raise Ambiguous(f'I could not tell which of them are "{trait}"')
-    fit = [each for each in few[field] if turn.agrees("fits", f"{each}\nCan it be {trait}?")]
+    fit = [each for each in few[field] if errand.agrees("fits", f"{each}\nCan it be {trait}?")]
     return [row for row in rows if any(v.field == field and v.text in fit for v in row)]
 
 
-def _is_receiver(turn: Turn, person: str, spent: Sequence[str]) -> bool:
+def _is_receiver(errand: Errand, person: str, spent: Sequence[str]) -> bool:
     """Someone who is named once cannot both have the records and get them."""
-    taken = terms(" ".join(each for each in spent if each not in quotes(turn.text)))
-    if not terms(person) & taken or turn.text.count(person) > 1:
+    taken = terms(" ".join(each for each in spent if each not in quotes(errand.text)))
+    if not terms(person) & taken or errand.text.count(person) > 1:
         return False
-    if terms(who(turn, "receiver")["words"]) & terms(person):
+    if terms(who(errand, "receiver")["words"]) & terms(person):
         return True
     raise Ambiguous(f"I could not tell what part {person} has in it")
 
 
-def who(turn: Turn, role: str) -> dict[str, str]:
+def who(errand: Errand, role: str) -> dict[str, str]:
     grammar = record(words=TEXT, answer=one_of(["named", "described"]))
-    return dict(turn.ask("named", f"{turn.text}\nWho is the {role}?", grammar))
+    return dict(errand.ask("named", f"{errand.text}\nWho is the {role}?", grammar))
 
 
 def _fields(values: list[Value]) -> list[str]:

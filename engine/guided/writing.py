@@ -5,12 +5,21 @@ from itertools import groupby
 
 from attrs import evolve
 
+from toolstate.engine.guided.actions import Action, actions_of, is_meant
 from toolstate.engine.guided.arguments import Grounding
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.conditions import holds, overlooked, split
+from toolstate.engine.guided.errand import (
+    Arguments,
+    Doubt,
+    Due,
+    Errand,
+    Vague,
+    each,
+    failure,
+    reported,
+)
 from toolstate.engine.guided.reading import draft, look
-from toolstate.engine.guided.steps import Step, is_meant, steps_of
-from toolstate.engine.guided.turn import Arguments, Doubt, Due, Turn, Vague, each, failure, shown
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import alike, found, quotes, terms
 from toolstate.states.messages import Result
@@ -19,137 +28,145 @@ from toolstate.states.values import as_text, brief, dumps, written
 _MOST_QUESTIONS, _MOST_PASSES = 2, 4  # to the user, and over a search that returns a page
 
 
-def act(turn: Turn, tools: list[Entry]) -> str:
+def act(errand: Errand, tools: list[Entry]) -> str:
     """What the request turned out to be: an "order", a "condition" or "none" of these tools."""
-    condition, otherwise = split(turn)
-    request = turn.request.replace(otherwise, "").strip()
+    condition, otherwise = split(errand)
+    request = errand.request.replace(otherwise, "").strip()
     order = request.replace(condition, "").strip() or request
-    part = evolve(turn, request=request, text=order, premise=condition)
+    part = evolve(errand, request=request, text=order, premise=condition)
     try:
-        if condition and not holds(turn, condition):
+        if condition and not holds(errand, condition):
             if not otherwise:
                 raise Doubt(f'the condition "{condition}" does not hold')
-            part = evolve(turn, text=otherwise, focus=otherwise)
+            part = evolve(errand, text=otherwise, focus=otherwise)
     except Doubt as doubt:
-        turn.note(f"I changed nothing, because {doubt}.", trouble=True)
+        errand.note(f"I changed nothing, because {doubt}.", trouble=True)
         return "condition"
-    steps = steps_of(part, tools)
-    if steps and not condition and (limit := overlooked(turn, dumps([s.draft for s in steps]))):
-        turn.note(f"I changed nothing, because {limit} may be part of a condition.", trouble=True)
+    actions = actions_of(part, tools)
+    if (
+        actions
+        and not condition
+        and (limit := overlooked(errand, dumps([s.draft for s in actions])))
+    ):
+        errand.note(f"I changed nothing, because {limit} may be part of a condition.", trouble=True)
         return "condition"
-    if odd := next((each.tool for each in steps if not is_meant(part, each)), None):
-        _withhold(turn, odd, Doubt("you may mean something else. If you mean it, name it"))
+    if odd := next((each.tool for each in actions if not is_meant(part, each)), None):
+        _withhold(errand, odd, Doubt("you may mean something else. If you mean it, name it"))
     else:
-        write(part, steps)
-    return "none" if not steps else "condition" if condition else "order"
+        write(part, actions)
+    return "none" if not actions else "condition" if condition else "order"
 
 
-def write(turn: Turn, steps: list[Step]) -> None:
+def write(errand: Errand, actions: list[Action]) -> None:
     done: set[str] = set()
     for again in range(_MOST_PASSES):
         doubts: list[tuple[Entry, Doubt]] = []
-        prepared = each(lambda one: _prepare(turn, one, steps, doubts), steps)  # noqa: B023
+        prepared = each(lambda one: _prepare(errand, one, actions, doubts), actions)  # noqa: B023
+        if errand.cut and actions:
+            return errand.note(
+                f"I did not run {actions[0].tool.name}, because {errand.cut[0]}.", trouble=True
+            )
         if doubts:
-            return None if again else _withhold(turn, *doubts[0])
+            return None if again else _withhold(errand, *doubts[0])
         calls = {_identity(*call): call for calls in prepared for call in calls}
         fresh = [call for identity, call in calls.items() if identity not in done]
         for _, group in groupby(fresh, key=lambda call: call[0].name):
-            if not all(each(lambda call: _make(turn, *call), group)):
+            if not all(each(lambda call: _make(errand, *call), group)):
                 return None
         done |= calls.keys()
-        steps = [one for one, calls in zip(steps, prepared, strict=True) if len(calls) > 1]
-        if not fresh or not turn.catalog.searches:
+        actions = [one for one, calls in zip(actions, prepared, strict=True) if len(calls) > 1]
+        if not fresh or not errand.catalog.searches:
             break
     return None
 
 
 def _prepare(
-    turn: Turn, step: Step, steps: list[Step], doubts: list[tuple[Entry, Doubt]]
+    errand: Errand, action: Action, actions: list[Action], doubts: list[tuple[Entry, Doubt]]
 ) -> list[tuple[Entry, Arguments]]:
-    tool = step.tool
+    tool = action.tool
     try:
-        twins = [s.draft for s in steps if s.tool is tool and s.action == step.action]
+        twins = [s.draft for s in actions if s.tool is tool and s.words == action.words]
         for name in [name for name, wanted in tool.parameters.items() if wanted.is_date]:
             dates = {as_text(given.get(name)) for given in twins}
-            if len(dates) > 1 and not all(found(each, turn.request) for each in dates):
+            if len(dates) > 1 and not all(found(each, errand.request) for each in dates):
                 raise Doubt("I could not tell which date goes with which call")
-        others = [as_text(v) for s in steps if s.tool is not tool for v in s.draft.values()]
-        turn = evolve(turn, drafted="\n".join(others))
-        return [(tool, call) for call in _grounded(turn, step)]
+        others = [as_text(v) for s in actions if s.tool is not tool for v in s.draft.values()]
+        errand = evolve(errand, drafted="\n".join(others))
+        return [(tool, call) for call in _grounded(errand, action)]
     except Doubt as doubt:
         doubts.append((tool, doubt))
         return []
 
 
-def _grounded(turn: Turn, step: Step) -> list[Arguments]:
-    if step.action:
+def _grounded(errand: Errand, action: Action) -> list[Arguments]:
+    if action.words:
         with suppress(Vague):  # "delete it" leans on the rest of the request
-            part = evolve(turn, text=step.action, focus=step.action)
-            return Grounding(part, step.tool, step.draft, strict=True).calls()
-    return Grounding(turn, step.tool, step.draft, strict=True).calls()
+            part = evolve(errand, text=action.words, focus=action.words)
+            return Grounding(part, action.tool, action.draft, strict=True).calls()
+    return Grounding(errand, action.tool, action.draft, strict=True).calls()
 
 
 def _identity(tool: Entry, arguments: Arguments) -> str:
     return written(tool.name, {name: value.text for name, value in arguments.items()})
 
 
-def _withhold(turn: Turn, tool: Entry, doubt: Doubt) -> None:
+def _withhold(errand: Errand, tool: Entry, doubt: Doubt) -> None:
     line = f"I did not run {tool.name}, because {doubt}."
-    asked = [result for _, result in turn.made if result.tool == "ask_user"]
-    if turn.catalog.ask_user and len(asked) < _MOST_QUESTIONS and all(r.success for r in asked):
+    asked = [result for _, result in errand.made if result.tool == "ask_user"]
+    if errand.catalog.ask_user and len(asked) < _MOST_QUESTIONS and all(r.success for r in asked):
         question = {"question": Value(f"{line} What should I use?")}
-        turn.call(turn.catalog.ask_user, question, max((r.index for r in asked), default=-1))
-    turn.note(line, trouble=True)
+        errand.call(errand.catalog.ask_user, question, max((r.index for r in asked), default=-1))
+    errand.note(line, trouble=True)
 
 
-def _make(turn: Turn, tool: Entry, arguments: Arguments) -> bool:
-    result = _once(turn, tool, arguments)
+def _make(errand: Errand, tool: Entry, arguments: Arguments) -> bool:
+    result = _once(errand, tool, arguments)
     for _ in range(_MOST_PASSES):
-        problem = _problem(turn, result)
-        reads = [each for each in turn.catalog.reads if found(each.name, problem)]
+        problem = _problem(errand, result)
+        reads = [each for each in errand.catalog.reads if found(each.name, problem)]
         if reads and not result.attempts:  # a guard has asked for a lookup
             with suppress(Doubt):
-                look(turn, draft(turn, reads[:1])[:1])
-                result = turn.call(tool, arguments, result.index)
+                look(errand, draft(errand, reads[:1])[:1])
+                result = errand.call(tool, arguments, result.index)
             break
-        if not (respelt := _respelt(turn, arguments, problem)):
+        if not (respelt := _respelt(errand, arguments, problem)):
             break
         arguments = arguments | respelt
-        result = turn.call(tool, arguments)
-    if problem := _problem(turn, result):
-        turn.note(f"I could not complete {shown(result)}: {problem}.", trouble=True)
-    else:
-        turn.note(f"I ran {shown(result)}, which returned {brief(dumps(result.result), 300)}.")
+        result = errand.call(tool, arguments)
+    problem = _problem(errand, result)
+    errand.note(reported(result, problem), trouble=bool(problem))
     return not problem
 
 
-def _respelt(turn: Turn, arguments: Arguments, problem: str) -> Arguments:
+def _respelt(errand: Errand, arguments: Arguments, problem: str) -> Arguments:
     """If a refusal quotes the choices of a parameter, the one that the request speaks of."""
     choices = quotes(problem)
-    said = [each for each in choices if len(choices) > 1 and found(each, turn.request)]
+    said = [each for each in choices if len(choices) > 1 and found(each, errand.request)]
     said = [each for each in said if any(alike(each, v.text) for v in arguments.values())] or said
     blamed = {name: len(terms(name) & terms(problem.split(".")[0])) for name in arguments}
     near = {name: any(alike(v.text, each) for each in said) for name, v in arguments.items()}
     name = max(arguments, key=lambda name: (blamed[name], near[name]), default="")
     if not (said and name and (blamed[name] or near[name])):
         return {}
-    choice = turn.choose("field", f"{turn.told}\nWanted: {name}\nFields: {', '.join(said)}", said)
+    choice = errand.choose(
+        "field", f"{errand.told}\nWanted: {name}\nFields: {', '.join(said)}", said
+    )
     return {name: Value(choice)} if arguments[name].data != choice else {}
 
 
-def _once(turn: Turn, tool: Entry, arguments: Arguments) -> Result:
+def _once(errand: Errand, tool: Entry, arguments: Arguments) -> Result:
     """If the plan has changed since a write was made, that write stands for this one."""
     try:
-        return turn.call(tool, arguments)
+        return errand.call(tool, arguments)
     except Due:
-        for _, result in turn.made:
-            if result.tool == tool.name and result.attempts and result not in turn.used:
-                turn.used.append(result)
+        for _, result in errand.made:
+            if result.tool == tool.name and result.attempts and result not in errand.used:
+                errand.used.append(result)
                 return result
         raise
 
 
-def _problem(turn: Turn, result: Result) -> str:
+def _problem(errand: Errand, result: Result) -> str:
     """A write may report a failure in words. What it only echoes is hidden from the model."""
     text = as_text(result.result)
     if problem := failure(result) or "it returned false" * (result.result is False):
@@ -159,5 +176,5 @@ def _problem(turn: Turn, result: Result) -> str:
     masked = brief(text, 300)
     for value in sorted(map(as_text, result.arguments.values()), key=len, reverse=True):
         masked = masked.replace(found(value, masked) or "\0", "…")
-    failed = turn.choose("outcome", masked, ["done", "failed"]) == "failed"
+    failed = errand.choose("outcome", masked, ["done", "failed"]) == "failed"
     return f"it returned {brief(text, 300).rstrip('.')}" * failed

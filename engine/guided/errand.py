@@ -1,4 +1,4 @@
-"""The turn in progress: what was said, what has been answered, and what has been called."""
+"""The request in hand: what was said, what has been answered, and what has been called."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -7,15 +7,24 @@ from typing import Any, TypeVar
 from attrs import define, field
 
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter, Schema
-from toolstate.engine.guided.questions import Question, one_of, record
+from toolstate.engine.guided.questions import one_of, question, record
 from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.reader.question import Question
 from toolstate.states.messages import Call, Result
 from toolstate.states.references import REFERENCE
-from toolstate.states.values import as_text, brief, written
+from toolstate.states.values import as_text, brief, dumps, written
 
 A = TypeVar("A")
 B = TypeVar("B")
 Arguments = dict[str, Value]
+LONGEST_MESSAGE = 8000  # The model reads this many characters of a message.
+
+
+class Unanswered(Exception):
+    """The model must answer this question before the work can go on."""
+
+    def __init__(self, question: Question) -> None:
+        self.question = question
 
 
 class Due(Exception):
@@ -45,28 +54,34 @@ class Vague(Ambiguous):
 
 
 @define
-class Turn:
+class Errand:
+    """A user's request, and the work on it in one phase. Its copies share the four last lists."""
+
     catalog: Catalog
-    answers: dict[str, Any]  # by the key of their question
+    answers: dict[str, Any]  # The model's answers, by the key of their question.
     request: str
-    text: str  # the part of the request that is being worked on
-    context: str  # the end of the conversation before it
+    context: str  # The end of the conversation before the request.
     system: str
-    said: str  # all that the user and the system prompt have said
+    said: str  # All that the user and the system prompt have said.
     began: datetime
-    history: list[Result]  # of the whole conversation
-    made: list[tuple[Call, Result]]  # in this turn
-    focus: str = ""  # a part of the request that the model is told to keep to
-    premise: str = ""  # its condition, whose period a write may refer to
-    drafted: str = ""  # the arguments of the writes in hand
-    used: list[Result] = field(factory=list)  # those that the work has come to so far
-    account: list[str] = field(factory=list)
-    troubles: list[str] = field(factory=list)
+    history: list[Result]  # The results of the whole conversation.
+    made: list[tuple[Call, Result]]  # The calls that were made for the request, in any phase.
+    unfinished: str  # The request before this one, if its writes were withheld.
+    earlier: list[Result]  # The writes that earlier phases asked for.
+    dropped: list[str]  # The write tools that an earlier phase drafted and never called.
+    text: str = ""  # The part of the request that is being worked on.
+    focus: str = ""  # A part of the request that the model is told to keep to.
+    premise: str = ""  # The request's condition, whose period a write may refer to.
+    drafted: str = ""  # The arguments of the writes in hand.
+    used: list[Result] = field(factory=list)  # The results that the work has come to so far.
+    account: list[str] = field(factory=list)  # The lines of the report to the user.
+    troubles: list[str] = field(factory=list)  # The lines that say what was not done.
+    cut: list[str] = field(factory=list)  # What was too long to read whole. It bars every write.
 
     @property
     def told(self) -> str:
-        earlier = f"Earlier:\n{self.context}\n" * bool(self.context)
-        part = f"\nOnly this part: {self.focus}" * bool(self.focus)
+        earlier = f"Earlier:\n{self.context}\n" if self.context else ""
+        part = f"\nOnly this part: {self.focus}" if self.focus else ""
         return f"{earlier}Request: {self.request}{part}"
 
     @property
@@ -74,10 +89,10 @@ class Turn:
         return max((r.index for r in self.used if self._is_write(r.tool)), default=-1)
 
     def ask(self, name: str, text: str, grammar: Schema) -> Any:
-        question = Question(name, text, grammar)
-        if question.key not in self.answers:
-            raise question
-        return self.answers[question.key]
+        asked = question(name, text, grammar)
+        if asked.key not in self.answers:
+            raise Unanswered(asked)
+        return self.answers[asked.key]
 
     def choose(self, name: str, text: str, options: Sequence[str]) -> str:
         if len(set(options)) == 1:
@@ -131,6 +146,18 @@ def each(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
     if due:
         raise Due(due)
     return results
+
+
+def shortened(text: str) -> str:
+    half = LONGEST_MESSAGE // 2
+    return text if len(text) <= LONGEST_MESSAGE else f"{text[:half]} … {text[-half:]}"
+
+
+def reported(result: Result, problem: str) -> str:
+    """The line that tells the user how a write ended."""
+    if problem:
+        return f"I could not complete {shown(result)}: {problem}."
+    return f"I ran {shown(result)}, which returned {brief(dumps(result.result), 300)}."
 
 
 def shown(result: Result) -> str:
