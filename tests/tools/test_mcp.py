@@ -128,20 +128,10 @@ def test_an_expired_session_is_renewed_once_for_all_calls_and_a_write_runs_once(
 
 @pytest.mark.parametrize("refuses", ["initialize", "tools/call"])
 def test_a_session_that_cannot_be_renewed_says_that_nothing_ran_and_is_tried_again(refuses):
-    about = {"capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
-    answers = {
-        "initialize": {"protocolVersion": "2025-06-18", **about},
-        "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": "paid"}]},
-    }
     refused = set()
 
     def answer(body):
-        if body.get("method") not in answers.keys() - refused:
-            return Response(404 if "id" in body else 202, "")
-        reply = {"jsonrpc": "2.0", "id": body["id"], "result": answers[body["method"]]}
-        headers = {"mcp-session-id": "1", "Content-Type": "application/json"}
-        return Response(200, reply, headers=headers)
+        return Response(404, "") if body.get("method") in refused else shop(body)
 
     with Server(answer) as server, ts.mcp(server.url) as tools:
         refused |= {refuses, "tools/call"}
@@ -366,3 +356,58 @@ def test_a_mistake_in_the_settings_fails_before_anything_starts(server, options,
     with pytest.raises(ts.ToolstateError, match=words) as caught:
         ts.mcp(server, **options)
     assert KEY not in str(caught.value)
+
+
+def shop(body, session="1"):
+    """What a server of 2025 with one tool answers."""
+    about = {"capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", **about},
+        "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "paid"}]},
+    }.get(body.get("method"))
+    if result is None:
+        return Response(404 if "id" in body else 202, "")
+    reply = {"jsonrpc": "2.0", "id": body["id"], "result": result}
+    return Response(200, reply, {"mcp-session-id": session})
+
+
+@pytest.mark.parametrize("tail", [f"/mcp?key={KEY}", f"/s/{KEY}/mcp", f"/mcp?{KEY}"])
+def test_a_key_in_the_url_is_sent_and_reaches_no_log_or_error(tail, caplog):
+    caplog.set_level(logging.DEBUG)
+    with Server(shop) as server, ts.mcp(server.url + tail) as tools:
+        assert results(tools, ("pay", {}))[0].result == "paid"
+    assert {each.path for each in server.received} == {tail}
+    for answer in Response(302, "", {"Location": tail}), Response(404, f"Cannot POST {tail}"):
+        with Server(lambda _, answer=answer: answer) as other:
+            assert KEY not in refusal(other.url + tail)
+    assert server.url in caplog.text and KEY not in caplog.text
+
+
+@pytest.mark.parametrize("words", ["No valid session ID provided", "Sitzung unbekannt"])
+def test_a_session_that_is_forgotten_with_a_400_is_renewed_and_a_write_runs_once(words):
+    session, paid = "1", []
+
+    def answer(body):
+        if server.received[-1].headers.get("mcp-session-id", session) != session:
+            error = {"code": -32000, "message": words}
+            return Response(400, {"jsonrpc": "2.0", "id": None, "error": error})
+        if body.get("method") == "tools/call":
+            paid.append(session)
+        return shop(body, session)
+
+    with Server(answer) as server, ts.mcp(server.url) as tools:
+        session = "2"
+        assert (results(tools, ("pay", {}))[0].result, paid) == ("paid", ["2"])
+
+
+def test_a_400_within_a_live_session_is_not_sent_again_whatever_it_says():
+    def answer(body):
+        if body.get("method") != "tools/call":
+            return shop(body)
+        error = {"code": -32602, "message": "No valid session ID for that checkout"}
+        return Response(400, {"jsonrpc": "2.0", "id": body["id"], "error": error})
+
+    with Server(answer) as server, ts.mcp(server.url) as tools:
+        assert "that checkout" in results(tools, ("pay", {}))[0].error
+    assert [each.get("method") for each in server.requests].count("tools/call") == 1

@@ -18,10 +18,12 @@ from mcp import Client, MCPError, SessionNotFoundError, types
 
 from toolstate.states.errors import BadArguments, ToolstateError
 from toolstate.states.values import as_text, brief, dumps
+from toolstate.tools.masking import masked
+from toolstate.tools.mcp.logs import mask_in_this_thread
 from toolstate.tools.mcp.transports import Http, Stdio
 
 _LONGEST_ERROR = 10_000
-_SHORTEST_SECRET = 6  # masking a setting such as "1" or "true" would garble every message
+_SHORTEST_SECRET = 6  # Masking a setting such as "1" or "true" would garble every message.
 
 
 class McpError(ToolstateError):
@@ -33,7 +35,7 @@ class _Session:
     client: Client
     tools: list[types.Tool]
     expired: bool = False
-    calls: int = 0  # in flight
+    calls: int = 0  # This counts the calls in flight.
     over: asyncio.Event = field(factory=asyncio.Event)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
@@ -45,7 +47,8 @@ class _Session:
             raise
         finally:
             self.calls -= 1
-            if self.expired and not self.calls:  # sooner, the other calls would lose their answers
+            # Closing the session any sooner would lose the answers to its other calls.
+            if self.expired and not self.calls:
                 self.over.set()
 
 
@@ -55,13 +58,13 @@ class Connection:
 
     def __init__(self, transport: Stdio | Http, connect_timeout: float) -> None:
         self._transport, self._connect_timeout = transport, connect_timeout
-        self._loop: asyncio.AbstractEventLoop | None = None  # while calls can be made
+        self._loop: asyncio.AbstractEventLoop | None = None  # It is set while calls can be made.
         self._renewing = asyncio.Lock()
         self.listed: Future[list[types.Tool]] = Future()
         self._closing: Future[None] = Future()
         self._closed: Future[None] = Future()
         for future in (self.listed, self._closing, self._closed):
-            future.set_running_or_notify_cancel()  # so that a waiter cannot cancel it
+            future.set_running_or_notify_cancel()  # A waiter then cannot cancel it.
         threading.Thread(target=self._serve, name="toolstate-mcp", daemon=True).start()
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
@@ -71,7 +74,7 @@ class Connection:
             raise McpError(f"{tool} did not run: the MCP server {name} is closed, as {cause}")
         try:
             dumps(arguments).encode()
-        except UnicodeEncodeError:  # the SDK would drop the whole connection
+        except UnicodeEncodeError:  # The SDK would drop the whole connection over it.
             raise BadArguments(f"an argument for {tool} is not valid Unicode") from None
         sent = asyncio.run_coroutine_threadsafe(self._send(tool, arguments), loop)
         try:
@@ -81,7 +84,7 @@ class Connection:
         except Exception as error:
             cause = self._cause(error)
         if isinstance(self._transport, Stdio) and cause == "Connection closed":
-            self._loop = None  # so that later calls are known not to have run
+            self._loop = None  # Later calls are then known not to have run.
         # The warning comes first, since a model reads only the start of a long error.
         raise McpError(f"the MCP server {name} failed, and the call may have taken effect: {cause}")
 
@@ -94,6 +97,7 @@ class Connection:
         return McpError(self._masked(text))
 
     def _serve(self) -> None:
+        mask_in_this_thread(self._masked)
         try:
             asyncio.run(self._hold())
         finally:
@@ -113,7 +117,7 @@ class Connection:
                 self.listed.set_exception(self._not_connected(error))
         finally:
             self._loop = None
-        await closing  # the loop outlives a failure, so that calls in flight get their errors
+        await closing  # The loop outlives a failure, so that calls in flight get their errors.
         if calls := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(calls, timeout=1)
 
@@ -162,13 +166,14 @@ class Connection:
         for secret in sorted(self._transport.secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
-        return text
+        return masked(text)
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:
     tools: dict[str, types.Tool] = {}
     cursor, seen = None, set[str | None]()
-    while cursor not in seen:  # the last page points at None, and a faulty one at an earlier page
+    # The last page points at None, and a faulty one at an earlier page.
+    while cursor not in seen:
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
         tools |= {tool.name: tool for tool in page.tools}

@@ -111,7 +111,7 @@ class McpTools:
         for declared in listed:
             try:
                 tools.append(self._tool(connection, declared))
-            except UsageError as error:  # one bad tool does not spoil a server that we cannot mend
+            except UsageError as error:  # One bad tool must not cost the user all the others.
                 logging.getLogger("toolstate").warning(
                     "a tool of the MCP server %s is left out: %r",
                     self._transport.name,

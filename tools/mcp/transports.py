@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import httpx2
@@ -16,6 +16,8 @@ from mcp.client.streamable_http import streamable_http_client
 from toolstate.states.errors import UsageError
 from toolstate.states.values import MAX_SIZE
 
+_SHORTEST_KEY = 12  # A part of a URL's path that is this long may be a key.
+_PROBE = {"jsonrpc": "2.0", "id": "toolstate-probe", "method": "tools/list"}
 _WANTED = 'a command as a list, such as ["python", "server.py"], or an http:// or https:// URL'
 
 
@@ -75,9 +77,11 @@ class Http:
             if not re.fullmatch(r"[ -~]*", name + value):
                 raise UsageError(f"the header {name!r} holds a character that HTTP does not allow")
         self.name = f"{parsed.scheme}://{parsed.netloc.decode()}"
-        self.secrets = [parsed.password, *parsed.params.values()]
+        path = parsed.raw_path.decode().partition("?")[0].rstrip("/")
+        self.secrets = [parsed.password or parsed.username, parsed.query.decode(), path]
+        self.secrets += parsed.params.values()
+        self.secrets += [part for part in parsed.path.split("/") if len(part) >= _SHORTEST_KEY]
         self.secrets += [value.rpartition(" ")[2] for value in self._headers.values()]
-        # httpx logs each URL, so the password travels apart from it.
         self._url = str(parsed.copy_with(userinfo=b""))
         self._auth = (parsed.username, parsed.password) if parsed.userinfo else None
         self._status = 0
@@ -86,6 +90,8 @@ class Http:
     async def open(self) -> AsyncIterator[Any]:
         async def note_status(response: httpx2.Response) -> None:
             self._status = response.status_code
+            if response.status_code == 400 and await _session_is_lost(http, response.request):
+                response.status_code = 404  # This is the only status that the SDK reads so.
 
         self._status = 0
         async with (
@@ -110,3 +116,24 @@ class Http:
         if self._status:
             return f"It answered {self._status}: check the URL's path, which often ends in /mcp."
         return "Check that it is running, and the URL."
+
+
+async def _session_is_lost(http: httpx2.AsyncClient, refused: httpx2.Request) -> bool:
+    """Whether a request got its 400 because the server has forgotten the session.
+
+    Many servers say so with a 400 in place of the standard's 404, each in words of its own. So we
+    ask for the tools again, which worked when the session began, and see whether that fails too.
+    """
+    headers = {name: value for name, value in refused.headers.items() if name != "content-length"}
+    if (
+        refused.method == "POST"
+        and "mcp-session-id" in headers
+        and not refused.extensions.get("probe")
+    ):
+        probe = http.stream(
+            "POST", refused.url, json=_PROBE, headers=headers, extensions={"probe": True}
+        )
+        with suppress(httpx2.HTTPError):
+            async with probe as answer:
+                return answer.status_code in (400, 404)
+    return False
