@@ -92,6 +92,7 @@ class Server:
         self._answer = script if callable(script) else None
         self.script = deque(() if callable(script) else script)
         self.show = Response(404, {"error": "not found"}) if show is None else show
+        self.listing = Response(404, {"error": "not found"})  # The answer to any GET.
         self.received = []
         self.hung_up = threading.Event()  # a client closed its connection during a response
         self._closing = threading.Event()
@@ -144,6 +145,9 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             super().handle()
 
+    def do_GET(self):
+        self._send(self.server.owner.listing)
+
     def do_POST(self):
         owner = self.server.owner
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -151,7 +155,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = owner._respond(Received(self.path, headers, raw, json.loads(raw)))
+        self._send(owner._respond(Received(self.path, headers, raw, json.loads(raw))))
+
+    def _send(self, response):
         self.send_response(response.status)
         for name, value in {"Content-Type": "application/json", **response.headers}.items():
             self.send_header(name, value)
@@ -165,7 +171,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send_chunks(response.chunks)
         except ConnectionError:
             self.close_connection = True
-            owner.hung_up.set()
+            self.server.owner.hung_up.set()
 
     def _send_chunks(self, chunks):
         self.send_header("Transfer-Encoding", "chunked")

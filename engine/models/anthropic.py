@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from toolstate.engine.models.endpoint import Endpoint, checked_headers, checked_key
+from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
 from toolstate.engine.models.names import Names, distinct, names_of
 from toolstate.engine.models.protocol import Request
 from toolstate.engine.models.quirks import Quirk
@@ -66,15 +66,19 @@ class Anthropic(ServedModel):
         timeout: float = DEFAULT_TIMEOUT,
         headers: Mapping[str, str] | None = None,
     ) -> None:
+        named, vendor = os.environ.get("ANTHROPIC_BASE_URL"), "https://api.anthropic.com"
         if base_url is None:
-            base_url = os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-        key = checked_key(api_key, "ANTHROPIC_API_KEY")
+            base_url = named or vendor
+        key = key_for(base_url, api_key, "ANTHROPIC_API_KEY", vendor, named)
         ours = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         endpoint = Endpoint(
             base_url,
             ours | checked_headers(headers),
             if_down="start the server, or check base_url",
-            if_denied="pass a valid api_key, or set ANTHROPIC_API_KEY",
+            if_denied=(
+                "pass a valid api_key. "
+                "ANTHROPIC_API_KEY goes only to Anthropic or ANTHROPIC_BASE_URL"
+            ),
             if_missing=f"check the model's name ({name}) and base_url",
         )
         self._path = "/messages" if endpoint.path.endswith("/v1") else "/v1/messages"

@@ -1,8 +1,9 @@
 """HTTP requests with one deadline each, from any thread or event loop.
 
-Each of httpx's transports serves one request at a time. Shared by 200 tasks, its pool triples the
-CPU of a round, and shared by threads it can close a socket that is in use. No cookie is sent and
-no redirect is followed.
+We keep a pool of httpx's transports, each serving one request at a time, because `httpx.Client`
+costs too much. With httpx 0.29 it adds a tenth to a round's CPU, and its pool triples the CPU of a
+request when 200 tasks share it. It also logs each URL, bounds each read and not the whole request,
+and refuses every host if one proxy variable holds what it cannot use.
 """
 
 import os
@@ -13,7 +14,7 @@ import threading
 import time
 import urllib.request
 import weakref
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -23,50 +24,53 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _CONNECT_SECONDS = 10.0
-_SLACK_SECONDS = 0.05  # how far past its deadline a request may run
+_SLACK_SECONDS = 0.05  # A request may run this far past its deadline.
 _LOOPBACK = re.compile(r"(.+\.)?localhost\.?|(::ffff:)?127(\.\d+){1,3}|0\.0\.0\.0|[0:]+1?")
 # A server may close a kept connection just as we reuse it, as llama.cpp does after each stream.
 # The request is then sent once more, and the transport opens a new connection for it.
 _HUNG_UP = (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)
 
 _Idle = list[httpx.AsyncBaseTransport]
-Carrier = Callable[[Any], Any]  # wraps a transport, to send through a server's own client
 
 
 class Connections:
-    """Those to one server. `post` and `apost` yield the response's head, then its bytes."""
+    """The connections to one server. `post` and `apost` yield a response, then its bytes."""
 
-    def __init__(self, url: httpx.URL, headers: httpx.Headers, carrier: Carrier) -> None:
-        self._headers, self._carrier = httpx.Headers({"host": url.netloc.decode()}), carrier
-        self._headers.update(headers)
+    def __init__(self, url: httpx.URL, headers: httpx.Headers) -> None:
+        self._headers = httpx.Headers({"host": url.netloc.decode(), **headers})
         # Loading certificates takes time and memory, so plain HTTP gets a context that trusts none.
         secure = url.scheme == "https"
         verify = httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._settings: dict[str, Any] = {"verify": verify, "proxy": _proxy(url)}
         if self._settings["proxy"]:
-            httpx.HTTPTransport(**self._settings)  # one that cannot be used fails here and now
-        # By process, so that a forked child does not share its parent's sockets.
+            httpx.HTTPTransport(**self._settings)  # An unusable proxy must fail at once.
+        # Each process has its own list, so that a forked child shares no socket with its parent.
         self._idle: dict[int, list[httpx.BaseTransport]] = {}
         self._loops: dict[AbstractEventLoop, tuple[_Idle, AsyncGenerator[None, None]]] = {}
         weakref.finalize(self, _close_all, self._idle)
 
+    def fetch(self, method: str, url: httpx.URL, body: bytes, seconds: float) -> httpx.Response:
+        """A whole response."""
+        chunks: list[Any] = list(self.post(url, body, seconds, method))
+        return httpx.Response(chunks[0].status_code, content=b"".join(chunks[1:]))
+
     def post(
-        self, url: httpx.URL, body: bytes, seconds: float
+        self, url: httpx.URL, body: bytes, seconds: float, method: str = "POST"
     ) -> Generator[httpx.Response | bytes, None, None]:
         deadline = time.monotonic() + seconds
         idle = self._idle.setdefault(os.getpid(), [])
         try:
             transport, reused = idle.pop(), True
         except IndexError:
-            transport, reused = self._carrier(httpx.HTTPTransport(**self._settings)), False
+            transport, reused = httpx.HTTPTransport(**self._settings), False
         try:
-            request = self._request(url, body, seconds)
+            request = self._request(method, url, body, seconds)
             try:
                 response = transport.handle_request(request)
             except _HUNG_UP:
                 if not reused:
                     raise
-                request = self._request(url, body, max(deadline - time.monotonic(), 0.001))
+                request = self._request(method, url, body, max(deadline - time.monotonic(), 0.001))
                 response = transport.handle_request(request)
             try:
                 yield response
@@ -87,10 +91,8 @@ class Connections:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         idle = await self._idle_on(loop)
-        reused, request = bool(idle), self._request(url, body, None)
-        transport = (
-            idle.pop() if idle else self._carrier(httpx.AsyncHTTPTransport(**self._settings))
-        )
+        reused, request = bool(idle), self._request("POST", url, body, None)
+        transport = idle.pop() if idle else httpx.AsyncHTTPTransport(**self._settings)
         finished = False
         try:
             # A timeout must not span a yield, or it would cancel the consumer's own work.
@@ -119,7 +121,7 @@ class Connections:
 
     def close(self) -> None:
         _close_all(self._idle)
-        self._loops.clear()  # each loop finishes the keeper that is dropped here
+        self._loops.clear()  # Each loop then finishes its keeper, which closes its transports.
 
     async def aclose(self) -> None:
         import asyncio
@@ -128,12 +130,14 @@ class Connections:
             await entry[1].aclose()
         self.close()
 
-    def _request(self, url: httpx.URL, body: bytes, seconds: float | None) -> httpx.Request:
+    def _request(
+        self, method: str, url: httpx.URL, body: bytes, seconds: float | None
+    ) -> httpx.Request:
         connect = min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS)
         extensions = {"timeout": {"connect": connect, "write": seconds, "read": seconds}}
         # Given `content`, httpx would work out all the headers again.
         request = httpx.Request(
-            "POST", url, headers=self._headers, stream=httpx.ByteStream(body), extensions=extensions
+            method, url, headers=self._headers, stream=httpx.ByteStream(body), extensions=extensions
         )
         request.headers["content-length"] = str(len(body))
         return request
@@ -152,7 +156,7 @@ class Connections:
 
 
 async def _keeper(idle: _Idle) -> AsyncGenerator[None, None]:
-    """Closes `idle` with its loop: finishing async generators is a loop's only shutdown hook."""
+    """Close `idle` when its loop ends. A loop's only shutdown hook is to finish its generators."""
     try:
         yield
     finally:
@@ -168,7 +172,7 @@ def _close_all(idle: dict[int, list[httpx.BaseTransport]]) -> None:
 def _until(
     deadline: float, request: httpx.Request, response: httpx.Response
 ) -> Generator[bytes, None, None]:
-    """The body. httpx gives every read the same timeout, so a slow one needs a timer as well."""
+    """Yield the body. httpx gives each read the same timeout, so a slow body needs a timer too."""
     began, timer = time.monotonic(), None
     request.extensions["timeout"]["read"] = max(deadline - began, _SLACK_SECONDS)
     try:
@@ -196,7 +200,7 @@ def _cut(response: httpx.Response) -> None:
 
 
 def _proxy(url: httpx.URL) -> httpx.Proxy | None:
-    """By urllib's rules. httpx's refuse all hosts if one variable holds what they cannot use."""
+    """The proxy that urllib would choose, or None for this machine."""
     if _LOOPBACK.fullmatch(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
     proxies = urllib.request.getproxies()

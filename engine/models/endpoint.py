@@ -14,13 +14,14 @@ from urllib.parse import quote
 
 import httpx
 
-from toolstate.engine.models.connections import Carrier, Connections
+from toolstate.engine.models.connections import Connections
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Reply
 from toolstate.states.values import as_text, brief, dumps
 
-_SHORTEST_SECRET = 4  # hiding anything shorter would only garble the message
-_LONGEST_SETTING = 10  # text such as "low" or "adaptive"
+_SHORTEST_SECRET = 4  # Hiding anything shorter would only garble the message.
+_SHORTEST_KEY = 16  # A part of the URL's path that is this long may be a key.
+_LONGEST_SETTING = 10  # An option such as "low" or "adaptive" is recorded as it is.
 _CREDENTIAL = re.compile(r"key|token|secret|pass|auth|credential|header", re.IGNORECASE)
 _PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "user-agent"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
@@ -50,7 +51,6 @@ class Endpoint:
         self,
         url: str,
         headers: Mapping[str, str],
-        carrier: Carrier = lambda transport: transport,
         *,
         if_down: str,
         if_denied: str,
@@ -72,7 +72,7 @@ class Endpoint:
         sent.update(checked_headers(headers))
         sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
         try:
-            self.connections = Connections(self._base, sent, carrier)
+            self.connections = Connections(self._base, sent)
         except ImportError:
             raise UsageError(
                 f"the proxy for {self.address} speaks SOCKS: pip install 'httpx[socks]', "
@@ -88,6 +88,7 @@ class Endpoint:
         values = [value for name, value in sent.items() if name not in _PLAIN_HEADERS]
         secrets = {value.split(" ", 1)[-1] for value in values}  # without "Bearer"
         secrets |= {given.password or given.username, *given.params.values()}
+        secrets |= {part for part in given.path.split("/") if len(part) >= _SHORTEST_KEY}
         secrets |= {form for each in secrets for form in (quote(each, ""), dumps(each)[1:-1])}
         long_enough = [each for each in secrets if len(each) >= _SHORTEST_SECRET]
         self._secrets = sorted(long_enough, key=len, reverse=True)
@@ -175,11 +176,24 @@ def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
     return checked
 
 
-def checked_key(api_key: Any, variable: str) -> str:
-    """The key that was given, or else the one in the environment. A local server needs none."""
-    if not isinstance(api_key, str | None):
-        raise UsageError(f"api_key must be text, not {type(api_key).__name__}")
-    return (os.environ.get(variable, "") if api_key is None else api_key).strip("\ufeff \t\r\n")
+def key_for(url: str, given: Any, variable: str, *owners: str | None) -> str:
+    """The key that was given, or else that of the environment if `url` is one of its `owners`.
+
+    Those are the vendor's address and the one that the environment names. Any other gets no key.
+    """
+    if not isinstance(given, str | None):
+        raise UsageError(f"api_key must be text, not {type(given).__name__}")
+    if given is None and any(_same_server(url, owner) for owner in owners if owner):
+        given = os.environ.get(variable)
+    return (given or "").strip("\ufeff \t\r\n")
+
+
+def _same_server(one: str, other: str) -> bool:
+    try:
+        first, second = _parse(one), _parse(other)
+    except UsageError:
+        return False
+    return (first.scheme, first.netloc) == (second.scheme, second.netloc)
 
 
 def _parse(url: str) -> httpx.URL:

@@ -1,15 +1,15 @@
 """Ollama's own protocol, /api/chat."""
 
+import os
 import re
 from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import aclosing, suppress
-from functools import partial
 from typing import Any
 
 import httpx
 
-from toolstate.engine.models.endpoint import Endpoint, checked_headers
-from toolstate.engine.models.ollama_client import Session, resolve
+from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
+from toolstate.engine.models.ollama_client import address_of, models_at
 from toolstate.engine.models.protocol import Delta, Profile, Request
 from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, finished
 from toolstate.engine.models.schemas import parameters_of
@@ -24,7 +24,7 @@ from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Call, Image, Message, Reply, Thinking, ToolSpec
 from toolstate.states.values import encode, loads
 
-_DEFAULT_WINDOW = 16_384  # no larger, since the server sets memory aside for the whole window
+_DEFAULT_WINDOW = 16_384  # The server sets memory aside for the whole window, so it stays small.
 _SHOW_SECONDS = 5.0
 _CLOUD_HOST = "ollama.com"
 
@@ -48,13 +48,16 @@ class Ollama(ServedModel):
         timeout: float = DEFAULT_TIMEOUT,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        url, sent = resolve(host, checked_headers(headers))
+        url = address_of(host)
+        named = address_of(None) if os.environ.get("OLLAMA_HOST") else None
+        key = key_for(url, None, "OLLAMA_API_KEY", f"https://{_CLOUD_HOST}", named)
+        # A login in the address takes the place of the environment's key.
+        bearer = {"authorization": f"Bearer {key}"} if key and "@" not in url else {}
         endpoint = Endpoint(
             url,
-            sent,
-            partial(Session, url),
+            bearer | checked_headers(headers),
             if_down="start Ollama with `ollama serve`, or set host or OLLAMA_HOST",
-            if_denied="set OLLAMA_API_KEY, or pass headers",
+            if_denied="pass headers. OLLAMA_API_KEY goes only to ollama.com or OLLAMA_HOST",
             if_missing=f"run `ollama pull {name}`, or check the host",
         )
         super().__init__(name, endpoint, options, timeout)
@@ -67,8 +70,9 @@ class Ollama(ServedModel):
         self._num_ctx = checked_tokens("num_ctx", self.options.get("num_ctx"))
         self._in_cloud = name.endswith((":cloud", "-cloud")) or endpoint.host == _CLOUD_HOST
         self._take({})
-        self._asked = False
-        self._described = False  # /api/show has had its say, if only that it knows nothing
+        self._asked = False  # /api/show has been tried.
+        self._described = False  # It has answered, if only with a refusal.
+        self._missing = False  # It did not know the model.
 
     def describe(self) -> Profile:
         if not self._described:
@@ -88,13 +92,13 @@ class Ollama(ServedModel):
     def _exchange(
         self, request: Request, *, streamed: bool
     ) -> Generator[Delta | Reply, None, None]:
-        if not self._asked:  # a later change of num_ctx would make the server load the model again
+        # The window is learnt first, since a later change of it would load the model again.
+        if not self._asked:
             self.describe()
         try:
             yield from super()._exchange(request, streamed=streamed)
-        except ModelError:
-            self._forget()
-            raise
+        except ModelError as error:
+            raise self._refused(error) from None
 
     async def _aexchange(
         self, request: Request, *, streamed: bool
@@ -105,13 +109,18 @@ class Ollama(ServedModel):
             async with aclosing(super()._aexchange(request, streamed=streamed)) as pieces:
                 async for piece in pieces:
                     yield piece
-        except ModelError:
-            self._forget()
-            raise
+        except ModelError as error:
+            import asyncio
 
-    def _forget(self) -> None:
-        """A model that is refused may be pulled or replaced before the next request."""
-        self._asked = self._described = False
+            raise await asyncio.to_thread(self._refused, error) from None
+
+    def _refused(self, error: ModelError) -> ModelError:
+        """Forget the profile, as the model may now be pulled, and name the models that exist."""
+        missing, self._asked, self._described = self._missing, False, False
+        names = models_at(self._endpoint, min(self.timeout, _SHOW_SECONDS)) if missing else []
+        if not names:
+            return error
+        return ModelError(f"{error}. The server has {self._endpoint.quoted(', '.join(names))}")
 
     def _show(self) -> tuple[httpx.URL, bytes, float]:
         seconds = min(self.timeout, _SHOW_SECONDS)
@@ -121,6 +130,7 @@ class Ollama(ServedModel):
         if response.is_success:
             with suppress(*MISSHAPEN):
                 self._take(loads(b"".join(body)))
+        self._missing = response.status_code == 404
         self._described = response.status_code not in (408, 429, 500, 502, 503, 504)
 
     def _take(self, shown: dict[str, Any]) -> None:
@@ -130,9 +140,9 @@ class Ollama(ServedModel):
         chosen = self._num_ctx or int(own.get("num_ctx", 0)) or (local and _DEFAULT_WINDOW)
         info = shown.get("model_info") or {}
         trained = [info[key] for key in info if re.fullmatch(r"[^.]+\.context_length", key)]
-        # The server keeps to the trained length too, without a word.
+        # The server silently caps the window at the length that the model was trained for.
         window = min((n for n in (chosen, *trained) if type(n) is int and n > 0), default=None)
-        capabilities = shown.get("capabilities")  # an old server lists none
+        capabilities = shown.get("capabilities")  # An old server lists none.
         system = str(shown.get("system") or "") or None
         self._profile = Profile(window, not capabilities or "tools" in capabilities, system)
         # Left to itself, a reply that never ends would fill the window ten times over.
@@ -206,7 +216,7 @@ class _Draft(Draft):
             case "length":
                 return finished(parts, "max_tokens", tokens)
         reply = finished(parts, "end_turn", tokens)
-        # The server made room by forgetting. Turning that off would make it load the model again.
+        # Past the window, the server drops old tokens. Turning that off would reload the model.
         if self._window and self._window < reply.usage.total_tokens:
             return finished(
                 parts, "max_tokens", tokens, "it filled the context window, so be briefer"

@@ -1,53 +1,70 @@
-"""The official `ollama` client, as a transport for requests that are already encoded.
+"""What the official `ollama` package does for us: it reads an address, and lists a server's models.
 
-It resolves OLLAMA_HOST and OLLAMA_API_KEY, and its HTTP session carries every request. Its `chat`
-is passed over: that drops call ids and parts of schemas, cannot send `truncate`, and encodes the
-whole history each time. The session is private, so pyproject.toml bounds the client's version.
+We post chat requests ourselves. The package's `chat` drops call ids and nested schemas, cannot send
+`truncate`, and encodes the whole history each time, which adds 0.6 of a round's CPU with five
+rounds of history and 2.0 with fifty. Its `show` drops the model's system prompt.
 """
 
-from contextlib import suppress
-from typing import Any
+import os
+from types import ModuleType
+from urllib.parse import urlsplit
 
 import httpx
 
+from toolstate.engine.models.endpoint import Endpoint
 from toolstate.states.errors import UsageError
 
+_UNREADABLE = (ImportError, ValueError, OSError, AttributeError, TypeError, httpx.InvalidURL)
 
-def resolve(host: str | None, headers: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """The address and headers that the official client would use."""
-    # The package's last act is to build a default client, which fails on proxy variables that
-    # httpx cannot read. We have no use for that one, and its module is loaded by then.
-    with suppress(ImportError, ValueError, OSError, httpx.InvalidURL):
-        import ollama  # noqa: F401
-    from ollama._client import Client
 
+def address_of(host: str | None) -> str:
+    """The URL that the package makes of `host` or OLLAMA_HOST, with the login that it drops."""
+
+    def unsent(request: httpx.Request) -> httpx.Response:
+        raise httpx.RequestError("Only its URL is wanted.", request=request)
+
+    host = host or os.environ.get("OLLAMA_HOST", "")
     try:
-        session = Client(host, headers=headers, transport=httpx.BaseTransport())._client
-    except (ValueError, AttributeError, TypeError, httpx.InvalidURL):
-        raise UsageError(
-            "host or OLLAMA_HOST must be an address such as localhost:11434, "
-            "and OLLAMA_API_KEY must be ASCII text"
-        ) from None
-    return str(session.base_url), dict(session.headers)
+        login = urlsplit(host if "://" in host else f"//{host}").netloc.rpartition("@")[0]
+        _package().Client(host, transport=httpx.MockTransport(unsent)).list()
+    except httpx.RequestError as error:
+        url = str(error.request.url).removesuffix("/api/tags")
+        return url.replace("://", f"://{login}@", 1) if login else url
+    except _UNREADABLE:
+        pass
+    raise UsageError(
+        "host and OLLAMA_HOST must be addresses such as localhost:11434, "
+        "OLLAMA_API_KEY must be ASCII text, and SSL_CERT_FILE must be readable"
+    )
 
 
-class Session(httpx.BaseTransport, httpx.AsyncBaseTransport):
-    def __init__(self, url: str, transport: Any) -> None:
-        from ollama._client import AsyncClient, Client
+def models_at(endpoint: Endpoint, seconds: float) -> list[str]:
+    """The names of the models that a server has, or none if it will not say."""
 
-        kind = Client if isinstance(transport, httpx.BaseTransport) else AsyncClient
-        self._session: Any = kind(url, follow_redirects=False, transport=transport)._client
-        # Looking for cookies, which are never sent back, takes a sixth of a request's CPU.
-        self._session.cookies.extract_cookies = lambda response: None
+    # The package would send OLLAMA_API_KEY to any host, so its request takes our headers.
+    def send(request: httpx.Request) -> httpx.Response:
+        url = endpoint.url(request.url.path)
+        return endpoint.connections.fetch(request.method, url, request.read(), seconds)
 
-    def handle_request(self, request: httpx.Request) -> Any:
-        return self._session.send(request, stream=True)
+    package = _package()
+    try:
+        listed = package.Client(endpoint.address, transport=httpx.MockTransport(send)).list()
+    except (package.ResponseError, httpx.HTTPError, *_UNREADABLE):
+        return []
+    return [each.model for each in listed.models if each.model]
 
-    async def handle_async_request(self, request: httpx.Request) -> Any:
-        return await self._session.send(request, stream=True)
 
-    def close(self) -> None:
-        self._session.close()
-
-    async def aclose(self) -> None:
-        await self._session.aclose()
+def _package() -> ModuleType:
+    try:
+        import ollama
+    except (ImportError, ValueError, httpx.InvalidURL):
+        # Importing the package builds a default client, which fails if any proxy variable holds
+        # what httpx cannot use, such as a SOCKS address. We never use that client.
+        before, os.environ["no_proxy"] = os.environ.get("no_proxy"), "*"
+        try:
+            import ollama
+        finally:
+            del os.environ["no_proxy"]
+            if before is not None:
+                os.environ["no_proxy"] = before
+    return ollama

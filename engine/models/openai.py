@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolstate.engine.models import chat_completions, responses
-from toolstate.engine.models.endpoint import Endpoint, checked_headers, checked_key
+from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
 from toolstate.engine.models.protocol import Request
 from toolstate.engine.models.quirks import Quirk
 from toolstate.engine.models.schemas import with_items
@@ -38,14 +38,15 @@ class OpenAI(ServedModel):
         headers: Mapping[str, str] | None = None,
         responses: bool = False,
     ) -> None:
+        named, vendor = os.environ.get("OPENAI_BASE_URL"), f"https://{_HOST}/v1"
         if base_url is None:
-            base_url = os.environ.get("OPENAI_BASE_URL") or f"https://{_HOST}/v1"
-        key = checked_key(api_key, "OPENAI_API_KEY")
+            base_url = named or vendor
+        key = key_for(base_url, api_key, "OPENAI_API_KEY", vendor, named)
         endpoint = Endpoint(
             base_url,
             ({"authorization": f"Bearer {key}"} if key else {}) | checked_headers(headers),
             if_down="start the server, or check base_url",
-            if_denied="pass a valid api_key, or set OPENAI_API_KEY",
+            if_denied="pass a valid api_key. OPENAI_API_KEY goes only to OpenAI or OPENAI_BASE_URL",
             if_missing=f"check the model's name ({name}) and base_url, which usually ends in /v1",
         )
         super().__init__(name, endpoint, options, timeout, window)

@@ -134,7 +134,7 @@ def test_definitions_are_inlined_and_bounds_are_put_in_words_and_enforced():
     assert not run.execution_history[0].success
 
 
-def test_the_bytes_on_the_wire_come_from_the_official_client_as_it_is_configured(monkeypatch):
+def test_the_environment_is_read_as_the_official_client_reads_it(monkeypatch):
     with Server([say("Hi")]) as server:
         monkeypatch.setenv("OLLAMA_HOST", server.url.removeprefix("http://") + "/behind/proxy")
         monkeypatch.setenv("OLLAMA_API_KEY", "secret")
@@ -143,7 +143,6 @@ def test_the_bytes_on_the_wire_come_from_the_official_client_as_it_is_configured
     request = server.received[-1]
     assert request.path == "/behind/proxy/api/chat"
     assert request.headers["authorization"] == "Bearer secret"
-    assert request.headers["user-agent"].startswith("ollama-python/")
     assert request.body == {
         "model": "m",
         "stream": False,
@@ -262,3 +261,28 @@ def test_an_overflow_is_shortened_and_sent_again():
 def test_a_wrong_setting_fails_at_once(setting):
     with pytest.raises(ts.ToolstateError, match="must be"):
         ts.Ollama("m", **setting)
+
+
+@pytest.mark.parametrize("scheme", ["http://", ""])
+@pytest.mark.parametrize("from_the_environment", [False, True])
+def test_a_login_in_the_host_is_sent_and_shown_nowhere(scheme, from_the_environment, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_KEY", "for-the-cloud")
+    with Server([Response(401, {"error": "not p@ssword"})]) as server:
+        host = server.url.replace("http://", f"{scheme}ada:p%40ssword@")
+        if from_the_environment:
+            monkeypatch.setenv("OLLAMA_HOST", host)
+        model = ts.Ollama("m", host=None if from_the_environment else host)
+        with pytest.raises(ts.ModelError) as caught:
+            model.chat("Go")
+    login = base64.b64encode(b"ada:p@ssword").decode()
+    assert {each.headers["authorization"] for each in server.received} == {f"Basic {login}"}
+    assert "ssword" not in f"{model!r} {caught.value}"
+
+
+@pytest.mark.parametrize("way", ["run", "arun"])
+def test_the_error_for_a_missing_model_names_those_that_the_server_has(way):
+    with Server([Response(404, {"error": "model 'qwen' not found"})]) as server:
+        server.listing = Response(body={"models": [{"model": "qwen3:4b"}, {"model": "phi4:14b"}]})
+        engine = ts.Engine(ts.Ollama("qwen", host=server.url))
+        with pytest.raises(ts.ModelError, match=r"ollama pull qwen.*has qwen3:4b, phi4:14b"):
+            engine.run("Go") if way == "run" else asyncio.run(engine.arun("Go"))
