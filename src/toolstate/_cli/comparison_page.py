@@ -10,7 +10,7 @@ from toolstate.states.run import OrchestrationState
 
 if TYPE_CHECKING:
     from toolstate.engine.compare.calls import Made
-    from toolstate.engine.compare.evaluation import Evaluation, Trial
+    from toolstate.engine.compare.scores import Evaluation, Trial
 
 
 def comparison_page(scores: "Evaluation") -> str:

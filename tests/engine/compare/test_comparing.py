@@ -244,9 +244,9 @@ def test_cases_run_real_tools_and_a_fault_fails_one_trial_alone():
         (2, 4, 5),
     ]
     assert RAN == ["find"] * 6 and scores["good"].seconds > 0
-    _, good, poor, note, raised = str(scores).splitlines()
+    _, good, poor, _, note, raised = str(scores).splitlines()
     assert raised.startswith("poor: 1 failed by an error. The check raised IndexError")
-    assert "4/4  100%   51% to 100%" in good and "2/4   50%    15% to 85%" in poor
+    assert "4/4      1  100%   21% to 100%" in good and "2/3      1   67%" in poor
     assert note == "poor: 1 could not be judged. The run raised ModelError: gone"
 
 
