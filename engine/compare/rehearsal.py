@@ -27,7 +27,6 @@ from toolstate.engine.engine import Engine
 from toolstate.engine.workflow import GoTo
 from toolstate.states import events as ev
 from toolstate.states.errors import ModelError, UsageError, expect
-from toolstate.states.fold import apply
 from toolstate.states.messages import Call, Reply, Usage
 from toolstate.states.progress import open_call
 from toolstate.states.run import OrchestrationState
@@ -119,7 +118,6 @@ class _Rehearsal(Session):
 
     def apply(self, event: ev.Event) -> None:
         """No call is queued, and no listener or trace is told of calls that do not happen."""
-        apply(self.run, event)
 
     def _without_tools(self, loop: Loop) -> Loop:
         answer: object = None
