@@ -23,9 +23,9 @@ def save(
     events = (run if isinstance(run, OrchestrationState) else load(run)).events
     if not events:
         raise UsageError("this run has not started, so there is nothing to save")
-    events = redacted(events, redact)
+    kept = redacted(events, redact)
     with Writer(to, create=True) as writer:
-        writer.copy(events)
+        writer.copy(kept)
     return load(to)
 
 

@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count, islice
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from toolstate.engine.journal.codec import FORMAT
+from toolstate.engine.journal.locks import try_lock, unlock
 from toolstate.engine.journal.protocol import Ending, Seekable, in_use
 from toolstate.states.errors import JournalError
 from toolstate.states.values import encode
@@ -24,17 +26,19 @@ _FLAGS = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class FileJournal(Seekable):
-    """Serves one reader or one writer, who reads before it appends. May raise OSError."""
+    """It serves one reader, or one writer who reads before appending. It may raise OSError."""
 
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
-        self.path = Path(path).absolute()  # a tool may change the working directory
+        self.path = Path(path).absolute()  # A tool may change the working directory.
         self._create = create
-        self._locked: int | None = None  # the descriptor
-        self._opened: os.stat_result | None = None  # which file that descriptor is of
-        self._seen: Ending | None = None  # None while the file is empty
-        self._stamp: tuple[int, ...] | None = None  # of the file, when it held just what was seen
+        # While the lock is held, these are its descriptor and the identity of the file behind it.
+        self._locked: int | None = None
+        self._opened: os.stat_result | None = None
+        # These are what the file held when it was last read or written, and its stamp at that time.
+        self._seen: Ending | None = None
+        self._stamp: tuple[int, ...] | None = None
         self._size = 0
-        self._end = 0  # where the last whole record ends
+        self._end = 0  # The last whole record ends here. Any bytes after it are a torn line.
         self._lacks_newline = False
         self._folder_synced = False
 
@@ -83,9 +87,9 @@ class FileJournal(Seekable):
         lines = [encode(record) + b"\n" for record in records]
         if max(map(len, lines), default=0) > MAX_LINE:
             raise JournalError(f"{self}: an event is larger than {MAX_LINE // 1_000_000} MB")
-        data = b"\n" * self._lacks_newline + b"".join(lines)
+        data = b"".join([b"\n", *lines] if self._lacks_newline else lines)
         try:
-            if not expected and status.st_mode & 0o077:  # someone else made the empty file
+            if not expected and status.st_mode & 0o077:  # Someone else made the empty file.
                 with suppress(OSError):
                     os.chmod(self.path, 0o600)
             if self._size > self._end:
@@ -96,7 +100,8 @@ class FileJournal(Seekable):
             if durable:
                 self._sync(fd)
         except OSError:
-            with suppress(OSError):  # what cannot be taken back is a torn line to the next reader
+            # If the bytes cannot be taken back, the next reader drops them as a torn line.
+            with suppress(OSError):
                 os.ftruncate(fd, self._end)
                 self._size = self._end
             raise
@@ -110,23 +115,19 @@ class FileJournal(Seekable):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        import portalocker
-
         fd = self._open(os.O_RDWR | os.O_APPEND | (os.O_CREAT if self._create else 0))
-        with open(fd, "r+b", buffering=0) as file:
-            try:
-                portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-            except portalocker.AlreadyLocked:
-                raise in_use(self) from None
+        with open(fd, "r+b", buffering=0):
+            if not try_lock(fd):
+                raise in_use(self)
             self._locked, self._opened = fd, os.fstat(fd)
             try:
                 yield
             finally:
                 self._locked = None
-                portalocker.unlock(file)  # closing is not enough if a tool has forked
+                unlock(fd)
 
     def _status(self, size: int) -> os.stat_result:
-        """Of the open file, provided that it has this size and the path still leads to it."""
+        """The open file's status, provided that it has this size and is still at its path."""
         assert self._opened is not None
         try:
             status = os.stat(self.path)
@@ -177,15 +178,30 @@ class FileJournal(Seekable):
         return JournalError(f"{self}, line {number} is damaged: {cause}")
 
     def _sync(self, fd: int) -> None:
-        os.fsync(fd)
+        _flush(fd)
         # A new file survives a loss of power only once its folder's entry does.
         if not self._folder_synced and os.name == "posix":
             folder = os.open(self.path.resolve().parent, os.O_RDONLY)
             try:
-                os.fsync(folder)
+                _flush(folder)
             finally:
                 os.close(folder)
             self._folder_synced = True
+
+
+def _flush(fd: int) -> None:
+    """On macOS, fsync leaves the data in the drive's own cache, which a loss of power empties."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            # A network file system may lack that call. Any other error is a failed write.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(fd)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

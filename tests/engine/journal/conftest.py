@@ -6,12 +6,15 @@ from refund_shop import Shop
 import toolstate as ts
 
 
-@pytest.fixture(params=["file", "postgres"])
+@pytest.fixture(params=["file", "sqlite", "postgres"])
 def new_journal(request, tmp_path):
     """Makes empty journals, once in each store."""
     if request.param == "file":
         return lambda: tmp_path / f"{uuid.uuid4().hex}.jsonl"
-    database = ts.Postgres(request.getfixturevalue("postgres_url"))
+    if request.param == "sqlite":
+        database = ts.SQLite(tmp_path / "runs.db")
+    else:
+        database = ts.Postgres(request.getfixturevalue("postgres_url"))
     return lambda: database.journal(uuid.uuid4().hex)
 
 

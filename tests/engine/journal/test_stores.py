@@ -1,4 +1,4 @@
-"""What holds for a file and for PostgreSQL alike."""
+"""What holds for a file, SQLite and PostgreSQL alike."""
 
 import asyncio
 import re

@@ -2,40 +2,18 @@ import asyncio
 import select
 import socket
 import threading
+import time
 import traceback
-import uuid
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 from loopback import closed_port_url
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from refund_shop import ANSWER, PROMPT, Shop, finish, processes, wait_for_the_server_to_notice
+from psycopg.conninfo import conninfo_to_dict
+from refund_shop import ANSWER, PROMPT
 
 import toolstate as ts
-
-
-@pytest.fixture
-def schema():
-    return f"test_{uuid.uuid4().hex}"
-
-
-@pytest.fixture
-def sql(postgres_url, schema):
-    with psycopg.connect(postgres_url, autocommit=True) as connection:
-        connection.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}")
-        yield connection.execute
-        connection.execute(f"DROP SCHEMA {schema} CASCADE")
-
-
-@pytest.fixture
-def connect(postgres_url, schema, sql):
-    def connect(options="", **settings):
-        settings.update(options=f"-c search_path={schema} {options}", application_name=schema)
-        return ts.Postgres(make_conninfo(postgres_url, **settings))
-
-    return connect
 
 
 @pytest.fixture
@@ -62,70 +40,6 @@ def relay(postgres_url):
         over.set()
 
 
-def test_waiting_lists_the_runs_that_wait_for_a_person_oldest_first(database, shop):
-    assert database.waiting() == []
-    runs = {id: shop.start(database.journal(id)) for id in ("c", "b'; --", "a", "d")}
-    assert database.waiting() == ["c", "b'; --", "a", "d"]
-    shop.engine.resume(runs["c"], decisions={runs["c"].pending[0].id: ts.Deny("no")})
-    shop.engine.resume(runs["a"], "Never mind")
-    ts.save(runs["d"], database.journal("copy"))
-    assert database.waiting() == ["b'; --", "d", "copy"]
-
-
-@pytest.mark.parametrize(
-    ("point", "listed"),
-    [
-        ("after refund", ["a"]),
-        ("after restock", []),
-        ("after find_order", []),
-        ("after reply 2", []),
-    ],
-)
-def test_waiting_lists_a_run_that_died_in_a_write(database, shop, tmp_path, point, listed):
-    journal = database.journal("a")
-    worker = processes.Process(target=finish, args=(journal, tmp_path / "ledger", point))
-    worker.start()
-    worker.join()
-    wait_for_the_server_to_notice(journal)
-    assert database.waiting() == listed
-    if listed:
-        assert [each.reason for each in shop.engine.resume(journal).pending] == ["unknown_outcome"]
-        assert database.waiting() == listed
-    shop.finish(journal)
-    assert database.waiting() == []
-
-
-def test_waiting_leaves_out_a_write_whose_worker_is_alive(database, tmp_path):
-    seen = []
-    shop = Shop(tmp_path / "ledger", "after refund", lambda: seen.append(database.waiting()))
-    for id in "abcdef":  # the keys of their locks have either sign
-        shop.finish(database.journal(id))
-    assert seen == [[]] * 6
-
-
-def test_waiting_tells_nested_calls_from_those_of_the_top_run(database):
-    journal = database.journal("a")
-
-    def waits_after(type, *within, **data):
-        with journal.lock():
-            seq = len(journal.read())
-            data |= {"within": list(within), "text": "\0 \ud800"}
-            journal.append([{"seq": seq, "type": type, "data": data}], seq, durable=True)
-        return database.waiting() == ["a"]
-
-    assert not waits_after("call_started", index=0, effect="routine")
-    assert waits_after("call_started", 0, index=0, effect="write")
-    assert waits_after("call_ended", 0, 1, index=0)
-    assert not waits_after("call_ended", 0, index=0)
-    assert waits_after("call_started", 0, index=1, effect="write")
-    assert not waits_after("call_withdrawn", 0, index=1)
-    assert waits_after("paused", 0, pending={"index": 1})
-    assert waits_after("paused", pending={"index": 1})
-    assert waits_after("decided", index=1)
-    assert waits_after("call_started", index=0, effect="routine")
-    assert not waits_after("call_refused", index=0)
-
-
 def test_a_run_needs_one_connection(connect, sql, schema, shop):
     sql(f"CREATE ROLE {schema} LOGIN CONNECTION LIMIT 1; GRANT ALL ON SCHEMA {schema} TO {schema}")
     try:
@@ -141,21 +55,11 @@ def test_a_state_that_is_current_resumes_without_reading_its_rows(database, sql)
     assert engine.resume(run, "2").final_result == "two"
 
 
-def test_a_state_is_refused_once_its_id_holds_a_fork_of_it(database, sql):
-    engine = ts.Engine(ts.Scripted(["one", "two"]))
-    run = engine.run("1", journal=database.journal("a"))
-    ts.save(run, database.journal("b"))
-    sql("DELETE FROM toolstate_events WHERE journal = 'a'")
-    ts.fork(database.journal("b"), database.journal("a"), at=1)
-    with pytest.raises(ts.JournalError, match="no longer holds"):
-        engine.resume(run, "2")
-
-
 def test_locked_tables_fail_every_use_and_lose_nothing(connect, shop, sql):
     database = connect("-c statement_timeout=1s")
     paused = shop.start(journal := database.journal("a"))
     approval = {paused.pending[0].id: ts.Approve()}
-    sql("BEGIN; LOCK TABLE toolstate_events")
+    sql("BEGIN; LOCK TABLE toolstate_events, toolstate_runs")
     for use in (
         database.waiting,
         journal.read,
@@ -200,12 +104,6 @@ def test_deleting_a_run_takes_it_off_the_waiting_list(database, shop, sql):
     assert database.waiting() == []
 
 
-def test_a_run_moves_between_a_file_and_the_database(database, path, tmp_path):
-    ts.save(path, database.journal("a"))
-    ts.save(database.journal("a"), tmp_path / "back.jsonl")
-    assert (tmp_path / "back.jsonl").read_bytes() == path.read_bytes()
-
-
 def test_a_writer_that_loses_its_connection_does_not_start_its_write(database, shop, sql, schema):
     journal = database.journal("a")
     decisions = {shop.start(journal).pending[0].id: ts.Approve()}
@@ -218,18 +116,6 @@ def test_a_writer_that_loses_its_connection_does_not_start_its_write(database, s
         list(stream)
     assert "refund" not in shop.ledger
     assert shop.finish(journal).final_result == ANSWER
-
-
-def test_an_append_needs_the_lock_and_the_right_count(database):
-    journal = database.journal("a")
-    with pytest.raises(ts.JournalError, match="lock"):
-        journal.append([{"n": 0}], 0, durable=True)
-    with journal.lock():
-        journal.append([{"n": 0}], 0, durable=True)
-        for expected in (0, 2):
-            with pytest.raises(ts.JournalError, match="changed"):
-                journal.append([{"n": 1}], expected, durable=True)
-    assert journal.read() == [{"n": 0}]
 
 
 def test_a_damaged_row_is_named(database, shop, sql):
@@ -278,7 +164,68 @@ def test_a_url_that_cannot_be_read_is_refused_without_being_quoted(url):
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize("id", ["", "a\0b", "\ud800", "x" * 201, 7, None], ids=range(6))
-def test_an_id_is_short_printable_text(postgres_url, id):
-    with pytest.raises(ts.ToolstateError, match="printable characters"):
-        ts.Postgres(postgres_url).journal(id)
+def test_a_slow_write_outlasts_the_servers_limit_on_idle_sessions(connect):
+    @ts.tool
+    def pay() -> str:
+        time.sleep(0.6)
+        return "paid"
+
+    journal = connect("-c idle_session_timeout=300ms").journal("a")
+    run = ts.Engine(ts.Scripted([ts.call("pay"), "Paid."]), [pay]).run("Pay", journal=journal)
+    assert run.final_result == "Paid." and ts.load(journal) == run
+
+
+def test_200_runs_at_once_share_8_connections(database, sql, schema):
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
+    seen = []
+    together = threading.Barrier(200, lambda: seen.append(sql(ours, [schema]).fetchone()[0]))
+
+    @ts.tool
+    def pay() -> int:
+        return together.wait(120)
+
+    def converse(number):
+        engine = ts.Engine(ts.Scripted([ts.call("pay"), "Paid."]), [pay])
+        return engine.run("Pay", journal=database.journal(str(number))).get_successful_tools()
+
+    with ThreadPoolExecutor(200) as threads:
+        assert list(threads.map(converse, range(200))) == [["pay"]] * 200
+    assert seen == [8] and len(database.runs(state="done", limit=500)) == 200
+
+
+def test_runs_that_share_a_connection_keep_their_locks_apart(database):
+    with ExitStack() as locks:
+        for number in range(20):
+            locks.enter_context(database.journal(str(number)).lock())
+        for number in range(20):
+            with database.journal(f"other {number}").lock():
+                pass
+            with pytest.raises(ts.JournalError, match="another writer"):
+                locks.enter_context(database.journal(str(number)).lock())
+
+
+def test_a_connection_that_the_server_ended_between_uses_is_replaced(database, shop, sql, schema):
+    shop.start(database.journal("a"))
+    ours = "FROM pg_stat_activity WHERE application_name = %s"
+    assert sql(f"SELECT pg_terminate_backend(pid, 60000) {ours}", [schema]).fetchall() == [(True,)]
+    assert shop.finish(database.journal("a")).final_result == ANSWER
+
+
+def test_a_store_that_is_not_in_use_gives_up_its_connections(database, sql, schema):
+    database.waiting()
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
+    deadline = time.monotonic() + 60
+    while sql(ours, [schema]).fetchone()[0]:
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    assert database.waiting() == []
+
+
+def test_a_damaged_run_is_listed_as_set_aside_until_it_is_mended(database, shop, sql):
+    shop.start(database.journal("a"))
+    sql("INSERT INTO toolstate_events SELECT 'a', count(*), '{' FROM toolstate_events")
+    (summary,) = database.runs(set_aside=True)
+    assert summary.state is None and "is damaged" in summary.set_aside
+    sql("DELETE FROM toolstate_events WHERE record = '{'")
+    database.retry("a")
+    assert database.waiting() == ["a"] and database.runs(set_aside=True) == []

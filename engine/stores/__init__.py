@@ -1,0 +1,1 @@
+"""Many runs in one database, with an index."""

@@ -1,0 +1,141 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+from clerk import desk, fragile_worker
+from refund_shop import ANSWER, Shop, processes, wait_for_the_server_to_notice
+
+import toolstate as ts
+from toolstate.engine.work import awork, work
+
+
+def abandon(engine, store, id, **options):
+    """Start a run, and leave it before its model is asked."""
+    with closing(engine.stream(id, journal=store.journal(id), **options)) as stream:
+        while next(stream).type != "configured":
+            pass
+
+
+def refuse(prompt):
+    if prompt == "bad":
+        raise ts.ModelError("no such model")
+
+
+def test_work_goes_on_with_each_interrupted_run_and_no_other(store, shop):
+    engine = desk(done := [])
+    engine.run("finished", journal=store.journal("finished"))
+    shop.start(store.journal("paused"))
+    for id in "ab":
+        abandon(engine, store, id)
+    batch = engine.work(store, deps="ours")
+    assert {id: run.final_result for id, run in batch.items()} == {"a": "Done.", "b": "Done."}
+    assert set(done[1:]) == {("a", "ours"), ("b", "ours")} and not batch.errors
+    assert not engine.work(store) and store.interrupted() == []
+    assert engine.resume(batch["a"], "Thanks") == ts.load(store.journal("a"))
+
+
+def test_many_workers_go_on_with_each_run_once(store):
+    engine, ids = desk(done := []), [str(number) for number in range(24)]
+    for id in ids:
+        abandon(engine, store, id)
+    with ThreadPoolExecutor(4) as threads:
+        batches = list(threads.map(lambda _: engine.work(store), range(4)))
+    assert not any(batch.errors for batch in batches)
+    assert sorted(id for batch in batches for id in batch) == sorted(done) == sorted(ids)
+
+
+def test_a_run_that_ended_exhausted_just_before_a_crash_gets_no_fresh_budget(store):
+    engine = desk([], limits=ts.Limits(max_iterations=1))
+    with closing(engine.stream("a", journal=store.journal("a"))) as stream:
+        next(each for each in stream if each.get("trigger") == "limit_reached")
+    assert not engine.work(store) and ts.load(store.journal("a")).state == "exhausted"
+
+
+def test_a_run_that_keeps_raising_is_set_aside_until_someone_hands_it_back(store):
+    engine = desk(done := [], refuse)
+    for id in ("bad", "good"):
+        abandon(engine, store, id)
+    assert [list(engine.work(store).errors) for _ in range(7)] == [["bad"]] * 5 + [[]] * 2
+    (summary,) = store.runs(set_aside=True)
+    assert (summary.id, summary.set_aside) == ("bad", "ModelError: no such model")
+    assert not desk(done).work(store)
+    store.retry("bad")
+    assert list(desk(done).work(store)) == ["bad"]
+    assert done == ["good", "bad"] and store.runs(set_aside=True) == []
+
+
+def test_a_run_that_was_set_aside_is_cleared_by_a_resume(store):
+    abandon(engine := desk([], refuse), store, "bad")
+    for _ in range(5):
+        engine.work(store)
+    assert store.summary("bad").set_aside
+    desk([]).resume(store.journal("bad"))
+    assert store.summary("bad").set_aside is None
+
+
+def test_a_run_that_gets_further_each_time_is_never_set_aside(store):
+    class Flaky(ts.Model):
+        name, requests = "flaky", 0
+
+        def send(self, request):
+            self.requests += 1
+            if self.requests % 2:
+                raise ts.ModelError("refused")
+            reply = ts.call("look", {"at": self.requests}) if self.requests < 16 else "Done."
+            return ts.Scripted([reply]).send(request)
+
+    @ts.tool(read_only=True)
+    def look(at: int) -> int:
+        return at
+
+    abandon(engine := ts.Engine(Flaky(), [look]), store, "a")
+    assert [len(engine.work(store).errors) for _ in range(9)] == [1] * 8 + [0]
+    assert store.summary("a").state == "done"
+
+
+def test_a_run_that_keeps_killing_its_worker_is_set_aside_and_others_are_not(store):
+    for id in ("bad", "good"):
+        abandon(desk([]), store, id)
+    endings = []
+    for _ in range(6):
+        worker = processes.Process(target=fragile_worker, args=[store])
+        worker.start()
+        worker.join()
+        endings.append(worker.exitcode)
+        for id in ("bad", "good"):
+            wait_for_the_server_to_notice(store.journal(id))
+    assert endings == [9] * 5 + [0] and store.summary("good").state == "done"
+    assert "worker stopped" in store.summary("bad").set_aside
+
+
+def test_a_worker_leaves_a_write_in_doubt_to_a_person(store, tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        Shop(tmp_path / "ledger", "after refund", interrupt).finish(store.journal("a"))
+    shop = Shop(tmp_path / "ledger")
+    assert [each.reason for each in shop.engine.work(store)["a"].pending] == ["unknown_outcome"]
+    assert shop.finish(store.journal("a")).final_result == ANSWER
+    assert shop.ledger.count("refund") == 1
+
+
+@pytest.mark.parametrize("on_a_loop", [False, True])
+def test_deps_can_come_from_each_runs_metadata(store, on_a_loop):
+    def once():
+        options = {"deps_of": lambda metadata: metadata["user"]}
+        if on_a_loop:
+            return asyncio.run(awork(engine, store, **options))
+        return work(engine, store, **options)
+
+    engine = desk(done := [])
+    abandon(engine, store, "a", metadata={"user": "ada"})
+    abandon(engine, store, "b")
+    assert [list(once().errors) for _ in range(6)] == [["b"]] * 5 + [[]]
+    assert done == [("a", "ada")] and store.summary("b").set_aside == "KeyError: 'user'"
+
+
+def test_work_takes_a_store():
+    with pytest.raises(ValueError, match="work takes a store"):
+        desk([]).work("toolstate.db")
