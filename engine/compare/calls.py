@@ -13,7 +13,7 @@ from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.nesting import nested_runs
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
-from toolstate.states.values import written
+from toolstate.states.values import brief, dumps
 
 Run = OrchestrationState | JournalLike
 NOT_RECORDED = "NotRecorded"  # the error of a call that a rehearsal has no result for
@@ -30,7 +30,9 @@ class Made:
     steps: "tuple[Made, ...]" = ()
 
     def __str__(self) -> str:
-        return written(self.tool, dict(sorted(self.arguments.items())))
+        """Each value is cut on its own, so that a long one hides no other."""
+        values = (f"{name}={brief(dumps(v), 60)}" for name, v in sorted(self.arguments.items()))
+        return f"{self.tool}({', '.join(values)})"
 
     @property
     def error_type(self) -> str | None:

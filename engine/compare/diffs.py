@@ -17,6 +17,8 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import dumps, written
 
+_WIDTH = 100
+
 
 @frozen(repr=False)
 class Diff:
@@ -137,7 +139,11 @@ def _agree(a: tuple[Made, ...], b: tuple[Made, ...]) -> bool:
 
 def _listed(calls: Iterable[Made], indent: str = "") -> Iterator[str]:
     for call in calls:
-        yield f"{indent}{call}" + (f" failed with {call.error_type}" if call.error_type else "")
+        text = written(call.tool, dict(sorted(call.arguments.items())))
+        if len(text) > _WIDTH:  # A long argument must not push the others out of sight.
+            values = (f"{name}={dumps(value)}" for name, value in sorted(call.arguments.items()))
+            text = f"\n{indent}    ".join([f"{call.tool}(", *values]) + ")"
+        yield indent + text + (f" failed with {call.error_type}" if call.error_type else "")
         yield from _listed(call.steps, indent + "  ")
 
 

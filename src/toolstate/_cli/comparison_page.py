@@ -7,6 +7,7 @@ from toolstate._cli.batching import prompt_of
 from toolstate.diagrams.report.comparison import Failure, Line, Row, Side, comparison
 from toolstate.diagrams.text import value_line
 from toolstate.states.run import OrchestrationState
+from toolstate.states.values import dumps
 
 if TYPE_CHECKING:
     from toolstate.engine.compare.calls import Made
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def comparison_page(scores: "Evaluation") -> str:
-    return comparison(list(_rows(scores)))
+    return comparison(list(_rows(scores)), scores.poor_baselines)
 
 
 def _rows(scores: "Evaluation") -> Iterator[Row]:
@@ -22,19 +23,32 @@ def _rows(scores: "Evaluation") -> Iterator[Row]:
     passes: dict[str, Side] = {}
     for label, score in scores.items():
         for trial in score.trials:
-            if trial.failure is None and trial.task not in passes:
+            if trial.verdict == "passed" and trial.task not in passes:
                 passes[trial.task] = _side(f"Passed with {label}", trial.run)
+    differences, poor = scores.differences, scores.poor_baselines
+
+    def failure(title: str, trial: "Trial") -> Failure:
+        task, recording = trial.task, trial.recording
+        baseline = _side("Recorded", recording) if recording else passes.get(task)
+        prompt = prompt_of(recording or trial.run or OrchestrationState())
+        side = _side(title, trial.run)
+        return Failure(task, prompt, trial.failure or "", baseline, side, poor.get(task))
+
     for label, score in scores.items():
-        failures = [_failure(label, trial, passes) for trial in score.trials if trial.failure]
-        tokens = score.usage.total_tokens
-        yield Row(label, score.passed, score.total, score.interval, tokens, score.seconds, failures)
-
-
-def _failure(label: str, trial: "Trial", passes: dict[str, Side]) -> Failure:
-    baseline = _side("Recorded", trial.recording) if trial.recording else passes.get(trial.task)
-    prompt = prompt_of(trial.recording or trial.run or OrchestrationState())
-    side = _side(f"Failed with {label}", trial.run)
-    return Failure(trial.task, prompt, trial.failure or "", baseline, side)
+        failed = (trial for trial in score.trials if trial.verdict == "failed")
+        unjudged = (trial for trial in score.trials if trial.verdict == "not_judged")
+        yield Row(
+            label=label,
+            passed=score.passed,
+            rate=score.rate,
+            interval=score.interval,
+            tokens=score.usage.total_tokens,
+            seconds=score.seconds,
+            difference=str(differences[label]) if label in differences else None,
+            outages=score.aborted,
+            failures=[failure(f"Failed with {label}", trial) for trial in failed],
+            unjudged=[failure(f"Not judged with {label}", trial) for trial in unjudged],
+        )
 
 
 def _side(title: str, run: OrchestrationState | None) -> Side:
@@ -58,5 +72,6 @@ def _call_lines(calls: Iterable["Made"], depth: int = 0) -> Iterator[Line]:
         if entry := call.entry:
             result = f"→ {value_line(entry.result, 300)}"
             result = result if entry.success else f"{entry.error_type}: {entry.error}"
-        yield Line("call", str(call), result, depth)
+        arguments = {name: dumps(call.arguments[name]) for name in sorted(call.arguments)}
+        yield Line("call", call.tool, result, depth, arguments)
         yield from _call_lines(call.steps, depth + 1)
