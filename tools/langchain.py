@@ -27,7 +27,7 @@ def is_langchain_tool(thing: object) -> TypeGuard[LangChainTool]:
 
 def parameters_of(tool: Any) -> Schema:
     """What the model may pass, which leaves out injected arguments."""
-    if tool.args_schema is None and hasattr(tool, "func"):  # it takes one text
+    if tool.args_schema is None and hasattr(tool, "func"):  # Such a tool takes a single text.
         return {"properties": tool.args, "required": list(tool.args)}
     schema = tool.tool_call_schema
     if not isinstance(schema, dict):
@@ -43,8 +43,8 @@ def parameters_of(tool: Any) -> Schema:
 
 def function_of(tool: Any) -> Callable[..., Any]:
     """Goes through `invoke`, so that the tool's validators, callbacks and handlers apply."""
-    # Only a whole call gets an id, and an answer that tells a handled error from a result.
-    # That answer is text, so other tools get their bare arguments and keep their results' types.
+    # Given a whole tool call, LangChain injects its id and marks an error that it has handled, but
+    # turns the result into text. So a tool that needs neither gets only its arguments.
     whole = tool.handle_tool_error or tool.handle_validation_error
     whole = whole or any(map(_is_call_id, _injected(tool).values()))
 
@@ -59,7 +59,7 @@ def function_of(tool: Any) -> Callable[..., Any]:
     def call(**arguments: Any) -> Any:
         try:
             return _result(tool.invoke(request(arguments)))
-        except NotImplementedError:  # how a subclass says that it has only `_arun`
+        except NotImplementedError:  # A subclass that has only `_arun` raises this.
             own = sum("_arun" in vars(cls) for cls in type(tool).__mro__) > 1
             if hasattr(tool, "func") or not own:
                 raise

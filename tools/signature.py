@@ -14,10 +14,11 @@ from attrs import field, frozen
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.values import brief, to_data
 from toolstate.tools.schema.annotations import Builder, schema_of
-from toolstate.tools.schema.check import Checker, Mend
+from toolstate.tools.schema.check import Mend
 from toolstate.tools.schema.declarations import NO_DEFAULT, Field, is_alias, is_union
 from toolstate.tools.schema.docstrings import Docstring, documented_type, read_docstring
 from toolstate.tools.schema.json_schema import Schema
+from toolstate.tools.schema.restoring import restore
 from toolstate.tools.schema.structure import structure
 
 
@@ -27,7 +28,7 @@ class CallContext:
 
     deps: Any = field(default=None, repr=False)
     attempt: int = 1
-    idempotency_key: str = ""  # the same for every try of one call, across crashes too
+    idempotency_key: str = ""  # It is the same for every try of a call, across crashes too.
 
 
 class Stepper:
@@ -39,7 +40,7 @@ class Signature:
         bound: set[str] = set()
         self.target: Any = fn
         while isinstance(self.target, functools.partial):
-            bound |= self.target.keywords.keys()  # the model must not override these
+            bound |= self.target.keywords.keys()  # The model must not override these.
             self.target = self.target.func
         try:
             self._signature = inspect.signature(fn)
@@ -84,8 +85,7 @@ class Signature:
             )
         parameters = Builder().of_fields(fields, others)
         try:
-            annotation = self._resolve("return", self._signature.return_annotation)
-            returns = schema_of(annotation) or None
+            returns = schema_of(self._returns) or None
         except UsageError:
             returns = None
         return description, parameters, returns
@@ -94,7 +94,7 @@ class Signature:
         self, arguments: dict[str, Any], context: Callable[[], CallContext], steps: Any = None
     ) -> tuple[list[Any], dict[str, Any]]:
         """Checked JSON arguments as the function takes them. Raises BadArguments."""
-        for name in arguments:  # an open schema lets any name through
+        for name in arguments:  # A schema that is open lets any name through.
             if name in self._reserved or not (self._takes_any or name in self._names):
                 raise BadArguments(f"its function takes no {brief(name, 40)} from a model")
         keywords = {
@@ -118,28 +118,24 @@ class Signature:
             data = to_data(value)
         except BadValue as error:
             raise BadArguments(f"the result is {error}") from None
-        if self._returns:
-            annotation, checker = self._returns
-            data = checker.check(data)
-            structure(data, annotation, "the result")
-        return data
+        # An object may record more than its type declares, such as a computed field. In plain
+        # data, a field that is not declared is a mistake.
+        mend = Mend.SLIPS if repr(data) == repr(value) else Mend.EXTRAS
+        return to_data(restore(data, self._returns, mend))
 
     def typed(self, result: Any) -> Any:
         """A recorded result in the declared return type, or as it is if it does not fit that."""
-        if self._returns:
-            annotation, checker = self._returns
-            with suppress(BadArguments):
-                return structure(checker.check(result, mend=Mend.EXTRAS), annotation, "the result")
+        with suppress(BadArguments):
+            return restore(result, self._returns, Mend.EXTRAS)
         return result
 
     @functools.cached_property
-    def _returns(self) -> tuple[Any, Checker] | None:
+    def _returns(self) -> Any:
+        """The declared return type, which is Any if it cannot be resolved."""
         try:
-            annotation = self._resolve("return", self._signature.return_annotation)
-            schema = schema_of(annotation)
+            return self._resolve("return", self._signature.return_annotation)
         except UsageError:
-            return None
-        return (annotation, Checker(schema)) if schema else None
+            return Any
 
     def _is_a(self, kind: type, parameter: inspect.Parameter) -> bool:
         try:
@@ -148,7 +144,7 @@ class Signature:
             return False
 
     def _resolve(self, name: str, annotation: Any) -> Any:
-        """One at a time, so that a name known only to type checkers spoils no other annotation."""
+        """Annotations are resolved singly, so that a name that is not defined spoils only one."""
         if annotation is NO_DEFAULT:
             return Any
         holder = SimpleNamespace(__annotations__={name: annotation})
@@ -164,7 +160,8 @@ class Signature:
 
     def _docstring(self) -> Docstring:
         names = {"self", *self._names}
-        with suppress(ValueError):  # what a partial has bound is no business of the model's
+        # The entry on a parameter that a partial has bound is hidden from the model too.
+        with suppress(ValueError):
             names |= inspect.signature(self.target).parameters.keys()
         return read_docstring(self.target, names)
 

@@ -60,7 +60,7 @@ class Builder:
     def __init__(self) -> None:
         self._definitions: dict[str, Schema] = {}
         self._building: list[Any] = []
-        self._recursive: dict[Any, str] = {}  # the name of each in `$defs`
+        self._recursive: dict[Any, str] = {}  # Each type has this name in `$defs`.
 
     def of_type(self, annotation: Any) -> Schema:
         return self._finish(self._build(annotation))
@@ -154,10 +154,10 @@ class Builder:
         except Exception as error:
             raise UsageError(f"{model.__name__} has no JSON Schema: {error}") from error
         for part in (schema, *schema.get("$defs", {}).values()):
-            if "properties" in part:  # pydantic would drop an unknown field silently
+            if "properties" in part:  # pydantic would drop an unknown field in silence.
                 part.setdefault("additionalProperties", False)
         add_other_names(schema, model)
-        for suffix in _suffixes():  # another model may hold another class of the same name
+        for suffix in _suffixes():  # Another model may hold another class of the same name.
             renamed, definitions = _split(schema, suffix)
             if all(self._is_free(*each) for each in definitions.items()):
                 break
@@ -172,7 +172,7 @@ class Builder:
             for keywords, bound in constraints.bounds_of([note]):
                 keyword = keywords.get("number") or keywords.get(kind, "pattern")
                 schema[keyword] = constraints.spelt(bound)
-                for branch in branches:  # a Decimal sent as text would slip past its bounds
+                for branch in branches:  # A Decimal sent as text would slip past its bounds.
                     if "number" in keywords and branch.get("type") == _SIMPLE[Decimal]["type"]:
                         branch["type"] = "number"
             text = note if isinstance(note, str) else getattr(note, "description", None)
@@ -193,7 +193,7 @@ def _split(schema: Schema, suffix: str) -> tuple[Schema, dict[str, Schema]]:
     """A schema and its definitions apart, with `suffix` after the name of each."""
     schema = copy.deepcopy(schema)
     references = {f"#/$defs/{name}" for name in schema.get("$defs", ())}
-    for part in subschemas(schema):  # a discriminator's mapping also holds references
+    for part in subschemas(schema):  # A discriminator's mapping also holds references.
         part.update({k: v + suffix for k, v in part.items() if type(v) is str and v in references})
     return schema, {name + suffix: each for name, each in schema.pop("$defs", {}).items()}
 

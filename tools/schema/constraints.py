@@ -40,7 +40,7 @@ def _flattened(notes: Iterable[Any]) -> Iterator[Any]:
         if hasattr(note, "__is_annotated_types_grouped_metadata__"):
             yield from _flattened(note)
         else:
-            yield from _flattened(getattr(note, "metadata", None) or ())  # of pydantic's Field
+            yield from _flattened(getattr(note, "metadata", None) or ())  # pydantic's Field has it.
             yield note
 
 
@@ -99,7 +99,7 @@ def pydantic_reader(annotation: Any, typed: Callable[[Any], Any]) -> Callable[[A
             adapter = pydantic.TypeAdapter(whole)
         except Exception as error:
             cause = brief(str(error).partition("\n")[0], 200)
-        else:  # as JSON, so that a strict type also takes its dates and enums
+        else:  # The value goes in as JSON, so that a strict type also takes its dates and enums.
             return lambda value: adapter.validate_json(dumps(value))
     raise UsageError(f"pydantic cannot apply the constraints on {_name(annotation)}: {cause}")
 

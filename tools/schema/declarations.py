@@ -34,7 +34,7 @@ def documentation(thing: Any) -> tuple[str, dict[str, str]]:
         name.strip(): " ".join(parameter.description.split())
         for parameter in parsed.params
         if parameter.description
-        for name in parameter.arg_name.split(",")  # NumPy's "x, y : int"
+        for name in parameter.arg_name.split(",")  # NumPy allows "x, y : int".
     }
     return (parsed.description or "").strip(), described
 
@@ -65,13 +65,17 @@ def is_record(annotation: Any) -> bool:
     )
 
 
+def hints_of(cls: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
+    except NameError as error:
+        raise UsageError(f"cannot resolve the annotations of {cls.__name__}: {error}") from None
+
+
 def fields_of(cls: Any) -> Iterator[Field]:
     if not is_record(cls):
         raise unsupported(cls)
-    try:
-        hints = typing.get_type_hints(cls, localns={cls.__name__: cls}, include_extras=True)
-    except NameError as error:
-        raise UsageError(f"cannot resolve the annotations of {cls.__name__}: {error}") from None
+    hints = hints_of(cls)
     described = documentation(cls)[1] if cls.__doc__ else {}
     if hasattr(cls, "__required_keys__"):
         for name, hint in hints.items():

@@ -1,4 +1,9 @@
-"""What a function's docstring tells a model: its prose, and each parameter's meaning and type."""
+"""What a function's docstring tells a model: its prose, and each parameter's meaning and type.
+
+docstring_parser reads the entries on parameters. It is given one block of the docstring at a time,
+because given the whole it drops the prose that follows an entry, and such sections as "Note:" and
+"Warning:". The model must read those.
+"""
 
 import ast
 import inspect
@@ -12,7 +17,7 @@ from typing import Any, Literal, NamedTuple, Union, get_origin
 from toolstate.states.errors import UsageError
 from toolstate.tools.schema.annotations import schema_of
 
-# A line at the margin with the indented lines below it. A NumPy title takes its underline along.
+# A block is a line at the margin with the indented lines below it, or a NumPy title and its rule.
 _BLOCK = re.compile(r"^.+\n(?:-{3,}[ \t]*\n)?(?:[ \t].*\n|\n)*", re.MULTILINE)
 _GOOGLE_ARGUMENTS = re.compile(
     r"(Keyword |Other )?(Args|Arguments|Params|Parameters): *\n(?=\s+\S)"
@@ -51,13 +56,14 @@ def read_docstring(thing: Any, parameters: Collection[str]) -> Docstring:
             prose += block
             continue
         prose = prose.rstrip() + "\n\n"
-        if entries and style is entries[-1][0] and block[0] in ":@":  # `:type` needs its `:param`
+        # Sphinx's fields are parsed together, because a `:type` means nothing without its `:param`.
+        if entries and style is entries[-1][0] and block[0] in ":@":
             block = entries.pop()[1] + block
         entries.append((style, block))
     for style, block in entries:
         for entry in parse("\n" + block, style).params:
             meaning = " ".join((entry.description or "").split())
-            for name in map(str.strip, entry.arg_name.split(",")):  # NumPy's "x, y : int"
+            for name in map(str.strip, entry.arg_name.split(",")):  # NumPy allows "x, y : int".
                 meanings[name], types[name] = meaning, entry.type_name or ""
                 if meaning and name not in parameters:
                     prose = f"{prose.rstrip()}\n\n{name}: {meaning}"
@@ -65,7 +71,7 @@ def read_docstring(thing: Any, parameters: Collection[str]) -> Docstring:
 
 
 def _blocks(text: str) -> Iterator[tuple[Any, str]]:
-    """Each block, with its style if it is an entry. The parser alone would drop text among them."""
+    """Each block of a docstring, with its style if it is an entry, or with None if it is prose."""
     from docstring_parser import DocstringStyle as Style
 
     title, adjoins = "", False
@@ -102,9 +108,8 @@ def _is_entry(block: str, style: Any) -> bool:
 def documented_type(text: str, scope: Mapping[str, Any], *, or_none: bool = False) -> Any:
     """The type that a docstring spells, with Any for whatever is not understood."""
     text = re.sub(r",? *\(?\b(optional|default)\b(?!\[).*|:\w+:|[`~]", "", text, flags=re.DOTALL)
-    found = _union(
-        [_phrase(part, scope) for part in re.split(r",?\s+or\s+", text)] + [None] * or_none
-    )
+    members = [_phrase(part, scope) for part in re.split(r",?\s+or\s+", text)]
+    found = _union([*members, None] if or_none else members)
     try:
         schema_of(found)
     except UsageError:

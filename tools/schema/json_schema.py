@@ -1,15 +1,22 @@
-"""Reading a JSON Schema as a document. jsonschema is slow to import, so it is imported on use."""
+"""Reading a JSON Schema as a document."""
 
+import re
 from collections.abc import Callable, Iterator
-from fractions import Fraction
+from copy import deepcopy
 from typing import Any
 from urllib.parse import unquote
 
 from toolstate.states.errors import UsageError
 from toolstate.states.values import brief
-from toolstate.tools.schema.patterns import searcher
+from toolstate.tools.schema.dialects import modernised
 
 Schema = dict[str, Any]
+
+_HOLD_DATA = {"enum", "const", "default", "example", "examples"}
+_HOLD_NAMED_SCHEMAS = {
+    *("properties", "patternProperties", "dependencies", "dependentSchemas", "dependentRequired"),
+    *("$defs", "definitions", "schemas"),
+}
 
 
 def subschemas(schema: Any) -> Iterator[Schema]:
@@ -20,9 +27,9 @@ def subschemas(schema: Any) -> Iterator[Schema]:
     elif isinstance(schema, dict):
         yield schema
         for keyword, inner in schema.items():
-            if keyword in ("properties", "patternProperties", "$defs", "definitions"):
+            if keyword in _HOLD_NAMED_SCHEMAS:
                 yield from subschemas(list(inner.values()) if isinstance(inner, dict) else ())
-            elif keyword not in ("enum", "const", "default", "examples"):
+            elif keyword not in _HOLD_DATA:
                 yield from subschemas(inner)
 
 
@@ -43,78 +50,62 @@ def look_up(reference: str, root: Schema) -> Any:
 
 def check_schema(schema: Schema) -> None:
     """Raise UsageError unless a schema that someone else wrote is valid and self-contained."""
-    from jsonschema import SchemaError
+    from jsonschema import Draft202012Validator, SchemaError
 
+    copy = deepcopy(schema)
+    for part in list(subschemas(copy)):
+        _modernise(part)
     try:
-        _dialect(schema).check_schema(schema, format_checker=None)  # it reads patterns with re
+        # The format checker is left out because it refuses patterns in JavaScript's syntax.
+        Draft202012Validator.check_schema(copy, format_checker=None)
     except SchemaError as error:
         raise UsageError(f"{error.json_path}: {brief(error.message, 200)}") from None
-    for part in subschemas(schema):
-        if isinstance(reference := part.get("$ref"), str):
-            look_up(reference, schema)
+    linked(schema)
 
 
 def validator(schema: Schema) -> Callable[[Any], Any]:
-    """Gives the most telling error in a value, if any, by every keyword of the schema's dialect."""
+    """A function that gives the most telling error of an answer to a grammar of ours, if any."""
+    from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
-    from jsonschema.validators import extend
-    from referencing import Registry
 
-    for part in subschemas(schema):
-        for pattern in part.get("pattern"), *(part.get("patternProperties") or ()):
-            if isinstance(pattern, str):
-                searcher(pattern)
-    dialect = extend(_dialect(schema), _KEYWORDS)  # type: ignore[no-untyped-call]
-    # With `$schema`, a reference to the root would go back to the stock keywords.
-    schema = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-    made = dialect(schema, registry=Registry())  # empty, so that no reference is ever fetched
-    return lambda value: best_match(made.iter_errors(value))
+    return lambda value: best_match(Draft202012Validator(schema).iter_errors(value))
 
 
-def _multiple_of(validator: Any, step: float, value: Any, schema: Schema) -> Iterator[Exception]:
-    """In binary floats, 19.99 is no multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
-        yield _error(f"{value!r} is not a multiple of {step}")
+def linked(schema: Schema) -> Schema:
+    """A copy of `schema` in draft 2020-12, in which `allOf` holds the target of each reference.
+
+    Each part of the copy can be used by itself. The copy of a recursive schema holds itself, so it
+    is not JSON.
+    """
+    root = deepcopy(schema)
+    parts = list(subschemas(root))
+    seen, links = set(map(id, parts)), []
+    for part in parts:  # The list grows if a reference leads to a part that it lacks.
+        for keyword in ("$ref", "$recursiveRef", "$dynamicRef"):
+            if isinstance(reference := part.get(keyword), str):
+                target = _target(reference, root, parts)
+                links.append((part, target))
+                del part[keyword]
+                if id(target) not in seen:
+                    parts += subschemas(target)
+                    seen.add(id(target))
+    for part, target in links:
+        part["allOf"] = [target, *part.get("allOf", ())]
+    for part in parts:
+        _modernise(part)
+    return root
 
 
-def _pattern(validator: Any, pattern: str, value: Any, schema: Schema) -> Iterator[Exception]:
-    if isinstance(value, str) and not searcher(pattern)(value):
-        yield _error(f"{value!r} does not match {pattern!r}")
+def _target(reference: str, root: Schema, parts: list[Schema]) -> Any:
+    if re.fullmatch(r"#[^/]+", reference):
+        for part in parts:
+            if part.get("$dynamicAnchor") == reference[1:]:
+                return part
+    return look_up(reference, root)
 
 
-def _patterned(validator: Any, patterns: Schema, value: Any, schema: Schema) -> Iterator[Exception]:
-    for name in value if isinstance(value, dict) else ():
-        for pattern, inner in patterns.items():
-            if searcher(pattern)(name):
-                yield from validator.descend(value[name], inner, path=name)
-
-
-def _additional(validator: Any, others: Any, value: Any, schema: Schema) -> Iterator[Exception]:
-    listed, patterns = schema.get("properties", ()), list(schema.get("patternProperties", ()))
-    for name in value if isinstance(value, dict) else ():
-        if name in listed or any(searcher(pattern)(name) for pattern in patterns):
-            continue
-        if others is False:
-            yield _error(f"{brief(name, 40)} is unknown (known: {', '.join([*listed, *patterns])})")
-        else:
-            yield from validator.descend(value[name], others, path=name)
-
-
-_KEYWORDS = {
-    "multipleOf": _multiple_of,
-    "pattern": _pattern,
-    "patternProperties": _patterned,
-    "additionalProperties": _additional,
-}
-
-
-def _error(message: str) -> Exception:
-    from jsonschema import ValidationError
-
-    return ValidationError(message)
-
-
-def _dialect(schema: Schema) -> Any:
-    from jsonschema import Draft202012Validator, validators
-
-    return validators.validator_for(schema, Draft202012Validator)
+def _modernise(part: Schema) -> None:
+    """Respell a part in place, and drop the keywords that would name another dialect or root."""
+    new = modernised(part)
+    part.clear()
+    part.update({k: v for k, v in new.items() if k not in ("$schema", "$id", "$recursiveAnchor")})

@@ -16,7 +16,8 @@ def searcher(pattern: str) -> Callable[[str], object]:
     except re.error:
         import regress
 
-    # The Unicode mode refuses common patterns such as [\w-.], and the other reads \p{L} as "p{L}".
+    # JavaScript's Unicode mode is used only where a pattern needs it, as \p{L} does, because that
+    # mode refuses common patterns such as [\w-.].
     flags = "u" if re.search(r"\\[pP]|\\u\{|[^\x00-\uffff]", pattern) else ""
     try:
         find = regress.Regex(pattern, flags).find

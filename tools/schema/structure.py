@@ -39,15 +39,15 @@ def structure(value: Any, annotation: Any, name: str, *, constrained: bool = Tru
         return value
     try:
         return _converter(constrained).structure(value, annotation)
-    except Exception as error:  # the class's own validators may raise anything
+    except Exception as error:  # The class's own validators may raise anything.
         raise BadArguments(brief(f"{name}: {_cause(error)}", 400)) from error
 
 
 def _cause(error: Exception) -> str:
-    if hasattr(error, "errors"):  # pydantic's own text is long and links to its docs
+    if hasattr(error, "errors"):  # pydantic's own text is long, and links to its docs.
         causes = (f"{'.'.join(map(str, e['loc']))} {e['msg']}" for e in error.errors())
         return "; ".join(map(str.strip, causes))
-    return str(error.args[0]).removeprefix("the value: ") if error.args else type(error).__name__
+    return str(error.args[0]) if error.args else type(error).__name__
 
 
 @functools.cache
@@ -57,11 +57,13 @@ def _converter(constrained: bool) -> "cattrs.Converter":
     converter = cattrs.Converter(detailed_validation=False)
 
     def union(value: Any, annotation: Any) -> Any:
+        if value is None and NoneType in get_args(annotation):
+            return None
         problem: Exception = ValueError("fits none of its types")
-        # float would also take an int, so it comes last.
+        # A float would also take an int, so it comes last.
         for member in sorted(get_args(annotation), key=lambda member: member is float):
             try:
-                _checker(member).check(value, mend=False)
+                checker_of(member).check(value, mend=Mend.NOTHING)
             except BadArguments:
                 continue
             try:
@@ -71,12 +73,14 @@ def _converter(constrained: bool) -> "cattrs.Converter":
         raise problem
 
     def record(cls: Any) -> Callable[[Any, Any], Any]:
-        # From the fields that the schema showed: cattrs reads postponed annotations differently.
+        # The types are those that the schema showed, since cattrs reads postponed annotations
+        # differently.
         types = {field.name: field.annotation for field in fields_of(cls)}
         aliases = {f.name: f.alias for f in attrs.fields(cls)} if attrs.has(cls) else {}
-        # A pydantic dataclass runs its validators itself, and one that changes a value runs once.
+        # A pydantic dataclass runs its own validators, and they must not change a value twice.
         inner = _converter(False) if hasattr(cls, "__pydantic_validator__") else converter
-        # Its schema says nothing of a field with an alias, so no check has respelt what that holds.
+        # The schema of such a class omits a field with an alias, so the names in that field's value
+        # have not been mended yet.
         unchecked = {
             f.alias: f.annotation for f in getattr(cls, "__pydantic_fields__", {}).values()
         }
@@ -84,7 +88,7 @@ def _converter(constrained: bool) -> "cattrs.Converter":
         def read(key: str, item: Any) -> Any:
             if key in unchecked:
                 with suppress(BadArguments, UsageError):
-                    item = _checker(unchecked[key]).check(item, mend=Mend.NAMES)
+                    item = checker_of(unchecked[key]).check(item, mend=Mend.NAMES)
             return inner.structure(item, types[key])
 
         return lambda value, _: cls(**{aliases.get(k, k): read(k, v) for k, v in value.items()})
@@ -99,7 +103,8 @@ def _converter(constrained: bool) -> "cattrs.Converter":
         is_alias, lambda v, t: converter.structure(v, t.__value__)
     )
     converter.register_structure_hook_func(lambda t: isinstance(t, EnumType), _member)
-    for kind in (Enum, IntEnum):  # or an older cattrs's own hook, or that for int, would take it
+    # These classes are named too, because a hook for a class, such as int, beats the one above.
+    for kind in (Enum, IntEnum):
         converter.register_structure_hook(kind, _member)
     converter.register_structure_hook_func(is_pydantic, _pydantic)
     converter.register_structure_hook_factory(is_record, record)
@@ -122,7 +127,8 @@ def _constrained(annotation: Any, typed: Callable[[Any], Any]) -> Callable[[Any]
         constraints.notes_of(annotation),
         constraints.pydantic_reader(annotation, typed),
     )
-    # The model's schema holds one bound of each kind, and none on an object's size or keys.
+    # The bounds are checked again here, because the schema that the model sees holds only one
+    # bound of each kind, and none on an object's size or keys.
     bounds = [
         dict.fromkeys(keywords.values(), constraints.spelt(bound))
         for keywords, bound in constraints.bounds_of(notes)
@@ -134,7 +140,7 @@ def _constrained(annotation: Any, typed: Callable[[Any], Any]) -> Callable[[Any]
         # A set has lost its repeats, and a number that was a key is no longer text.
         changed = not by_pydantic and isinstance(value, int | set | frozenset)
         if bounds:
-            checker.check(to_data(value) if changed else sent, mend=False)
+            checker.check(to_data(value) if changed else sent, mend=Mend.NOTHING)
         constraints.hold(value, notes, predicates=not by_pydantic)
         return value
 
@@ -142,17 +148,17 @@ def _constrained(annotation: Any, typed: Callable[[Any], Any]) -> Callable[[Any]
 
 
 @functools.lru_cache(maxsize=512)
-def _checker(annotation: Any) -> Checker:
+def checker_of(annotation: Any) -> Checker:
     return Checker(schema_of(annotation))
 
 
 def _pydantic(value: Any, model: Any) -> Any:
-    # As JSON, so that a strict model also takes its dates and enums.
+    # The value goes in as JSON, so that a strict model also takes its dates and enums.
     return model.model_validate_json(dumps(value))
 
 
 def _member(value: Any, kind: type[Enum]) -> Enum:
-    """By its JSON form, which as the key of an object is text."""
+    """The member whose JSON form is `value`. In the key of an object, that form is text."""
     for spell in (to_data, lambda member: as_text(to_data(member))):
         for member in kind:
             if spell(member) == value:
@@ -178,7 +184,7 @@ def _decimal(value: Any, _: Any) -> Decimal:
 
 
 def _int(value: int | str, kind: type[int]) -> int:
-    """As the key of an object it is text, and two spellings of one number would lose an item."""
+    """An int is text in the key of an object, where a second spelling would lose an item."""
     if isinstance(value, str) and str(int(value)) != value:
         raise ValueError(f"write the key {brief(value, 40)!r} as {int(value)}")
     return kind(value)
