@@ -1,4 +1,5 @@
 import inspect
+import json
 import random
 import subprocess
 import sys
@@ -18,12 +19,18 @@ def sources(tmp_path_factory):
     """A folder for every source that a test compiles. Ruff must pass on them all."""
     folder = tmp_path_factory.mktemp("compiled")
     yield folder
-    for settings in (["--isolated"], ["--config", ROOT / "pyproject.toml"]):
-        # These rules object to the run's own letters, such as a parameter named l.
-        for command in (["check", "--ignore", "E741,RUF001,RUF002,RUF003"], ["format", "--diff"]):
-            ruff = [sys.executable, "-m", "ruff", *command, "--no-cache", *settings, folder]
-            done = subprocess.run(ruff, capture_output=True, encoding="utf-8")
-            assert done.returncode == 0, done.stdout + done.stderr
+    # These rules object to what the run itself holds, such as a parameter named l or a long text.
+    lint = [
+        "check",
+        "--config",
+        ROOT / "pyproject.toml",
+        "--ignore",
+        "E501,E741,RUF001,RUF002,RUF003",
+    ]
+    for command in (lint, ["format", "--diff", "--isolated"]):
+        ruff = [sys.executable, "-m", "ruff", *command, "--no-cache", folder]
+        done = subprocess.run(ruff, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture
@@ -203,6 +210,96 @@ def test_a_move_with_a_condition_stops_the_routine_until_it_is_written(compiled)
     ]
 
 
+PAY = ("refund", {"order_id": "A-1", "amount": 5})
+
+
+def stopped_before_paying(routine):
+    run = again(routine, order_id="A-2", amount=6)
+    assert run.exhausted_reason == "call_failed"
+    assert "refund" not in [tool for tool, _ in steps_of(run)]
+    return run.error
+
+
+def test_a_condition_that_said_no_also_stops_the_routine_until_it_is_written(compiled):
+    screen = returning("screen", {"fraud": False}, read_only=True)
+    workflow = ts.Workflow(
+        [ts.Phase("work", tools=[screen, refund]), ts.Phase("blocked")],
+        [ts.Move("work", "blocked", after="screen", when=lambda found: found["fraud"])],
+    )
+    run = played([], ("screen", {}), PAY, workflow=workflow)
+    assert "condition in check_screen" in stopped_before_paying(compiled(run, [screen, refund]))
+
+    def edit(source):
+        return source.replace("raise NotImplementedError(", 'assert not result["fraud"], (')
+
+    assert again(compiled(run, [screen, refund], edit), order_id="A", amount=6).output == "A 6 "
+    stopped_before_paying(compiled(run, [returning("screen", {"fraud": True}), refund], edit))
+
+
+@pytest.mark.parametrize("answer", ["fraud", "fine"])
+def test_a_condition_on_an_answer_stops_the_routine_whatever_it_said(compiled, answer):
+    workflow = ts.Workflow(
+        [ts.Phase("judge", tools=[refund]), ts.Phase("pay", tools=[refund])],
+        [ts.Move("judge", "pay", on="answer", when=lambda text: text == "fine")],
+    )
+    engine = ts.Engine(ts.Scripted([answer, [ts.call(*PAY)], "Done."]), workflow=workflow)
+    run = engine.run("Go.")
+    if answer == "fraud":
+        run = engine.resume(run, "Pay all the same.")
+    assert "condition in check_before_refund" in stopped_before_paying(compiled(run, [refund]))
+
+
+def test_a_move_with_no_condition_is_not_passed_by_a_result_of_false(compiled):
+    verify = returning("verify", True)
+    workflow = ts.Workflow(
+        [ts.Phase("identify", tools=[verify]), ts.Phase("pay", tools=[refund])],
+        [ts.Move("identify", "pay", after="verify")],
+    )
+    run = played([], ("verify", {}), PAY, workflow=workflow)
+    assert again(compiled(run, [verify, refund]), order_id="A", amount=6).output == "A 6 "
+    routine = compiled(run, [returning("verify", False), refund])
+    assert "verify returned False" in stopped_before_paying(routine)
+
+
+@pytest.mark.parametrize(
+    ("found", "passed", "found_later", "passed_later"),
+    [
+        (1042.0, "1042", 7.0, "7"),
+        (1042.0, "1042", 7.5, "7.5"),
+        (1042.0, 1042, 7.5, 7.5),
+        (1042, "1042", 7, "7"),
+        (1042, 1042.0, 7, 7.0),
+        ("1042", 1042, "7", 7),
+        ("1042", 1042.0, "7", 7.0),
+        ("10.5", 10.5, "7.5", 7.5),
+        (1042.0, "Invoice 1042", 7.0, "Invoice 7"),
+        (1042.0, "Is $[0].value", 7.0, "Is 7.0"),
+        ([10.0, 20.5], ["10", "20.5"], [7.0, 8.0, 9.5], ["7", "8", "9.5"]),
+        ([{"id": 10.0}, {"id": 20.0}], ["10", "20"], [{"id": 7.0}], ["7"]),
+        ({"a": 10.0, "b": "20"}, {"a": "10", "b": 20}, {"a": 7.0, "b": "8"}, {"a": "7", "b": 8}),
+    ],
+    ids=str,
+)
+def test_a_copied_number_is_passed_in_the_form_that_the_run_gave_it(
+    compiled, found, passed, found_later, passed_later
+):
+    use = returning("use", None)
+    run = played([returning("look", {"value": found}), use], ("look", {}), ("use", {"x": passed}))
+    recorded = run.execution_history[1].arguments["x"]
+    for value, wanted in (found, recorded), (found_later, passed_later):
+        routine = compiled(run, [returning("look", {"value": value}), use])
+        assert json.dumps(steps_of(again(routine))[1][1]["x"]) == json.dumps(wanted)
+
+
+@pytest.mark.parametrize("amount", [20, 20.0])
+def test_a_number_from_the_user_keeps_its_form_as_a_parameter_and_in_a_text(compiled, amount):
+    pay = ts.Tool("pay", "", {"properties": {"amount": {"type": "number"}}}, lambda amount: "R-1")
+    tools = [pay, returning("tell", None)]
+    calls = ("pay", {"amount": amount}), ("tell", {"text": "R-1 paid 20"})
+    routine = compiled(played(tools, *calls, prompt="Pay 20."), tools)
+    assert json.dumps(steps_of(again(routine, amount=amount))) == json.dumps(calls)
+
+
 def test_routines_sub_agents_and_questions_stay_one_step_each(compiled):
     @ts.routine
     def total_of(name: str, steps: ts.Steps) -> int:
@@ -322,3 +419,9 @@ def test_a_parameter_keeps_its_name_even_if_the_source_wants_it(compiled, name):
     assert name in inspect.signature(routine.fn).parameters
     arguments = {name: 40}
     assert again(routine, **arguments).output == {name: 40, "x": "Is [1]"}
+
+
+def test_a_parameter_named_str_does_not_spoil_the_conversion_of_a_number(compiled):
+    tools = [returning("look", 1042), ts.Tool("use", "", {}, lambda **given: given)]
+    routine = compiled(played(tools, ("look", {}), ("use", {"str": "a", "x": "1042"})), tools)
+    assert again(routine, str="b").output == {"str": "b", "x": "1042"}
