@@ -2,7 +2,7 @@
 
 docstring_parser reads the entries on parameters. It is given one block of the docstring at a time,
 because given the whole it drops the prose that follows an entry, and such sections as "Note:" and
-"Warning:". The model must read those.
+"Warning:". The model must read those, and replay compares the description with the recorded one.
 """
 
 import ast

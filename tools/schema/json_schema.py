@@ -57,7 +57,7 @@ def check_schema(schema: Schema) -> None:
         _modernise(part)
     try:
         # The format checker is left out because it refuses patterns in JavaScript's syntax.
-        Draft202012Validator.check_schema(copy, format_checker=None)
+        Draft202012Validator.check_schema(copy, format_checker=None)  # type: ignore[arg-type]
     except SchemaError as error:
         raise UsageError(f"{error.json_path}: {brief(error.message, 200)}") from None
     linked(schema)

@@ -84,7 +84,7 @@ def _by_schema(data: Any, annotation: Any, mend: int, where: str) -> Any:
     except (UsageError, TypeError):  # The type has no schema, or cannot be a key of the cache.
         if isinstance(annotation, type) and issubclass(annotation, str | Number | PurePath):
             with suppress(Exception):
-                return annotation(data)
+                return annotation(data)  # type: ignore[call-arg]
         return data
     try:
         data = checker.check(data, mend=mend)
