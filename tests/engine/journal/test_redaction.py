@@ -3,10 +3,13 @@ from typing import Literal
 
 import pytest
 from attrs import define
+from careless import Careless
+from loopback import closed_port_url
 from refund_shop import PROMPT
 
 import toolstate as ts
 from toolstate import call
+from toolstate.states.messages import Native, Text, Thinking
 
 EMAIL = "ada@example.com"
 
@@ -88,3 +91,108 @@ def test_what_cannot_be_redacted_is_refused_before_anything_is_written(path, cop
     with pytest.raises(ts.ToolstateError, match="redact takes"):
         ts.save(path, copy, redact=redact)
     assert not copy.exists()
+
+
+KEY = 'Zq7 "xV9"-Kp4/Wm2é8Rt6'
+KEY_PATTERN = re.compile(r'Zq7 "\w+"-\w+/\w+t6')
+
+
+@pytest.mark.parametrize("redact", [KEY, KEY_PATTERN], ids=["text", "pattern"])
+@pytest.mark.parametrize("shift", range(1, len(KEY), 3))
+def test_a_secret_is_hidden_wherever_the_engine_cut_it_short(copy, redact, shift):
+    text = "-" * shift + f"-{KEY}" * 200
+
+    @ts.tool(read_only=True)
+    def fail():
+        raise ValueError(text)
+
+    @ts.tool(guard=lambda arguments, history: {}[text])
+    def guarded(): ...
+
+    @ts.tool
+    def post(text: str): ...
+
+    @ts.tool(read_only=True)
+    def count(number: int): ...
+
+    @ts.routine
+    def publish(steps: ts.Steps):
+        steps.call(post, text=text)
+        raise ValueError("The page is gone.")
+
+    calls = [call("fail"), call("count", {"number": text})]
+    engine = ts.Engine(
+        ts.Scripted([calls, call("publish"), call("guarded"), "No."]),
+        [fail, guarded, count, publish],
+    )
+    run = engine.run("Go")
+    assert ["…" in each.content for each in run.execution_history] == [True] * 4
+    ts.save(run, copy, redact=redact)
+    assert "-Z" not in copy.read_text()
+
+
+def test_a_pattern_hides_the_start_of_a_secret_that_the_journal_never_held_whole(copy):
+    @ts.tool(guard=lambda arguments, history: {}["-" * 440 + KEY + "-" * 99])
+    def guarded(): ...
+
+    run = ts.Engine(ts.Scripted([call("guarded"), "No."]), [guarded]).run("Go")
+    assert "Zq7" in run.execution_history[0].error and not KEY_PATTERN.search(repr(run.events))
+    ts.save(run, copy, redact=KEY_PATTERN)
+    assert "Zq7" not in copy.read_text()
+
+
+def test_the_end_of_a_secret_after_a_cut_is_hidden_and_other_words_stay(copy):
+    run = ts.Engine(ts.Scripted(["I see… Zoo... Well, Zq7 … 8Rt6 and…t6."])).run("Go")
+    saved = ts.save(run, copy, redact=[KEY, "east"])
+    assert saved.final_result == "I see… Zoo... Well, [redacted-1] … [redacted-2] and…[redacted-3]."
+
+
+def without_times(path, run_id):
+    return re.sub(r'"time": "[^"]+"', "", path.read_text()).replace(run_id, "")
+
+
+def test_two_guided_runs_that_differ_only_in_a_pin_are_the_same_once_redacted(tmp_path):
+    @ts.tool(read_only=True)
+    def balance(pin: str) -> int:
+        """Look up the balance of the account with this PIN."""
+        return 30
+
+    copies = []
+    for pin in ("4821", "9073"):
+        engine = ts.Engine(Careless(("balance", {"pin": pin})), [balance], guided=True)
+        run = engine.run(f"What is the balance for PIN {pin}?")
+        assert run.get_successful_tools() == ["balance"]
+        ts.save(run, copy := tmp_path / f"{pin}.jsonl", redact=pin)
+        assert ts.replay(copy, engine).transitions == run.transitions
+        copies.append(without_times(copy, run.id))
+    assert "consulted" in copies[0] and copies[0] == copies[1]
+
+
+def test_a_servers_digests_and_sealed_thoughts_are_left_out(copy):
+    thought = Thinking("Hm.", "c2VhbGVk", native=Native("0rigin", {"after": "d1gest"}))
+
+    class Thinker(ts.Model):
+        name = "thinker"
+
+        def send(self, request):
+            return ts.Reply([thought, Text("Done.")])
+
+    ts.save(ts.Engine(Thinker()).run("My PIN is 4821."), copy, redact="4821")
+    assert "Hm." in copy.read_text() and not re.search("c2VhbGVk|0rigin|d1gest", copy.read_text())
+
+
+def test_the_digest_of_a_models_secret_option_is_left_out(copy):
+    model = ts.OpenAI("m", base_url=closed_port_url(), api_key="k", options={"password": "4821"})
+    run = ts.Engine(model, retry=ts.Retry(attempts=1)).run("Hi")
+    assert "sha256:" in repr(run.events)
+    ts.save(run, copy, redact="4821")
+    assert "sha256:" not in copy.read_text()
+
+
+def test_an_id_that_holds_a_secret_is_hidden_with_its_digests(shop, copy, tmp_path):
+    journal = ts.SQLite(tmp_path / "runs.db").journal(f"chat with {EMAIL}")
+    (pending,) = shop.start(journal).pending
+    shop.finish(journal)
+    assert ts.save(journal, copy, redact=EMAIL).id == "chat with [redacted-1]"
+    assert EMAIL not in copy.read_text() and pending.id not in copy.read_text()
+    assert ts.replay(copy, shop.engine).state == "done"
