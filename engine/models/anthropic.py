@@ -9,10 +9,11 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
+from toolstate.engine.models.grammars import for_any_server
 from toolstate.engine.models.names import Names, distinct, names_of
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.models.quirks import Quirk
 from toolstate.engine.models.reading import BROKEN, Draft, finished
+from toolstate.engine.models.refusals import Quirk
 from toolstate.engine.models.schemas import closed, parameters_of, simplified
 from toolstate.engine.models.served import DEFAULT_TIMEOUT, ServedModel
 from toolstate.engine.models.writing import Post, encoded, joined
@@ -31,8 +32,8 @@ from toolstate.states.messages import (
 )
 from toolstate.states.values import brief, encode
 
-_MAX_TOKENS = 4096  # the protocol has no default
-_REDACTED = "redacted:"  # marks a signature that is the whole of a redacted_thinking block
+_MAX_TOKENS = 4096  # The protocol has no default.
+_REDACTED = "redacted:"  # This marks a signature that is a whole redacted_thinking block.
 _STOPS: dict[str, tuple[StopReason, str | None]] = {
     "end_turn": ("end_turn", None),
     "stop_sequence": ("end_turn", None),
@@ -84,18 +85,19 @@ class Anthropic(ServedModel):
         self._path = "/messages" if endpoint.path.endswith("/v1") else "/v1/messages"
         super().__init__(name, endpoint, options, timeout, window)
 
-    def _post(self, request: Request, *, streamed: bool) -> Post:
+    def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
         fields: dict[str, Any] = {"model": self.name, "stream": streamed, **self.options}
         fields["max_tokens"] = self._max_tokens(request, "max_tokens") or _MAX_TOKENS
         if system := [each.text for each in request.messages if each.role == "system"]:
             fields["system"] = "\n\n".join(system)
         cache = fields.pop("cache_control", {"type": "ephemeral"})
-        if cache and Quirk.NO_CACHE_CONTROL not in self._quirks:
+        if cache and Quirk.NO_CACHE_CONTROL not in quirks:
             fields["cache_control"] = cache
         if not request.tools:
             fields.pop("tool_choice", None)
         if request.format is not None and not request.tools:
-            with suppress(ValueError):  # the server would refuse it, and the engine checks anyway
+            # The server would refuse an open schema, and the engine checks the answer anyway.
+            with suppress(ValueError):
                 format = {"type": "json_schema", "schema": closed(simplified(request.format))}
                 fields["output_config"] = {**fields.get("output_config", {}), "format": format}
 
@@ -141,7 +143,7 @@ class _Prefix:
 
 def _tool(names: Names, spec: ToolSpec) -> bytes:
     wire = {"name": names.sent(spec.name), "description": spec.description}
-    return encode({**wire, "input_schema": parameters_of(spec)})
+    return encode({**wire, "input_schema": for_any_server(parameters_of(spec))})
 
 
 def _blocks(names: Names, thinking: bool, message: Message) -> bytes:

@@ -5,10 +5,11 @@ from typing import Any
 
 from attrs import define, field
 
+from toolstate.engine.models.grammars import for_any_server
 from toolstate.engine.models.names import Names, names_of
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.models.quirks import Quirk
 from toolstate.engine.models.reading import BROKEN, FILTERED, Draft, finished
+from toolstate.engine.models.refusals import Quirk
 from toolstate.engine.models.schemas import parameters_of
 from toolstate.engine.models.writing import Post, data_url, encoded, joined, own_fields
 from toolstate.states.messages import (
@@ -27,7 +28,9 @@ from toolstate.states.values import as_text, brief, dumps, encode
 PATH = "/chat/completions"
 # The fields of a reply that go back. Servers refuse some others that they send themselves.
 _KEPT = re.compile(r"reasoning|thinking|thought|extra_content")
-_IN_PIECES = re.compile(r"text|summary|thinking|reasoning(_content|_text)?")  # in a stream
+_IN_PIECES = re.compile(
+    r"text|summary|thinking|reasoning(_content|_text)?"
+)  # A stream splits these.
 # Google documents this signature for a call that its model did not make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -53,7 +56,7 @@ def _tool(names: Names, spec: ToolSpec) -> bytes:
     function = {
         "name": names.sent(spec.name),
         "description": spec.description,
-        "parameters": parameters_of(spec),
+        "parameters": for_any_server(parameters_of(spec)),
     }
     return encode({"type": "function", "function": function})
 
@@ -65,7 +68,7 @@ def _message(names: Names, origin: str, quirks: frozenset[Quirk], message: Messa
     elif message.role == "assistant":
         wire |= _thinking(message, origin)
         if Quirk.REASONING_CONTENT in quirks:
-            wire.setdefault("reasoning_content", " ")  # an empty one counts as missing
+            wire.setdefault("reasoning_content", " ")  # An empty one counts as missing.
         if calls := [_call(names, origin, call) for call in message.calls]:
             wire["tool_calls"] = calls
             if Quirk.SIGNED_CALLS in quirks:
@@ -76,7 +79,7 @@ def _message(names: Names, origin: str, quirks: frozenset[Quirk], message: Messa
 
 
 def _thinking(message: Message, origin: str) -> dict[str, Any]:
-    """In the fields that it came in. None stands for the part's text, which is stored once."""
+    """The fields that the thinking came in. None stands for its text, which is stored once."""
     fields = {
         name: part.text if value is None else value
         for part in message.parts
@@ -103,7 +106,7 @@ def _piece(part: Text | Image) -> dict[str, Any]:
 class _PartialCall:
     id: str = ""
     name: str = ""
-    arguments: list[str] = field(factory=list)  # pieces of JSON text
+    arguments: list[str] = field(factory=list)  # These are pieces of JSON text.
     fields: dict[str, Any] = field(factory=dict)
 
 
@@ -113,7 +116,7 @@ class _Draft(Draft):
         self._names, self._origin = names, origin
         self._fields: dict[str, Any] = {}
         self._calls: list[_PartialCall] = []
-        self._latest: dict[int | None, _PartialCall] = {}  # by its index in a stream
+        self._latest: dict[int | None, _PartialCall] = {}  # The key is a call's index in a stream.
         self._usage: dict[str, Any] = {}
         self._reason: str | None = None
 
@@ -131,7 +134,7 @@ class _Draft(Draft):
         thinking = message.get("reasoning_content") or message.get("reasoning")
         if isinstance(content, list):
             if thoughts := [each for each in content if isinstance(each.get("thinking"), list)]:
-                kept["content"] = thoughts  # as Mistral sends them
+                kept["content"] = thoughts  # Mistral sends its thinking so.
                 thinking = "".join([p.get("text", "") for t in thoughts for p in t["thinking"]])
             content = "".join(part.get("text", "") for part in content)
         _extend(self._fields, kept)

@@ -15,9 +15,10 @@ from urllib.parse import quote
 import httpx
 
 from toolstate.engine.models.connections import Connections
+from toolstate.engine.models.refusals import Refusal, Verdict
 from toolstate.states.errors import ModelError, UsageError
 from toolstate.states.messages import Reply
-from toolstate.states.values import as_text, brief, dumps
+from toolstate.states.values import brief, dumps
 
 _SHORTEST_SECRET = 4  # Hiding anything shorter would only garble the message.
 _SHORTEST_KEY = 16  # A part of the URL's path that is this long may be a key.
@@ -25,25 +26,6 @@ _LONGEST_SETTING = 10  # An option such as "low" or "adaptive" is recorded as it
 _CREDENTIAL = re.compile(r"key|token|secret|pass|auth|credential|header", re.IGNORECASE)
 _PLAIN_HEADERS = {"accept", "accept-encoding", "anthropic-version", "content-type", "user-agent"}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
-_OVERFLOW = re.compile(
-    r"(exceed|longer than|greater than|larger than|too (long|large)).{0,60}context(?! deadline)"
-    r"|context(?! deadline).{0,40}(exceed|overflow|too small)|maximum (context|model) length"
-    r"|(prompt|input) (is )?too long|no user query found|input token count.{0,40}exceeds",
-    re.IGNORECASE,
-)
-_UNPARSED = re.compile(
-    r"pars(e|ing)\b|syntax error|invalid character|unmarshal|unexpected end of JSON"
-    r"|(invalid|malformed|incomplete) tool.?call|^(unexpected )?EOF$",
-    re.IGNORECASE,
-)
-# Groq's codes for a reply that it could not use. They come with a 400.
-_BAD_OUTPUT = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
-# Ollama and llama.cpp give a 500 to requests that can never work.
-_BAD_REQUEST = re.compile(
-    r"^(option .* must be|invalid JSON schema|template: )|Jinja Exception|roles must alternate"
-    r"|image input"
-)
-_NO_TOOLS = re.compile(r"not support tools|tools param requires|enable-auto-tool-choice")
 
 
 class Endpoint:
@@ -70,7 +52,7 @@ class Endpoint:
             pair = f"{given.username}:{given.password}".encode()
             sent["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
         sent.update(checked_headers(headers))
-        sent["accept-encoding"] = "identity"  # so that the limit on a reply's size bounds memory
+        sent["accept-encoding"] = "identity"  # The limit on a reply's size then bounds memory.
         try:
             self.connections = Connections(self._base, sent)
         except ImportError:
@@ -86,7 +68,7 @@ class Endpoint:
             raise UsageError("SSL_CERT_FILE or SSL_CERT_DIR cannot be read") from None
 
         values = [value for name, value in sent.items() if name not in _PLAIN_HEADERS]
-        secrets = {value.split(" ", 1)[-1] for value in values}  # without "Bearer"
+        secrets = {value.split(" ", 1)[-1] for value in values}  # This drops "Bearer".
         secrets |= {given.password or given.username, *given.params.values()}
         secrets |= {part for part in given.path.split("/") if len(part) >= _SHORTEST_KEY}
         secrets |= {form for each in secrets for form in (quote(each, ""), dumps(each)[1:-1])}
@@ -133,30 +115,28 @@ class Endpoint:
             problem = f"the connection to {self.address} broke: {cause}"
         return Reply((), "error", problem=problem)
 
-    def refused(self, response: httpx.Response, body: Any) -> Reply:
+    def refused(self, refusal: Refusal, verdict: Verdict | None) -> Reply:
         """The Reply for an error that the server reported, or ModelError if it is final."""
-        status = response.status_code
-        message, code = _explanation(body)
-        said = self.quoted(message) or response.reason_phrase
+        response, status = refusal.response, refusal.response.status_code
+        said = self.quoted(refusal.message) or response.reason_phrase
         problem = f"{self.address} answered {status}: {said}"
-        # The server's words count, and not those of the model that it quotes.
-        message = re.split(r"\braw=", message[:2000])[0]
-        if status == 413 or _OVERFLOW.search(f"{message}\n{code}"):
+        if verdict is Verdict.OVERFLOW or status == 413:
             return Reply((), "error", problem=problem, overflow=True)
-        if _NO_TOOLS.search(message):
+        if verdict is Verdict.NO_TOOLS:
             raise ModelError(f"{problem}. Use Engine(guided=True), which needs no tool support")
-        hopeless = _BAD_REQUEST.search(message)
-        unparsed = status in (200, 500) and _UNPARSED.search(message) and not hopeless
-        if unparsed or _BAD_OUTPUT.match(code):
-            problem = f"its tool call could not be parsed ({said}). Write the call as valid JSON"
+        if verdict is Verdict.BAD_CALL:
+            advice = "Write it as valid JSON, and name a tool that is on offer"
+            problem = f"its tool call could not be parsed ({said}). {advice}"
             return Reply((), "malformed", problem=problem)
-        if (status in (200, 408, 429) or status >= 500) and not hopeless:
+        if verdict is Verdict.BUSY or (
+            not verdict and (status in (200, 408, 429) or status >= 500)
+        ):
             return Reply((), "error", problem=problem, retry_after=_retry_after(response.headers))
         if response.is_redirect:
             raise ModelError(f"{problem}. Redirects are not followed: give the final address")
         advice = self._advice.get(status, "check the model and its options")
-        if isinstance(body, dict) and isinstance(link := body.get("signin_url"), str):
-            advice = f"sign in with `ollama signin`, or at {self.quoted(link)}"
+        if refusal.link:
+            advice = f"sign in with `ollama signin`, or at {self.quoted(refusal.link)}"
         raise ModelError(f"{problem.rstrip('.')}. To mend it, {advice}")
 
 
@@ -200,22 +180,11 @@ def _parse(url: str) -> httpx.URL:
     try:
         parsed = httpx.URL(url.strip())
         if parsed.scheme in ("http", "https") and parsed.host and 0 <= (parsed.port or 0) < 2**16:
-            parsed.raw_host.decode().encode("idna")  # the resolver would raise on an empty label
+            parsed.raw_host.decode().encode("idna")  # The resolver would raise on an empty label.
             return parsed
     except (httpx.InvalidURL, ValueError, TypeError, AttributeError):
         pass
     raise UsageError("the server's address must be a URL such as http://localhost:8080/v1")
-
-
-def _explanation(body: Any) -> tuple[str, str]:
-    """An error's message and its code."""
-    match body:
-        case [{"error": error}] | {"error": error} | {"detail": error} if error:
-            body = error
-    match body:
-        case {"message": str(message)}:
-            return message, f"{body.get('code')} {body.get('type')}"
-    return as_text(body), ""
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

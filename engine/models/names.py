@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
+from toolstate.engine.replies.interpret import bare_name
 from toolstate.states.messages import ToolSpec
 
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]")
@@ -25,10 +26,11 @@ class Names:
         return plain if len(plain) <= _LONGEST and self._plain[plain] < 2 else distinct(name)
 
     def declared(self, sent: str) -> str:
-        return self._declared.get(sent, sent)
+        name = bare_name(sent)
+        return self._declared.get(name, name)
 
     def bound(self, to_wire: Callable[..., bytes], *settings: Hashable) -> Callable[..., bytes]:
-        """The same object each time, since an item's bytes are kept under it."""
+        """The writer with these settings. It is one object, as it keys each item's kept bytes."""
         writer = functools.partial(to_wire, self, *settings)
         return self._writers.setdefault((to_wire, settings), writer)
 

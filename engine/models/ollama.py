@@ -9,9 +9,11 @@ from typing import Any
 import httpx
 
 from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
+from toolstate.engine.models.grammars import for_any_server, for_ollama
 from toolstate.engine.models.ollama_client import address_of, models_at
 from toolstate.engine.models.protocol import Delta, Profile, Request
 from toolstate.engine.models.reading import BROKEN, MISSHAPEN, Draft, finished
+from toolstate.engine.models.refusals import Quirk
 from toolstate.engine.models.schemas import parameters_of
 from toolstate.engine.models.served import (
     DEFAULT_TIMEOUT,
@@ -149,7 +151,7 @@ class Ollama(ServedModel):
         limit = int(own.get("num_predict", 0)) or window
         self._defaults = {"num_ctx": window, "num_predict": limit} if local else {}
 
-    def _post(self, request: Request, *, streamed: bool) -> Post:
+    def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
         options = self._defaults | self.options
         if limit := self._max_tokens(request, "num_predict"):
             options["num_predict"] = limit
@@ -157,14 +159,14 @@ class Ollama(ServedModel):
         fields = {"model": self.name, "stream": streamed, "truncate": False}
         fields |= {"options": options, **self._settings}
         if request.format is not None and not request.tools:
-            fields["format"] = request.format
+            fields["format"] = for_ollama(request.format)
         tools, messages = encoded(request.tools, _tool), encoded(request.messages, _message)
         body = joined(fields, tools=tools, messages=messages)
         return Post("/api/chat", body, _Draft(streamed, self._defaults.get("num_ctx")))
 
 
 def _tool(spec: ToolSpec) -> bytes:
-    parameters = parameters_of(spec)
+    parameters = for_any_server(parameters_of(spec))
     function = {"name": spec.name, "description": spec.description, "parameters": parameters}
     return encode({"type": "function", "function": function})
 

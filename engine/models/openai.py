@@ -6,9 +6,9 @@ from typing import Any
 
 from toolstate.engine.models import chat_completions, responses
 from toolstate.engine.models.endpoint import Endpoint, checked_headers, key_for
+from toolstate.engine.models.grammars import for_any_server
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.models.quirks import Quirk
-from toolstate.engine.models.schemas import with_items
+from toolstate.engine.models.refusals import Quirk
 from toolstate.engine.models.served import DEFAULT_TIMEOUT, ServedModel
 from toolstate.engine.models.writing import Post
 from toolstate.states.errors import UsageError
@@ -56,7 +56,7 @@ class OpenAI(ServedModel):
             self._settings["responses"] = True
             self._quirks = frozenset([Quirk.RESPONSES])
 
-    def _post(self, request: Request, *, streamed: bool) -> Post:
+    def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
         fields: dict[str, Any] = {"model": self.name, "stream": streamed, **self.options}
         hosted, schema = self._endpoint.host == _HOST, None
         if not request.tools:
@@ -65,11 +65,11 @@ class OpenAI(ServedModel):
             if request.format is not None and (
                 request.format.get("type") == "object" or not hosted
             ):
-                schema = {"name": "reply", "schema": with_items(request.format)}
-        if Quirk.RESPONSES in self._quirks:
+                schema = {"name": "reply", "schema": for_any_server(request.format)}
+        if Quirk.RESPONSES in quirks:
             limit = self._max_tokens(request, *responses.LIMITS)
             origin = self._origin(responses.PATH)
-            return responses.post(request, fields, schema, limit, origin, self._quirks)
+            return responses.post(request, fields, schema, limit, origin, quirks)
 
         # OpenAI's newer models refuse the old name, and some local servers ignore the new one.
         newer = "max_completion_tokens" in fields or (hosted and "max_tokens" not in fields)
@@ -77,4 +77,4 @@ class OpenAI(ServedModel):
         if limit := self._max_tokens(request, option):
             fields[option] = limit
         origin = self._origin(chat_completions.PATH)
-        return chat_completions.post(request, fields, schema, origin, self._quirks)
+        return chat_completions.post(request, fields, schema, origin, quirks)

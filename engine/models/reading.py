@@ -9,13 +9,14 @@ import httpx
 
 from toolstate.engine.models.endpoint import Endpoint
 from toolstate.engine.models.protocol import Delta
+from toolstate.engine.models.refusals import Refusal
 from toolstate.states.messages import Call, Part, Reply, StopReason, Text, Thinking, Usage
 from toolstate.states.values import MAX_SIZE, loads
 
-MAX_RESPONSE = 2 * MAX_SIZE  # bytes
+MAX_RESPONSE = 2 * MAX_SIZE  # It counts bytes.
 BROKEN = Reply((), "error", problem="the server's reply broke off before its end")
 FILTERED = "the server's content_filter stopped it"
-# What reading JSON of the wrong shape raises.
+# Reading JSON of the wrong shape raises one of these.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -70,14 +71,17 @@ def finished(
 
 
 class Reader:
-    """Reads one JSON document or, if `streamed`, JSON lines or server-sent events."""
+    """Reads one JSON document or, if `streamed`, JSON lines or server-sent events.
+
+    It raises Refusal for an error that the server reports.
+    """
 
     def __init__(self, endpoint: Endpoint, draft: Draft, *, streamed: bool) -> None:
         self._endpoint, self._draft, self._streamed = endpoint, draft, streamed
         self._unread: list[bytes] = []
         self._event: list[bytes] = []
         self._size = self._shown = 0
-        self.failure: Reply | None = None  # once set, the rest of the response is of no use
+        self.failure: Reply | None = None  # Once it is set, the rest of the response is unread.
 
     def feed(self, chunk: httpx.Response | bytes) -> None:
         if not isinstance(chunk, bytes):
@@ -102,7 +106,7 @@ class Reader:
             body = rest.decode(errors="replace")
             with suppress(ValueError):
                 body = loads(body)
-            return self._endpoint.refused(self._response, body)
+            raise Refusal(self._response, body)
         if self._streamed:
             self._read_line(rest)
             self._read_line(b"")
@@ -135,9 +139,8 @@ class Reader:
         try:
             data = loads(document)
             if fault := self._draft.fault(data):
-                self.failure = self._endpoint.refused(self._response, fault)
-            else:
-                self._draft.add(data)
+                raise Refusal(self._response, fault)
+            self._draft.add(data)
         except MISSHAPEN:
             self.failure = self._unreadable(document)
 

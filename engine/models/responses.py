@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from toolstate.engine.models.grammars import for_any_server
 from toolstate.engine.models.names import Names, distinct, names_of
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.models.quirks import Quirk
 from toolstate.engine.models.reading import BROKEN, FILTERED, Draft, finished
+from toolstate.engine.models.refusals import Quirk
 from toolstate.engine.models.schemas import parameters_of
 from toolstate.engine.models.writing import Post, data_url, encoded, joined, own_fields
 from toolstate.states.messages import (
@@ -58,7 +59,7 @@ def post(
 def _tool(names: Names, spec: ToolSpec) -> bytes:
     wire = {"type": "function", "name": names.sent(spec.name), "description": spec.description}
     # Strict is the default here, and it would make every parameter a required one.
-    return encode(wire | {"parameters": parameters_of(spec), "strict": False})
+    return encode(wire | {"parameters": for_any_server(parameters_of(spec)), "strict": False})
 
 
 def _items(names: Names, origin: str, message: Message) -> bytes:
@@ -94,7 +95,7 @@ class _Draft(Draft):
     def __init__(self, names: Names, origin: str, limit: int | None) -> None:
         super().__init__()
         self._names, self._origin, self._limit = names, origin, limit
-        self._streamed: list[dict[str, Any]] = []  # some servers do not repeat these at the end
+        self._streamed: list[dict[str, Any]] = []  # Some servers do not repeat these at the end.
         self._response: dict[str, Any] | None = None
 
     def fault(self, data: dict[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from attrs import evolve
 from toolstate.engine.requests.plain_turns import joined
 from toolstate.states.messages import Image, Message, Part, Text
 
-Images = Literal["in results", "after results", "nowhere"]  # where a tool's images can go
+Images = Literal["in results", "after results", "nowhere"]  # This is where a tool's images go.
 
 # A message's kind is a letter: system, user, answer, calls, tool, tool with images, or empty.
 # Where the first kind of a pair is followed by the second, this message goes between them.
@@ -48,7 +48,7 @@ def alternating(messages: Sequence[Message], images: Images) -> Sequence[Message
 
 
 def _with_images_placed(messages: Sequence[Message], images: Images) -> Iterator[Message]:
-    held: list[Part] = []  # nothing may come between the results of one reply
+    held: list[Part] = []  # Nothing may come between the results of one reply.
     for message in messages:
         if held and message.role != "tool":
             yield Message("user", held)

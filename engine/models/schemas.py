@@ -1,14 +1,13 @@
 """JSON Schemas for servers that understand only a part of the standard."""
 
-from copy import deepcopy
 from typing import Any
 
 from toolstate.states.errors import UsageError
 from toolstate.states.messages import ToolSpec
 from toolstate.states.values import as_text
-from toolstate.tools.schema.json_schema import look_up, subschemas
+from toolstate.tools.schema.json_schema import look_up
 
-_MAX_INLINED = 500  # definitions that refer to each other can multiply without end
+_MAX_INLINED = 500  # Definitions that refer to each other can multiply without end.
 _MAX_DEPTH = 40
 # Keywords that a server drops or refuses, and how each is put into words.
 _IN_WORDS = {
@@ -31,18 +30,8 @@ _NOT_AT_THE_TOP = {"type", "anyOf", "enum", "not"}
 
 
 def parameters_of(spec: ToolSpec) -> dict[str, Any]:
-    """A tool's parameters as every server takes them. Arguments are held to the whole schema."""
-    return with_items(_as_object(simplified(spec.parameters)))
-
-
-def with_items(schema: dict[str, Any]) -> dict[str, Any]:
-    """A copy in which every array has `items`, which OpenAI and Gemini insist on."""
-    schema = deepcopy(schema)
-    for part in subschemas(schema):
-        kind = part.get("type")
-        if "array" in (kind if isinstance(kind, list) else [kind]):
-            part.setdefault("items", {})
-    return schema
+    """A tool's parameters as one plain object. Arguments are still held to the whole schema."""
+    return _as_object(simplified(spec.parameters))
 
 
 def _as_object(schema: dict[str, Any]) -> dict[str, Any]:

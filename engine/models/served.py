@@ -3,6 +3,7 @@
 import math
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing, closing
 from typing import Any, ClassVar
@@ -10,10 +11,11 @@ from typing import Any, ClassVar
 import httpx
 from attrs import evolve
 
+from toolstate.engine.models.adapting import adapted, restored
 from toolstate.engine.models.endpoint import Endpoint, digest
 from toolstate.engine.models.protocol import Closable, Delta, Model, Profile, Request
-from toolstate.engine.models.quirks import Quirk, named_in
 from toolstate.engine.models.reading import Reader
+from toolstate.engine.models.refusals import Quirk, Refusal, Verdict
 from toolstate.engine.models.roles import Images, alternating
 from toolstate.engine.models.writing import Post
 from toolstate.engine.replies.interpret import interpret
@@ -29,11 +31,12 @@ Tools = Iterable[Callable[..., Any] | Mapping[str, Any]]
 
 DEFAULT_TIMEOUT = 600.0
 NETWORK_ERRORS = (httpx.TransportError, OSError)
-_LONGEST_TIMEOUT = 1e6  # a socket refuses one that is much longer
+_LONGEST_TIMEOUT = 1e6  # A socket refuses a timeout that is much longer.
+_FORMATS_KEPT = 32
 
 
 class ServedModel(Closable, Model):
-    _provider: ClassVar[str]  # as OpenTelemetry's GenAI conventions name it
+    _provider: ClassVar[str]  # This is its name in OpenTelemetry's GenAI conventions.
     _images: ClassVar[Images] = "after results"
 
     def __init__(
@@ -54,9 +57,10 @@ class ServedModel(Closable, Model):
         self._profile = Profile(checked_tokens("window", window))
         self._settings: dict[str, Any] = {"window": window} if window else {}
         self._quirks: frozenset[Quirk] = frozenset()
+        self._refused_formats: deque[dict[str, Any] | None] = deque(maxlen=_FORMATS_KEPT)
 
     @abstractmethod
-    def _post(self, request: Request, *, streamed: bool) -> Post: ...
+    def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post: ...
 
     @property
     def _adapter(self) -> dict[str, Any]:
@@ -110,14 +114,17 @@ class ServedModel(Closable, Model):
     ) -> Generator[Delta | Reply, None, None]:
         exchange = _Exchange(self, request, streamed)
         while exchange.reply is None:
-            with exchange as reader:
+            reader = exchange.reader()
+            try:
                 with closing(self._endpoint.connections.post(*exchange.arguments())) as chunks:
                     for chunk in chunks:
                         reader.feed(chunk)
                         yield from reader.news()
                         if reader.failure:
                             break
-                exchange.reply = reader.end()
+                exchange.answered(reader.end())
+            except (Refusal, *NETWORK_ERRORS) as error:
+                exchange.failed(error)
             yield from reader.news()
         yield exchange.reply
 
@@ -126,7 +133,8 @@ class ServedModel(Closable, Model):
     ) -> AsyncGenerator[Delta | Reply, None]:
         exchange = _Exchange(self, request, streamed)
         while exchange.reply is None:
-            with exchange as reader:
+            reader = exchange.reader()
+            try:
                 async with aclosing(
                     self._endpoint.connections.apost(*exchange.arguments())
                 ) as chunks:
@@ -136,7 +144,9 @@ class ServedModel(Closable, Model):
                             yield piece
                         if reader.failure:
                             break
-                exchange.reply = reader.end()
+                exchange.answered(reader.end())
+            except (Refusal, *NETWORK_ERRORS) as error:
+                exchange.failed(error)
             for piece in reader.news():
                 yield piece
         yield exchange.reply
@@ -152,39 +162,66 @@ class ServedModel(Closable, Model):
 
 
 class _Exchange:
-    """One request, which is posted again if a refusal teaches us a quirk that changes it."""
+    """One request, which is posted again for as long as a refusal teaches us how to change it."""
 
     def __init__(self, model: ServedModel, request: Request, streamed: bool) -> None:
         self._model, self._request, self._streamed = model, request, streamed
         left = model.timeout if request.timeout is None else max(request.timeout, 0.001)
         self._seconds = min(left, model.timeout)
         self._deadline = time.monotonic() + self._seconds
-        self._post = self._written()
+        self._quirks = model._quirks
+        if request.format is not None and request.format in tuple(model._refused_formats):
+            self._quirks |= {Quirk.NOT_THIS_FORMAT}
+        self._post = self._written(self._quirks)
         self.reply: Reply | None = None
 
     def arguments(self) -> tuple[httpx.URL, bytes, float]:
         left = max(self._deadline - time.monotonic(), 0.001)
         return self._model._endpoint.url(self._post.path), self._post.body, left
 
-    def __enter__(self) -> Reader:
+    def reader(self) -> Reader:
         return Reader(self._model._endpoint, self._post.draft, streamed=self._streamed)
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, NETWORK_ERRORS):
-            self.reply = self._model._endpoint.unreachable(error, self._seconds)
-            return True
-        if isinstance(error, ModelError) and (quirks := named_in(str(error))):
-            self._model._quirks |= quirks
-            refused, self._post = self._post, self._written()
-            return self._post != refused
-        return False
+    def answered(self, reply: Reply) -> None:
+        # A format is blamed for a refusal only once the request has worked without it.
+        format, refused = self._request.format, self._model._refused_formats
+        if Quirk.NOT_THIS_FORMAT in self._quirks and format not in tuple(refused):
+            refused.append(format)
+        self.reply = restored(reply, self._request, self._quirks)
 
-    def _written(self) -> Post:
-        model, request = self._model, self._request
-        images = "nowhere" if Quirk.NO_IMAGES in model._quirks else model._images
+    def failed(self, error: Exception) -> None:
+        """Set the reply, or change the post so that it is sent again, or raise ModelError."""
+        endpoint, verdict = self._model._endpoint, None
+        if not isinstance(error, Refusal):
+            self.reply = endpoint.unreachable(error, self._seconds)
+            return
+        for meaning in error.meanings():
+            if isinstance(meaning, Verdict):
+                verdict = meaning
+                break
+            # After part of a stream has been shown, only the engine may begin again.
+            if not self._post.draft.pieces and self._adapt(meaning):
+                return
+        try:
+            self.reply = endpoint.refused(error, verdict)
+        except ModelError as final:
+            raise final from None  # The refusal may quote a key, so no traceback shows it.
+
+    def _adapt(self, quirk: Quirk) -> bool:
+        """Take on a quirk, if that changes what is posted."""
+        post = self._written(self._quirks | {quirk})
+        if post == self._post:
+            return False
+        self._quirks, self._post = self._quirks | {quirk}, post
+        self._model._quirks |= self._quirks - {Quirk.NOT_THIS_FORMAT}
+        return True
+
+    def _written(self, quirks: frozenset[Quirk]) -> Post:
+        request = adapted(self._request, quirks) if quirks else self._request
+        images = "nowhere" if Quirk.NO_IMAGES in quirks else self._model._images
         if (messages := alternating(request.messages, images)) is not request.messages:
             request = evolve(request, messages=messages)
-        return model._post(request, streamed=self._streamed)
+        return self._model._post(request, quirks, streamed=self._streamed)
 
 
 def checked_tokens(name: str, count: Any) -> int | None:

@@ -1,5 +1,6 @@
 """What a reply amounts to, whichever server sent it."""
 
+import re
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -16,12 +17,17 @@ from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import MAX_SIZE, as_text, brief, loads, to_data
 
-MAX_CALLS = 2_000  # in one reply
+MAX_CALLS = 2_000  # This is the limit for one reply.
 _PROBLEMS = {
     "max_tokens": "it was cut off at the limit of its length, so be briefer",
     "malformed": "it could not be read",
     "error": "the server failed",
 }
+# A special token is a tag or a word in brackets. Two of gpt-oss's are followed by a word.
+_TOKEN = r"<\|(?:channel|constrain)\|> ?+\w*+|<[^<>]{1,40}>|\[/?[A-Z_]{1,40}\]"
+_NAME_AMID_TOKENS = re.compile(
+    rf"(?:\s|{_TOKEN})*+(?:to=)?(?:functions\.)?([\w.-]++)(?::\d+)?(?:\s|{_TOKEN})*+"
+)
 _counts = attrgetter(*fields_dict(Usage))
 
 
@@ -51,7 +57,7 @@ def interpret(
         reply = thoughts_apart(reply, tools)
     if tools and not reply.calls:
         asked = any(AMID_TEXT in (each.problem or "") for each in progress(run).budget.discarded)
-        may_ask = bool(run.events) and not asked  # outside a run there is no second request
+        may_ask = bool(run.events) and not asked  # Only a run can ask again.
         reply = recover(reply, tools, may_run=text_calls, may_ask=may_ask, output=output)
         if reply.stop_reason == "malformed":
             return reply
@@ -62,6 +68,16 @@ def interpret(
     if not reply.text.strip():
         return _malformed(reply, "it was empty. Answer in words, or call a tool")
     return reply if reply.stop_reason == "end_turn" else _malformed(reply, "its call was lost")
+
+
+def bare_name(name: str) -> str:
+    """A call's name without the special tokens that a server has left around it.
+
+    A name with any other text in it stays as it is, since that text may be a lost argument.
+    """
+    has_token = isinstance(name, str) and ("<" in name or "[" in name)
+    found = _NAME_AMID_TOKENS.fullmatch(name) if has_token else None
+    return found[1] if found else name
 
 
 def read_arguments(call: Call, id: str = "") -> Call:
@@ -79,7 +95,8 @@ def read_arguments(call: Call, id: str = "") -> Call:
     except ValueError:
         problem = f"they are not valid JSON: {brief(call.arguments)}"
     arguments = {} if problem else arguments
-    return Call(call.name, arguments, id or call.id, call.recovered, problem, native=call.native)
+    name = bare_name(call.name)
+    return Call(name, arguments, id or call.id, call.recovered, problem, native=call.native)
 
 
 def is_sayable(part: object) -> bool:

@@ -10,7 +10,7 @@ from toolstate.tools.schema.annotations import schema_of
 from toolstate.tools.schema.check import Checker, Mend
 from toolstate.tools.schema.structure import structure
 
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # the outermost fence
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)  # It takes the outermost.
 
 
 class OutputType:
@@ -29,7 +29,7 @@ class OutputType:
         sources = [text]
         if text.startswith("`") or not is_text:
             sources += blocks
-        value: Any = text  # what is not JSON may still fit as text
+        value: Any = text  # What is not JSON may still fit as text.
         for source in sources:
             with suppress(ValueError):
                 value = to_data(loads(source))

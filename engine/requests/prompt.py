@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,12 @@ from toolstate.states.values import MAX_SIZE, brief, loads, to_data
 
 Prompt = str | Call | Message | Sequence[Message | Mapping[str, Any] | str | Image]
 
-_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+_SIGNATURES = {
+    "png": rb"\x89PNG",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8[79]a",
+    "webp": rb"RIFF....WEBP",  # Sound and video files begin with RIFF too.
+}
 _TOO_LARGE = f"larger than the limit of {MAX_SIZE // 1_000_000} MB"
 
 
@@ -33,8 +39,8 @@ def image(source: str | os.PathLike[str] | bytes) -> Image:
             raise UsageError(f"cannot read {name}: {error.strerror}") from None
     if len(source) > MAX_SIZE:
         raise UsageError(f"{name} is {_TOO_LARGE}")
-    for signature, kind in _SIGNATURES.items():
-        if source.startswith(signature):
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, source, re.DOTALL):
             return Image(base64.b64encode(source).decode(), f"image/{kind}")
     raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image")
 
@@ -84,7 +90,8 @@ class _History:
         self._results: dict[int, Result] = {}
 
     def add(self, item: Any) -> None:
-        if hasattr(item, "model_dump"):  # the message classes of Ollama's and OpenAI's clients
+        # The clients of Ollama and OpenAI have message classes with this method.
+        if hasattr(item, "model_dump"):
             item = item.model_dump()
         if not isinstance(item, Message | Mapping):
             raise TypeError(f"{brief(repr(item))} is not a dict with a role and content")

@@ -3,6 +3,8 @@
 import asyncio
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -25,7 +27,7 @@ def serve(
     """Work until SIGINT or SIGTERM, and then give what is in flight 30 seconds to end."""
     if not task_queue:
         raise UsageError("the task queue needs a name")
-    # They share a batch with the prompt.
+    # The system prompt and the schemas share a batch of events with the user's prompt.
     if excess := wire.excess(to_fields(engine._config().as_event()), wire.FULL_BATCH):
         raise UsageError(f"the system prompt and the tools' schemas are {excess}")
     asyncio.run(_serve(engine, address, namespace, task_queue, deps))
@@ -34,18 +36,31 @@ def serve(
 async def _serve(engine: Engine, address: str, namespace: str, task_queue: str, deps: Any) -> None:
     client = (await Server.connect(address, namespace)).client
     activities = Activities(engine, deps, client)
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stop.set)
-    async with Worker(
+    worker = Worker(
         client,
         task_queue=task_queue,
         workflows=[RunWorkflow],
         activities=[activities.decide, activities.ask, activities.call, activities.copy],
-        workflow_runner=UnsandboxedWorkflowRunner(),  # the workflow runs no code but its own
+        workflow_runner=UnsandboxedWorkflowRunner(),  # The workflow runs none of the user's code.
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=5),
         graceful_shutdown_timeout=_GRACE,
-    ):
-        await stop.wait()
+    )
+    with _set_by_a_signal() as stop:
+        async with worker:
+            await stop.wait()
+
+
+@contextmanager
+def _set_by_a_signal() -> Iterator[asyncio.Event]:
+    """This uses `signal.signal`, because the event loop of Windows has no `add_signal_handler`."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            before[number] = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

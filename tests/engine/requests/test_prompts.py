@@ -122,3 +122,10 @@ def test_an_empty_next_message_is_an_error_too():
     engine = scripted(["Hi."])
     with pytest.raises(ts.ToolstateError, match="empty"):
         engine.resume(engine.run("Go."), "")
+
+
+@pytest.mark.parametrize("kind", [b"WAVE", b"AVI "])
+def test_a_sound_or_video_file_is_not_taken_for_webp(kind):
+    assert ts.image(b"RIFF\n\0\0\0WEBPVP8 ").media_type == "image/webp"
+    with pytest.raises(ts.ToolstateError, match="not a PNG"):
+        ts.image(b"RIFF\n\0\0\0" + kind)
