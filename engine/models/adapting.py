@@ -78,9 +78,9 @@ def _images(message: Message) -> Sequence[Image]:
 
 def _longer_side(image: Image) -> int:
     """Its length in pixels, or -1 if the image cannot be read."""
-    import imagesize
+    import imagesize  # type: ignore[import-untyped]
 
-    return max(imagesize.get(io.BytesIO(base64.b64decode(image.data))))
+    return int(max(imagesize.get(io.BytesIO(base64.b64decode(image.data)))))
 
 
 def _keeping(message: Message, fits: Callable[[Image], bool]) -> Message:

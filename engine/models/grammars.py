@@ -67,7 +67,7 @@ def for_ollama(format: dict[str, Any]) -> dict[str, Any]:
 def _typed(schema: dict[str, Any]) -> dict[str, Any]:
     """A copy without `{}`, which llama.cpp reads as an object, or bounds that it cannot compile."""
     schema = deepcopy(schema)
-    values = [schema]
+    values: list[Any] = [schema]
     for part in list(subschemas(schema)):
         if part.get("additionalProperties") == {}:
             part["additionalProperties"] = True
