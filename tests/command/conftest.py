@@ -39,8 +39,8 @@ def refund(order_id: str, amount: int) -> str:
     return "refunded"
 
 
-def helper():
-    """Not a tool, since the file has Tools."""
+def _helper():
+    """Not a tool."""
 '''
 
 

@@ -2,13 +2,14 @@ import csv
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import openpyxl
 import pytest
 from loopback import Response, Server, calls, say
 
 import toolstate as ts
-from toolstate._cli.prompts import PromptFile
 
 
 def clerk(request):
@@ -54,7 +55,7 @@ def test_a_batch_gives_a_row_for_each_prompt_and_goes_on_when_run_again(
 
 
 def test_text_in_a_csv_of_results_stays_text(toolstate, flags):
-    said = ["=1+1", "+1", "-1", "@SUM(A1)", 'a;=1,"b"\nç']
+    said = ["=1+1", "+1", "-1", "@SUM(A1)", 'a;=1,"b"\nç', "שלום\u200f!"]
     lines = [json.dumps({"id": f"={n}", "prompt": text}) for n, text in enumerate(said)]
     Path("prompts.jsonl").write_text("\n".join(lines))
     Path("out.csv").write_text("an earlier and longer file\n" * 99)
@@ -64,6 +65,71 @@ def test_text_in_a_csv_of_results_stays_text(toolstate, flags):
         rows = list(csv.DictReader(file))
     assert [row["answer"] for row in rows] == [f"'{text}" for text in said[:4]] + said[4:]
     assert rows[0]["id"] == "'=0"
+
+
+def test_a_sheet_of_invoices_gives_a_workbook_with_its_columns_and_unchanged_text(toolstate, flags):
+    said = ["- first", "=1+1", "שלום\u200f!", "007", "#N/A", "x" * 40_000]
+    book = openpyxl.Workbook()
+    for row in [["Text", "state", "Note"], *([text, "Ohio", "=A1"] for text in said)]:
+        book.active.append(row)
+    for cell in (*book.active["A"], *book.active["C"]):
+        cell.data_type = "s"
+    book.save("in.xlsx")
+    toolstate("batch", "in.xlsx", *flags, "--template", "{text}", "-o", "out.xlsx")
+    header, *rows = openpyxl.load_workbook("out.xlsx").active.rows
+    assert not any(cell.data_type in "fe" for row in rows for cell in row)
+
+    def column(name):
+        places = [at for at, cell in enumerate(header) if cell.value == name]
+        return ["".join(row[at].value or "" for at in places) for row in rows]
+
+    assert column("answer") == column("Text") == [text[:32_767] for text in said]
+    assert {*column("input_state"), *column("state"), *column("Note")} == {"Ohio", "done", "=A1"}
+
+
+def test_a_longer_file_runs_only_its_new_prompts_and_says_so(toolstate, flags, server):
+    for text in "a\nb\n", "new\na\nb\n":
+        Path("prompts.txt").write_text(text)
+        done = toolstate("batch", "prompts.txt", *flags, "--journals", "runs")
+    rows = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [row["answer"] for row in rows if row["reused"]] == ["a", "b"]
+    assert len(server.requests) == 3 and "2 reused" in done.stderr
+
+
+def test_two_jobs_that_end_together_leave_one_set_of_results(toolstate, flags):
+    Path("prompts.txt").write_text("Hello\n" * 20)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: toolstate("batch", "prompts.txt", *flags, "-o", "out.jsonl"), "ab"))
+    assert len(Path("out.jsonl").read_text().splitlines()) == 20
+
+
+@pytest.mark.parametrize("command", [("run", "Refund A-7"), ("batch", "prompts.txt")])
+def test_a_run_that_pauses_without_a_journal_is_kept(toolstate, flags, ledger, command):
+    Path("prompts.txt").write_text("Refund A-7")
+    told = toolstate(*command, *flags, status=4).stderr
+    (journal,) = Path("toolstate-paused").iterdir()
+    assert "toolstate-paused" in told
+    toolstate("resume", str(journal), *flags, "--approve", ts.load(journal).pending[0].id)
+    assert ledger() == ["A-7 42"]
+
+
+def test_what_is_made_from_a_run_is_as_private_as_its_journal(toolstate, flags):
+    Path("prompts.txt").write_text("Hello")
+    Path("out.csv").touch(0o644)
+    toolstate("batch", "prompts.txt", *flags, "--journals", "runs", "-o", "out.csv")
+    toolstate("compare", "runs", *flags, "-o", "out.htm")
+    ts.Engine(None, [ts.tool(lambda: 1, name="one")]).run(ts.call("one"), journal="run.jsonl")
+    for command, output in ("report", "out.html"), ("diagram", "out.mmd"), ("compile", "out.py"):
+        toolstate(command, "run.jsonl", "-o", output)
+    made = [*Path().glob("out.*"), *Path("runs").iterdir()]
+    assert [path.stat().st_mode & 0o777 for path in made] == [0o600] * 7
+
+
+def test_an_empty_system_prompt_is_not_scored(toolstate, flags, server):
+    ts.Engine(ts.Scripted(["Hi"])).run("Hi", journal="run.jsonl")
+    Path("new.txt").write_text("\ufeff\n")
+    told = toolstate("compare", "run.jsonl", *flags, "--try-system", "new.txt", status=2).stderr
+    assert "new.txt is empty" in told and server.requests == []
 
 
 @pytest.mark.parametrize("output", ["prompts.csv", "missing/out.csv"])
@@ -101,50 +167,7 @@ def test_the_first_ctrl_c_lets_a_write_finish_and_the_second_does_not(terminal, 
     states = [json.loads(line)["state"] for line in Path("out.jsonl").read_text().splitlines()]
     assert states == ["done", "unfinished", "not_reached"]
     assert ts.load("runs/1.jsonl").get_successful_tools() == ["refund"] * (not twice)
-    assert sorted(os.listdir("runs")) == ["0.jsonl", "1.jsonl"]
-
-
-TWO = {"a": "Hi, Zoë", "b": "Bye"}
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "prompts"),
-    [
-        ("p.txt", "\ufeffHi, Zoë \r\n\r\nBye".encode(), {"0": "Hi, Zoë", "1": "Bye"}),
-        ("p.txt", "a\u2028b\rc\r".encode("utf-16"), {"0": "a\u2028b", "1": "c"}),
-        ("p.csv", b'Prompt\nHi, you\n"a\n""b"""\n', {"0": "Hi, you", "1": 'a\n"b"'}),
-        ("p.csv", "sep=;\nJuly;\n;\n ID ;Prompt;\na;Hi, Zoë;\n;;\nb;Bye\n".encode(), TWO),
-        ("p.CSV", "prompt\tid\r\nHi, Zoë\ta\r\nprompt\tid\r\nBye\tb".encode("utf-16"), TWO),
-        ("p.csv", ',id, prompt\n0,a, "Hi, Zoë"\n1,b,Bye\n'.encode(), TWO),
-        ("p.jsonl", b'"Hi"\r\n\r\n{\n "Prompt": "Bye", "id": 7\n}', {"0": "Hi", "7": "Bye"}),
-        ("p.csv", b"```csv\nprompt\nHi\n```\n", {"0": "Hi"}),
-        ("p.json", b'["Hi", {"prompt": "Bye"}]', {"0": "Hi", "1": "Bye"}),
-    ],
-)
-def test_prompts_are_read_as_people_save_them(name, content, prompts):
-    Path(name).write_bytes(content)
-    assert PromptFile(Path(name)).read() == prompts
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [
-        ("p.txt", b"\n", "holds no prompts"),
-        ("p.txt", b"Zo\xeb!", "--encoding"),
-        ("p.csv", b"id,question\n1,Hi\n", "--column"),
-        ("p.csv", b"id,prompt\n1,Hi, you\n", "line 2: it has too many cells"),
-        ("p.csv", b'id,prompt\n1,"Hi\n2,Bye\n', "line 2: a quote"),
-        ("p.csv", b'id,prompt\n1,"a\nb"\n1,Bye\n', "line 4: the id 1 is used twice"),
-        ("p.csv", b"id,prompt\n1,\n", "line 2: the prompt is empty"),
-        ("p.jsonl", b'"Hi"\n{"prompt": \n', "line 2: it is not JSON"),
-        ("p.jsonl", b'{"text": "Hi"}', "line 1: it has no prompt"),
-        ("p.jsonl", b"[" * 9999, "too deep"),
-    ],
-)
-def test_a_file_that_would_be_misread_is_refused_with_its_cause(name, content, cause):
-    Path(name).write_bytes(content)
-    with pytest.raises(ts.ToolstateError, match=cause):
-        PromptFile(Path(name)).read()
+    assert sorted(os.listdir("runs")) == ["0.jsonl", "1.jsonl", "prompts.index"]
 
 
 def test_diff_says_how_two_journals_differ(toolstate):
@@ -162,6 +185,6 @@ def test_compare_scores_two_system_prompts_and_runs_no_tool(toolstate, flags, le
     Path("cases.py").write_text('cases = [("Refund B-1", lambda run: run.pending)]')
     tries = "--try-system", "old.txt", "--try-system", "new.txt", "--cases", "cases.py:cases"
     table = toolstate("compare", "runs", *flags, *tries, "-o", "page.html").stdout.splitlines()
-    assert [row.split()[:2] for row in table[1:]] == [["old.txt", "3/3"], ["new.txt", "1/3"]]
+    assert [row.split()[:2] for row in table[1:3]] == [["old.txt", "3/3"], ["new.txt", "1/3"]]
     page = Path("page.html").read_text("utf-8")
     assert ledger() == [] and "Passed with old.txt" in page and "Missing: refund(" in page

@@ -1,6 +1,7 @@
 import json
 import shlex
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -176,6 +177,27 @@ def test_a_write_that_timed_out_is_never_offered_as_a_first_approval(
     assert "--approve runs it AGAIN" in told and "tried 2 times" in told
 
 
+@pytest.mark.parametrize(("flag", "tries"), [("--write-retries", 2), ("--no-write-retries", 1)])
+def test_a_flag_says_whether_a_write_in_doubt_is_tried_again(flag, tries):
+    Path("bank.py").write_text(
+        "import toolstate as ts\n"
+        "def pay() -> str:\n"
+        "    print('paying')\n"
+        "    raise TimeoutError\n"
+        "engine = ts.Engine(None, [pay], retry=ts.Retry(2, 0))"
+    )
+    call = "run", "{}", "--call", "pay", "--engine", "bank:engine", "--json", flag
+    done = subprocess.run([sys.executable, "-m", "toolstate", *call], capture_output=True)
+    assert done.stderr.splitlines().count(b"paying") == tries
+
+
+def test_a_plain_function_beside_tools_is_named_as_left_out(toolstate, server, flags):
+    Path("shop.py").write_text(Path("shop.py").read_text().replace("_helper", "helper"))
+    server.script += [say("Hi.")]
+    assert "left out: helper." in toolstate("run", "Hi", *flags).stderr
+    assert offered(server.requests[-1]) == ["find_order", "refund"]
+
+
 def test_a_wrong_resume_leaves_the_journal_as_it_was(toolstate, flags, pending_id):
     before = Path("run.jsonl").read_bytes()
     for arguments, cause in [
@@ -209,7 +231,7 @@ def test_a_piped_chat_never_takes_a_line_for_an_approval(toolstate, server, flag
     told = toolstate("chat", *flags, status=4, stdin="Refund A-7\ny\n").stderr
     assert ledger() == []
     assert "Run it?" not in told
-    assert "--journal" in told
+    assert "toolstate resume toolstate-paused/" in told
 
 
 def test_replay_ends_with_1_and_a_diff_when_the_engine_has_changed(toolstate, server, flags):

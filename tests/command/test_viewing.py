@@ -111,7 +111,7 @@ def test_report_writes_the_page(toolstate, paused):
         ("diagram --view path", "run"),
         ("diagram run.jsonl -o a.pdf", "a.pdf: its name must end in"),
         ("diagram run.jsonl --view sequence -o a.svg", "sequence"),
-        ("report run.jsonl -o run.jsonl", "is the journal itself"),
+        ("report run.jsonl -o run.jsonl", "is the input itself"),
         ("report run.jsonl -o absent/a.html", "cannot write absent/a.html"),
     ],
 )

@@ -8,12 +8,12 @@ from click.exceptions import Exit
 import toolstate as ts
 from toolstate._cli.batching import FOLDER, journals_at, progress_bar
 from toolstate._cli.comparison_page import comparison_page
+from toolstate._cli.files import check_output, text_of, write_file
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
 from toolstate._cli.loading import engine_at, object_at
-from toolstate._cli.prompts import text_of
 from toolstate._cli.status import Status
 from toolstate._cli.turn import claim_stdout
-from toolstate._cli.viewing import check_output, print_text, write_file
+from toolstate._cli.viewing import print_text
 from toolstate.diagrams.text import visible
 from toolstate.states.errors import UsageError
 
@@ -24,7 +24,7 @@ from toolstate.states.errors import UsageError
 def diff(a: Path, b: Path) -> None:
     """Say how the runs in two journals differ. The status is 1 if they do."""
     found = ts.diff(a, b)
-    print_text(visible(f"--- {a}\n+++ {b}\n\n" * bool(found) + str(found)))
+    print_text(visible(f"--- {a}\n+++ {b}\n\n{found}" if found else str(found)))
     raise Exit(Status.MISMATCH if found else Status.DONE)
 
 
@@ -52,7 +52,8 @@ def compare(
     """Score engines on RECORDINGS, which are journals or folders of them.
 
     Each --try flag is repeatable, and gives one engine: that of the other flags, with this change.
-    A recording is rehearsed with no tool run, and passes if it ends done with the same writes.
+    A recording is rehearsed with no tool run, and passes if it ends done with the same writes,
+    or with the same reads if it has no write.
     """
     stdout = claim_stdout()
     paths = [p for each in recordings for p in (journals_at(each) if each.is_dir() else [each])]
@@ -66,7 +67,9 @@ def compare(
     if try_system or try_model or not try_engine:
         base = flags.build(model=next(iter(try_model), None))
         for path in try_system:
-            engines[str(path)] = base.replace(system=text_of(path).strip())
+            if not (system := text_of(path).strip()):
+                raise UsageError(f"{path} is empty: write the system prompt to try in it")
+            engines[str(path)] = base.replace(system=system)
         for name in try_model:
             engines[name] = base.replace(model=ts.Ollama(name, host=flags.host))
         engines = engines or {flags.engine or flags.model or "": base}

@@ -7,6 +7,7 @@ import click
 import toolstate as ts
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
 from toolstate.diagrams.text import visible
+from toolstate.engine.batch.folder import private
 from toolstate.states.errors import UsageError
 
 
@@ -21,7 +22,7 @@ def compile(journal: Path, name: str, output: Path | None) -> None:
         click.echo(source, nl=False)
         return
     try:
-        with output.open("xb") as file:  # a file that is there may hold a person's edits
+        with open(output, "xb", opener=private) as file:  # An old file may hold a person's edits.
             file.write(source)
     except FileExistsError:
         raise UsageError(f"{output} exists: remove it, or choose another file for -o") from None

@@ -49,7 +49,11 @@ _OPTIONS = (
         metavar="N",
         help="How many replies a turn may use.",
     ),
-    click.option("--no-write-retries", is_flag=True, help="Give a write that fails no second try."),
+    click.option(
+        "--write-retries/--no-write-retries",
+        default=None,
+        help="Try a write again when it may have taken effect.  [default: off]",
+    ),
 )
 
 
@@ -63,7 +67,7 @@ class EngineFlags:
     system: str | None
     guided: bool | None
     max_iterations: int | None
-    no_write_retries: bool
+    write_retries: bool | None
 
     def build(
         self, *, model: str | None = None, system: str | None = None, needs_model: bool = True
@@ -76,7 +80,7 @@ class EngineFlags:
             engine = named
         elif (name := self.model or model) or not needs_model:
             tools = [tool for path in self.tools for tool in tools_in(path)]
-            if named:  # one file may hold both a workflow and its tools
+            if named:  # One file may hold both a workflow and its tools.
                 tools = [t for t in tools if not any(t.name in p.tools for p in named.phases)]
             served = ts.Ollama(name, host=self.host) if name else None
             engine = ts.Engine(served, tools, system=system, workflow=named)
@@ -88,8 +92,8 @@ class EngineFlags:
         changes: dict[str, Any] = {"system": self.system, "guided": self.guided}
         if self.max_iterations:
             changes["limits"] = evolve(engine.limits, max_iterations=self.max_iterations)
-        if self.no_write_retries:
-            changes["retry"] = evolve(engine.retry, writes=False)
+        if self.write_retries is not None:
+            changes["retry"] = evolve(engine.retry, writes=self.write_retries)
         if self.mcp:
             changes["tools"] = [*engine.tools, *(t for server in self.mcp for t in _served(server))]
         changes = {name: value for name, value in changes.items() if value is not None}

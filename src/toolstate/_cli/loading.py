@@ -12,7 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import click
+
 import toolstate as ts
+from toolstate.diagrams.text import visible
 from toolstate.states.errors import UsageError
 
 
@@ -21,10 +24,21 @@ def tools_in(path: Path) -> list["ts.Tool"]:
     module = _import_file(path)
     names = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
     public = [value for name, value in vars(module).items() if name in names]
-    found: list[Callable[..., Any]] = [value for value in public if isinstance(value, ts.Tool)]
-    found = found or [
-        value for value in public if inspect.isroutine(value) and inspect.getmodule(value) is module
+    tools = [value for value in public if isinstance(value, ts.Tool)]
+    plain = [
+        each for each in public if inspect.isroutine(each) and inspect.getmodule(each) is module
     ]
+    # Beside Tools, a plain function is often a helper, which the model must not be able to call.
+    parts = [part for tool in tools for part in (tool.fn, tool.guard, tool.approval)]
+    if tools and (left_out := [each.__name__ for each in plain if each not in parts]):
+        click.echo(
+            visible(
+                f"{path} has Tools, so these plain functions are left out: {', '.join(left_out)}. "
+                "Mark each with @ts.tool, or begin its name with _ if it is no tool."
+            ),
+            err=True,
+        )
+    found: list[Callable[..., Any]] = [*(tools or plain)]
     if not found:
         raise UsageError(f"{path} has no tools: define a public function in it, or a ts.tool")
     try:

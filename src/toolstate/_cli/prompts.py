@@ -1,154 +1,149 @@
-"""Reading the prompts of a batch from text, JSON Lines or CSV."""
+"""Making the prompts of a batch from the rows of a file."""
 
-import csv
-import io
-import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+import click
+from attrs import Factory, frozen
 
+from toolstate._cli.files import text_of
+from toolstate._cli.json_rows import is_collection, json_rows
+from toolstate._cli.tables import CellError, Row, delimited, find_header, workbook
+from toolstate._cli.totals import is_totals
+from toolstate.diagrams.text import line
 from toolstate.engine.requests.prompt import to_messages
 from toolstate.states.errors import UsageError
-from toolstate.states.values import MAX_SIZE, brief
+from toolstate.states.values import as_text, brief
 
-_MAX_FILE = 256_000_000  # bytes
-_TITLE_ROWS = 50  # that may stand above a header
-_BLANKS = re.compile(r"[\s\ufeff]*")
-_FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)  # as pasted from a chat
-_Found = Iterator[tuple[int, Any, Any]]  # the line, the id if there is one, and the prompt
+_FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)  # A chat puts this around a file.
+_FIELD = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
+# Read a line at a time, each of these would give prompts of markup.
+_UNREAD = (
+    *(".yaml", ".yml", ".toml", ".xml", ".html", ".htm", ".rtf", ".pdf"),
+    *(".doc", ".docx", ".odt", ".pages", ".xls", ".xlsb", ".ods", ".fods", ".numbers"),
+)
 
 
-def text_of(path: Path, encoding: str | None = None) -> str:
-    """With every kind of line end as a newline."""
-    with path.open("rb") as file:
-        data = file.read(_MAX_FILE + 1)
-    if len(data) > _MAX_FILE:
-        raise UsageError(f"{path} is larger than {_MAX_FILE // 1_000_000} MB: split it")
-    try:
-        # JSON's rule suits any text: a BOM or zero bytes mean UTF-16 or 32, and else it is UTF-8.
-        text = io.TextIOWrapper(io.BytesIO(data), encoding or json.detect_encoding(data)).read()
-    except LookupError:
-        raise UsageError(f"there is no text encoding named {encoding}") from None
-    except UnicodeError:
-        raise UsageError(
-            f"{path} is not {encoding or 'UTF-8'} text: save it as UTF-8. "
-            "For a file of prompts you can also name its encoding, as in --encoding cp1252"
-        ) from None
-    return text.removeprefix("\ufeff")
+@frozen
+class Sheet:
+    """A file's prompts by id. A row that gives no id is `unnamed`, and has its place from 0."""
+
+    prompts: dict[str, Any] = Factory(dict)
+    unnamed: dict[str, None] = Factory(dict)  # An ordered set.
+    carried: dict[str, dict[str, Any]] = Factory(dict)  # Each row's other cells, for the results.
 
 
 @frozen
 class PromptFile:
     path: Path
-    column: str = "prompt"
-    id_column: str | None = None  # "id" if there is one
+    column: str | None = None  # The default is "prompt".
+    template: str | None = None
+    id_column: str | None = None  # The default is "id", if there is one.
+    sheet: str | None = None
+    totals: bool | None = None
     encoding: str | None = None
 
-    def read(self) -> dict[str, Any]:
-        """By id, which is the prompt's place from 0 unless the file gives one."""
-        text, suffix = text_of(self.path, self.encoding), self.path.suffix.lower()
-        text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
-        if suffix in (".csv", ".tsv"):
-            found = self._table(text)
-        elif suffix in (".jsonl", ".ndjson", ".json"):
-            found = self._objects(text)
-        else:
-            lines = enumerate(text.split("\n"), 1)
-            found = ((at, None, line) for at, line in lines if not _BLANKS.fullmatch(line))
-        prompts: dict[str, Any] = {}
-        for line, id, prompt in found:
-            id = str(len(prompts) if id is None else id).strip()
-            if not id or id in prompts:
-                fault = f"the id {brief(id)} is used twice" if id else "the id is empty"
-                raise self._error(line, fault)
-            prompts[id] = prompt.strip() if isinstance(prompt, str) else prompt
-            try:
-                to_messages(prompts[id])
-            except UsageError as error:
-                raise self._error(line, str(error)) from None
-        if not prompts:
+    def read(self) -> Sheet:
+        sheet = Sheet()
+        for row in self._rows():
+            id_name = self._name(row, self.id_column) if self.id_column else row.name_of("id")
+            given = None if id_name is None else row.cells[id_name]
+            id = str(len(sheet.prompts) if given is None else given).strip()
+            if not id or id in sheet.prompts:
+                raise row.error(f"the id {brief(id)} is used twice" if id else "the id is empty")
+            sheet.prompts[id] = self._prompt(row)
+            if given is None:
+                sheet.unnamed[id] = None
+            own = [id_name] if self.template else [id_name, row.name_of(self._columns[0])]
+            sheet.carried[id] = {name: row.cells[name] for name in row.cells if name not in own}
+        if not sheet.prompts:
             raise UsageError(f"{self.path} holds no prompts")
-        return prompts
+        return sheet
 
-    def _objects(self, text: str) -> _Found:
-        """JSON values one after another, however they are laid out, or in one list."""
-        decoder, line, at, end = json.JSONDecoder(strict=False), 1, 0, 0
-        while (start := _after_blanks(text, end)) < len(text):
-            line, at, first = line + text.count("\n", at, start), start, not end
-            try:
-                value, end = decoder.raw_decode(text, start)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "a value is too deep or too long")
-                raise self._error(line, f"it is not JSON: {cause}") from None
-            whole = first and isinstance(value, list) and _after_blanks(text, end) == len(text)
-            for item in value if whole else [value]:
-                if isinstance(item, dict):
-                    yield self._record(line, {_key(name): item[name] for name in item})
-                else:
-                    yield line, None, item
+    @cached_property
+    def _columns(self) -> list[str]:
+        """The columns that a prompt is made of."""
+        if self.template is None:
+            return [self.column or "prompt"]
+        if self.column:
+            raise UsageError("give --column or --template, not both")
+        if not (fields := [name for name in _FIELD.findall(self.template) if name]):
+            raise UsageError('--template must name a column in braces, as in "Book {invoice}"')
+        return list(dict.fromkeys(fields))
 
-    def _table(self, text: str) -> _Found:
-        csv.field_size_limit(MAX_SIZE)
-        delimiter, above, header = self._header(text)
-        # A lone column has nothing to be told apart from, so no one quotes its commas.
-        rows = _rows(text, delimiter if len(header) > 1 else "\x1f", strict=True)
-        named = max(at for at, name in enumerate(header) if name) + 1
-        line = 1
-        try:
-            for number, row in enumerate(rows):
-                if number > above and "".join(row).strip() and list(map(_key, row)) != header:
-                    if "".join(row[named:]).strip():
-                        fault = f"it has too many cells: quote any that holds {delimiter!r}"
-                        raise self._error(line, fault)
-                    yield self._record(line, dict(zip(header, row + [""] * named, strict=False)))
-                line = rows.line_num + 1
-        except csv.Error as error:
-            raise self._error(line, f"a quote is not closed where its cell ends: {error}") from None
-
-    def _header(self, text: str) -> tuple[str, int, list[str]]:
-        """The delimiter, the number of rows above the header, and the header."""
-        found = []
-        for delimiter in ",;\t|":
-            with suppress(csv.Error):
-                for above, row in enumerate(islice(_rows(text, delimiter), _TITLE_ROWS)):
-                    if _key(self.column) in (header := list(map(_key, row))):
-                        found.append((delimiter, above, header))
-                        break
-        if not found:
+    def _rows(self) -> list[Row]:
+        path, columns, suffix = self.path, self._columns, self.path.suffix.lower()
+        if suffix in _UNREAD:
             raise UsageError(
-                f"{self.path} has no column headed {self.column}: add a header row, or name the "
-                f"column with --column. It begins {brief(text.strip().partition(chr(10))[0])!r}"
+                f"{path}: {suffix} files are not read. Save it as .xlsx, .csv, .json or plain text"
             )
-        best = min(found, key=lambda each: (each[1], -len(each[2])))
-        if best[2].count(_key(self.column)) > 1:
-            raise UsageError(f"{self.path} has two columns headed {self.column}: rename one")
-        return best
+        if suffix in (".xlsx", ".xlsm"):
+            return self._without_totals(workbook(path, columns, self.sheet))
+        if self.sheet is not None:
+            raise UsageError(f"--sheet is for a workbook, and {path} is none")
+        text = text_of(path, self.encoding)
+        text = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            return json_rows(path, text, columns, self.id_column or "id")
+        lines = [(at, each.strip("\ufeff")) for at, each in enumerate(text.split("\n"), 1)]
+        lines = [(at, each) for at, each in lines if each.strip()]
+        if suffix in (".csv", ".tsv") or self._is_table(text, [each for _, each in lines]):
+            return self._without_totals(delimited(path, text, columns))
+        return [Row(f"{path}, line {at}", {columns[0]: each}) for at, each in lines]
 
-    def _record(self, line: int, fields: dict[str, Any]) -> tuple[int, Any, Any]:
-        for name, flag in ((self.column, "--column"), (self.id_column, "--id-column")):
-            if name and _key(name) not in fields:
-                known = brief(", ".join(fields), 200)
-                raise self._error(line, f"it has no {name}: name one of {known} with {flag}")
-        id = fields.get(_key(self.id_column or "id"))
-        return line, id, fields[_key(self.column)]
+    def _is_table(self, text: str, lines: list[str]) -> bool:
+        """A spreadsheet also saves a table as .txt, with tabs between its cells."""
+        if self.column or self.template or self.id_column:
+            return True
+        if header := find_header(text, self._columns):
+            above, names, delimiter = header
+            if above == 0 or (delimiter == "\t" and len(names) > 1):
+                return True
+        return sum("\t" in each.strip() for each in lines) >= max(2, len(lines) / 2)
 
-    def _error(self, line: int, fault: str) -> UsageError:
-        return UsageError(f"{self.path}, line {line}: {fault}")
+    def _without_totals(self, rows: list[Row]) -> list[Row]:
+        if len(rows) < 2 or self.totals is False:
+            return rows
+        *above, last = rows
+        used = [self._name(last, column) for column in self._columns]
+        no_prompt = not any(last.cells[name].strip() for name in used)
+        if self.totals or no_prompt or (self.template and is_totals(last, above, used)):
+            shown = line(", ".join(filter(None, last.cells.values())))
+            click.echo(f"Left out as totals: {line(last.place, 200)}: {shown}", err=True)
+            return above
+        return rows
 
+    def _prompt(self, row: Row) -> Any:
+        def filled(field: re.Match[str]) -> str:
+            if field[1] is None:
+                return field[0][0]
+            value = self._cell(row, field[1])
+            if value is None or not (text := as_text(value).strip()):
+                raise row.error(f"its {field[1]} is empty")
+            return text
 
-def _rows(text: str, delimiter: str, *, strict: bool = False) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+        if self.template:
+            prompt = _FIELD.sub(filled, self.template)
+        elif is_collection(prompt := self._cell(row, self._columns[0])):
+            raise row.error("it has a list where one prompt belongs: give each a row of its own")
+        prompt = prompt.strip() if isinstance(prompt, str) else prompt
+        try:
+            to_messages(prompt)
+        except UsageError as error:
+            raise row.error(str(error)) from None
+        return prompt
 
+    def _cell(self, row: Row, column: str) -> Any:
+        if isinstance(value := row.cells[self._name(row, column)], CellError):
+            raise row.error(f"its {column} is the error {value}")
+        return value
 
-def _key(name: str) -> str:
-    return name.strip().casefold()
-
-
-def _after_blanks(text: str, at: int) -> int:
-    blanks = _BLANKS.match(text, at)
-    return blanks.end() if blanks else at
+    def _name(self, row: Row, column: str) -> str:
+        if (name := row.name_of(column)) is None:
+            flag = "--template" if self.template else "--column"
+            flag = "--id-column" if column == self.id_column else flag
+            known = brief(", ".join(row.cells), 200)
+            raise row.error(f"it has no {column}: name one of {known} with {flag}")
+        return name

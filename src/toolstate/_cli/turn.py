@@ -11,18 +11,33 @@ from typing import TYPE_CHECKING, TextIO
 import click
 from attrs import define, evolve, field
 
+import toolstate as ts
 from toolstate._cli import asking
 from toolstate._cli.lines import next_lines, outcome_line, step_lines, unfinished_lines
 from toolstate.diagrams.text import visible
 from toolstate.diagrams.timeline import Timeline
 from toolstate.engine.models.protocol import Delta
-from toolstate.states.errors import ModelError
+from toolstate.states.errors import JournalError, ModelError
 from toolstate.states.events import Decision, Event, Replied
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
 if TYPE_CHECKING:
     from toolstate.engine.engine import Engine, Item
+
+PAUSED_RUNS = Path("toolstate-paused")
+
+
+def keep_paused(run: OrchestrationState) -> Path | None:
+    """Save a paused run that has no journal, since starting it again would repeat its writes."""
+    path = PAUSED_RUNS / f"{run.id}.jsonl"
+    try:
+        PAUSED_RUNS.mkdir(exist_ok=True)
+        ts.save(run, path)
+    except (OSError, JournalError) as error:
+        click.echo(visible(f"The paused run cannot be saved: {error}"), err=True)
+        return None
+    return path
 
 
 def claim_stdout() -> TextIO:
@@ -42,8 +57,8 @@ class Turns:
     journal: Path | None
     quiet: bool
     by: str | None
-    as_json: bool = False  # `stdout` gets the whole run, in whatever state
-    _streaming: str | None = None  # the kind of text that has been arriving since the last event
+    as_json: bool = False  # `stdout` gets the whole run, in whatever state.
+    _streaming: str | None = None  # The kind of text that has arrived since the last event.
     _answer_seen: bool = False
     _asked: set[str] = field(factory=set)
 
@@ -69,7 +84,11 @@ class Turns:
             return {}
         fresh = [each for each in run.pending if each.id not in self._asked]
         self._asked.update(each.id for each in fresh)
-        return {each.id: said for each in fresh if (said := asking.decide(each, self.by))}
+        try:
+            return {each.id: said for each in fresh if (said := asking.decide(each, self.by))}
+        except KeyboardInterrupt:
+            self.journal = self.journal or keep_paused(run)
+            raise
 
     def _watch(
         self, items: Generator["Item", None, None], earlier: Sequence[Event]
@@ -83,7 +102,7 @@ class Turns:
                 elif self.quiet:
                     continue
                 elif isinstance(item, Delta):
-                    if not item.within:  # sub-agents side by side would talk over each other
+                    if not item.within:  # Sub-agents side by side would talk over each other.
                         self._show_delta(item)
                 else:
                     self._show_event(item, timeline)
@@ -115,6 +134,8 @@ class Turns:
                 click.echo(step_lines(step), err=True)
 
     def _conclude(self, run: OrchestrationState) -> None:
+        if run.pending and not self.journal:
+            self.journal = keep_paused(run)
         if self.as_json:
             click.echo(json.dumps(run.to_dict(), indent=2), self.stdout)
         if run.state is not State.DONE:

@@ -10,6 +10,7 @@ import click
 
 import toolstate as ts
 from toolstate._cli.batching import folder_lines
+from toolstate._cli.files import check_output, write_file
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
 from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines
 from toolstate._cli.loading import engine_or_workflow_at
@@ -82,7 +83,7 @@ def report(journal: Path, output: Path) -> None:
 
 
 def _workflow(address: str) -> "ts.Workflow":
-    with redirect_stdout(sys.stderr):  # what the file prints is no part of the picture
+    with redirect_stdout(sys.stderr):  # What the file prints is no part of the picture.
         found = engine_or_workflow_at(address)
     if (workflow := found.workflow if isinstance(found, ts.Engine) else found) is None:
         raise UsageError(f"the engine {address} has no workflow to draw")
@@ -92,18 +93,3 @@ def _workflow(address: str) -> "ts.Workflow":
 def print_text(text: str) -> None:
     # An encoding that the locale chose may have no arrows or emoji.
     click.echo(text.rstrip("\n"), click.open_file("-", "w", encoding="utf-8"))
-
-
-def check_output(output: Path, journal: Path | None, suffixes: list[str]) -> None:
-    if journal and output.exists() and output.samefile(journal):
-        raise UsageError(f"{output} is the journal itself: choose another file for -o")
-    if output.suffix.lower() not in suffixes:
-        raise UsageError(f"cannot write {output}: its name must end in {', '.join(suffixes)}")
-
-
-def write_file(output: Path, content: str | bytes) -> None:
-    try:
-        output.write_bytes(content.encode() if isinstance(content, str) else content)
-    except OSError as error:
-        raise UsageError(f"cannot write {output}: {error.strerror}") from None
-    click.echo(visible(f"Wrote {output}"), err=True)
