@@ -11,6 +11,7 @@ from toolstate.engine.batch.folder import private
 from toolstate.states.errors import UsageError
 
 MAX_FILE = 256_000_000  # bytes
+_ADVICE = "save it as UTF-8, or for a file of prompts name its encoding, as in --encoding cp1252"
 
 
 def text_of(path: Path, encoding: str | None = None) -> str:
@@ -27,16 +28,13 @@ def text_of(path: Path, encoding: str | None = None) -> str:
     try:
         "a".encode(name)  # This refuses the codecs that are not for text, such as hex.
         assumed = webencodings.Encoding(name, codecs.lookup(name))
-        text: str = webencodings.decode(data, assumed, errors="strict")[0]
+        text = webencodings.decode(data, assumed, errors="strict")[0]
     except LookupError:
         raise UsageError(f"there is no text encoding named {name}") from None
     except UnicodeError:
-        text = "\0"
+        raise UsageError(f"{path} is not {name} text: {_ADVICE}") from None
     if "\0" in text:
-        raise UsageError(
-            f"{path} is not {name} text: save it as UTF-8. "
-            "For a file of prompts you can also name its encoding, as in --encoding cp1252"
-        )
+        raise UsageError(f"{path} holds NUL characters, so it is not {name} text: {_ADVICE}")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

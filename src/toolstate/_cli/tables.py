@@ -168,7 +168,7 @@ def _sheets(path: Path, wanted: str | None) -> dict[str, list[list[str]]]:
             for sheet in book.worksheets:
                 if sheet.title == wanted or (wanted is None and sheet.sheet_state == "visible"):
                     # Some programs state a sheet's size wrongly, which would hide rows.
-                    sheet.reset_dimensions()  # type: ignore[attr-defined]
+                    sheet.reset_dimensions()
                     sheets[sheet.title] = rows = []
                     for row in sheet.iter_rows():
                         if (cells := cells + len(row) + 1) > _MAX_CELLS:
