@@ -43,3 +43,12 @@ def fragile_worker(store):
             threading.Event().wait()
 
     work(desk([], before), store)
+
+
+def busy_worker(store, ledger):
+    class Ledger:
+        def append(self, name):
+            with ledger.open("a") as file:
+                file.write(f"{name}\n")
+
+    assert not work(desk(Ledger()), store).errors

@@ -1,9 +1,11 @@
 import asyncio
+import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import pytest
-from clerk import desk, fragile_worker
+from clerk import busy_worker, desk, fragile_worker
 from refund_shop import ANSWER, Shop, processes, wait_for_the_server_to_notice
 
 import toolstate as ts
@@ -139,3 +141,29 @@ def test_deps_can_come_from_each_runs_metadata(store, on_a_loop):
 def test_work_takes_a_store():
     with pytest.raises(ValueError, match="work takes a store"):
         desk([]).work("toolstate.db")
+
+
+def test_workers_that_are_killed_at_random_repeat_no_write_and_lose_no_run(store, tmp_path):
+    ids, chance = [str(number) for number in range(30)], random.Random(26)
+    for id in ids:
+        abandon(desk([]), store, id)
+    ledger = tmp_path / "ledger"
+    ledger.touch()
+    for _ in range(4):
+        target = len(ledger.read_text().split()) + chance.randint(1, 4)
+        workers = [processes.Process(target=busy_worker, args=[store, ledger]) for _ in range(3)]
+        for worker in workers:
+            worker.start()
+        while len(ledger.read_text().split()) < target and any(w.is_alive() for w in workers):
+            time.sleep(0.002)
+        for worker in workers:
+            worker.kill()
+        for worker in workers:
+            worker.join()
+    for id in ids:
+        wait_for_the_server_to_notice(store.journal(id))
+    busy_worker(store, ledger)
+    made, done = ledger.read_text().split(), {each.id for each in store.runs(state="done")}
+    in_doubt = {each.id for each in store.runs(waiting="unknown_outcome")}
+    assert len(made) == len(set(made)) and done <= set(made) and done | in_doubt == set(ids)
+    assert [store.summary(id).length for id in ids] == [len(store.journal(id).read()) for id in ids]
