@@ -1,10 +1,11 @@
 """What a routine's saved step costs: `python benchmarks/steps.py`.
 
-It needs `pip install dbos langgraph langgraph-checkpoint-sqlite`. A step adds one to a number. Our
-journal is synced before and after a write, and not for a read. The peers save to SQLite: DBOS
-commits after each step, and LangGraph does so on a thread that the next step does not wait for.
+It needs `pip install dbos langgraph langgraph-checkpoint-sqlite`. A step adds one to a number. All
+three save to SQLite with its default of a sync for each commit. DBOS commits after each step, and
+LangGraph does so on a thread that the next step does not wait for. We sync both before and after a
+write, and not for a read, so it is our write that is at least as durable as their steps.
 Growth is that of a run that makes its writes, pauses, and is resumed from its file. Times are this
-process's processor time, the median of three tries that alternate. TMPDIR should be on a disk.
+process's processor time, the median of five tries that alternate. TMPDIR should be on a disk.
 """
 
 import sqlite3
@@ -15,10 +16,11 @@ import uuid
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import toolstate as ts
 
-SHORT, LONG, COMPARED, TRIES = 1_000, 10_000, 200, 3
+SHORT, LONG, COMPARED, TRIES = 1_000, 10_000, 200, 5
 Counter = Callable[[int], int]
 
 
@@ -26,7 +28,7 @@ def increment(n: int) -> int:
     return n + 1
 
 
-def ours(folder: Path, *, pause: bool = False, read_only: bool = False) -> Counter:
+def ours(journal: Callable[[str], Any], *, pause: bool = False, read_only: bool = False) -> Counter:
     step = ts.tool(increment, read_only=read_only)
 
     @ts.routine
@@ -37,7 +39,7 @@ def ours(folder: Path, *, pause: bool = False, read_only: bool = False) -> Count
         return n + steps.ask("How many more?", int) if pause else n
 
     def counter(to: int) -> int:
-        engine, path = ts.Engine(None, [count]), folder / f"{uuid.uuid4()}.jsonl"
+        engine, path = ts.Engine(None, [count]), journal(uuid.uuid4().hex)
         run = engine.run(ts.call("count", {"to": to}), journal=path)
         if pause:
             run = engine.resume(path, decisions={run.pending[0].id: ts.Resolve(0)})
@@ -97,22 +99,24 @@ def seconds(jobs: list[tuple[Counter, int]]) -> list[float]:
 
 
 def growth(folder: Path) -> None:
-    short, long = seconds([(ours(folder, pause=True), to) for to in (SHORT, LONG)])
+    short, long = seconds([(ours(folder.joinpath, pause=True), to) for to in (SHORT, LONG)])
     print(f"{SHORT:,} steps: {short:.2f} s. {LONG:,}: {long:.2f} s, {long / short:.1f} times.\n")
 
 
 def comparison(folder: Path) -> None:
     from dbos import DBOS
 
+    store = ts.SQLite(folder / "toolstate.db")
     counters = {
-        "toolstate, a write": ours(folder),
-        "toolstate, a read": ours(folder, read_only=True),
+        "toolstate, a write on SQLite": ours(store.journal),
+        "toolstate, a read on SQLite": ours(store.journal, read_only=True),
+        "toolstate, a write to a file": ours(folder.joinpath),
         f"LangGraph {version('langgraph')}": langgraph(folder),
         f"DBOS {version('dbos')}": dbos(folder),
     }
     costs = seconds([(counter, COMPARED) for counter in counters.values()])
     DBOS.destroy()
-    print("| | A saved step | Against our write |\n|---|---|---|")
+    print("| | A saved step | Against our write on SQLite |\n|---|---|---|")
     for name, cost in zip(counters, costs, strict=True):
         print(f"| {name} | {cost / COMPARED * 1000:.2f} ms | {cost / costs[0]:.1f} times |")
 
