@@ -1,6 +1,7 @@
 """The batch runner. It keeps a few runs under way, and a `Site` carries out each of them."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
 from queue import SimpleQueue
@@ -59,12 +60,29 @@ class Runner:
             return self._batch(ended)
 
     def as_they_end(self) -> Generator[Assignment, None, None]:
-        """Each run has a thread. Once this generator is closed, no further run starts."""
-        ended = SimpleQueue[Any]()
+        """Once this generator is closed, no further run starts."""
+        todo, ended = SimpleQueue[tuple[Future[None], Assignment] | None](), SimpleQueue[Any]()
+
+        def work() -> None:
+            for future, assignment in iter(todo.get, None):
+                try:
+                    self._site.carry_out(assignment)
+                    future.set_result(None)
+                except BaseException as error:
+                    future.set_exception(error)
+
+        def start(assignment: Assignment) -> Future[None]:
+            todo.put((future := Future[None](), assignment))
+            return future
+
+        # A new thread for each run would double the CPU time of a short one.
+        threads = [in_thread(work) for _ in range(min(self._concurrency, len(self._ids)))]
         try:
-            while self._start_more(lambda each: in_thread(self._site.carry_out, each), ended.put):
+            while self._start_more(start, ended.put):
                 yield self._end(ended.get())
         finally:
+            for _ in threads:
+                todo.put(None)
             self._site.stop()
 
     async def afinish(self) -> Batch:
