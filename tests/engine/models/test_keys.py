@@ -61,6 +61,7 @@ def test_the_vendor_gets_the_key_over_https_alone(kind, address, gets_it, monkey
 
 
 def test_a_key_in_the_path_is_hidden_when_the_server_quotes_it(kind):
-    server = Server([Response(404, f"Cannot POST /{KEY}/chat")])
+    key = "a-key-that-is-in-the-path"
+    server = Server([Response(404, f"Cannot POST /{key}/chat")])
     with server, pytest.raises(ts.ModelError, match=r"POST /\*\*\*/chat"):
-        model_at(kind, f"{server.url}/{KEY}").chat("Go")
+        model_at(kind, f"{server.url}/{key}").chat("Go")
