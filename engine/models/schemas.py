@@ -5,6 +5,7 @@ from typing import Any
 from toolstate.states.errors import UsageError
 from toolstate.states.messages import ToolSpec
 from toolstate.states.values import as_text
+from toolstate.tools.schema.dialects import modernised
 from toolstate.tools.schema.json_schema import look_up
 
 _MAX_INLINED = 500  # Definitions that refer to each other can multiply without end.
@@ -86,6 +87,7 @@ class _Simplifier:
     def visit(self, given: Any, within: tuple[str, ...], depth: int) -> dict[str, Any]:
         if not isinstance(given, dict) or depth > _MAX_DEPTH:
             return {}
+        given = modernised(given)
 
         def inner(schema: Any) -> dict[str, Any]:
             return self.visit(schema, within, depth + 1)

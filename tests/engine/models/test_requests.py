@@ -170,3 +170,16 @@ def test_alternatives_at_the_top_and_arrays_without_items_are_sent_plainly_and_e
     assert (sent["properties"].keys(), sent["required"]) == ({"id", "name", "tags"}, ["tags"])
     assert sent["description"] == "(give id, tags; or name, tags)"
     assert "items" not in json.dumps(tool.parameters)
+
+
+def test_the_spellings_of_older_dialects_are_sent_in_todays():
+    fields = {
+        "note": {"type": "string", "nullable": True},
+        "count": {"type": "integer", "minimum": 0, "exclusiveMinimum": True},
+    }
+    tool = ts.Tool("keep", "Keep.", {"type": "object", "properties": fields}, lambda **_: None)
+    with Server([reply("openai", "Hi")]) as server:
+        connect("openai", server.url).chat("Go", [tool])
+    sent = server.requests[0]["tools"][0]["function"]["parameters"]["properties"]
+    assert '"null"' in json.dumps(sent["note"]) and "nullable" not in sent["note"]
+    assert sent["count"]["description"] == "(above 0)"
