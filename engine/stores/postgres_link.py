@@ -62,12 +62,16 @@ class Link:
         self._deadline: float | None = None
         self._was_cut = False
 
+    @property
+    def has_connected(self) -> bool:
+        return self._wire is not None
+
     def connect(self) -> None:
         """Those who borrowed the link while it was connecting share the outcome."""
         import psycopg
 
         failure = f"cannot connect to {self._pool.name}"
-        if self._wire:
+        if self.has_connected:
             return
         with self._turn:
             if self._wire is None and self._refusal is None:
@@ -130,11 +134,11 @@ class Link:
         """A server sends an idle session nothing, unless it has ended that session."""
         if self._connection is None or self._wire is None:
             return False
-        if self._connection.closed:
-            return True
         if not self._turn.acquire(blocking=False):
-            return False
+            return self._connection.closed
         try:
+            if self._connection.closed:
+                return True
             with selectors.DefaultSelector() as selector:
                 selector.register(self._wire, selectors.EVENT_READ)
                 return bool(selector.select(0))
@@ -167,6 +171,7 @@ class _Pool:
         self.settings, self.name = settings, name
         self._links: list[Link] = []
         self._turn = threading.RLock()
+        self._full_until = 0.0
 
     def lend(self) -> Link:
         """The link with the fewest borrowers, or a new one while all are busy and there is room."""
@@ -175,10 +180,18 @@ class _Pool:
                 if not link.is_broken():
                     break
                 self.remove(link)
-            if link is None or (link.borrowers and len(self._links) < MAX_LINKS):
+            has_room = len(self._links) < MAX_LINKS and time.monotonic() >= self._full_until
+            if link is None or (link.borrowers and has_room):
                 self._links.append(link := Link(self))
             link.borrowers += 1
             return link
+
+    def refused(self, link: Link) -> bool:
+        """Drop a link that could not connect. Returns whether one that did is there to share."""
+        with self._turn:
+            self.remove(link)
+            self._full_until = time.monotonic() + _IDLE
+            return any(each.has_connected for each in self._links)
 
     def take_back(self, link: Link) -> None:
         with self._turn:
@@ -209,16 +222,20 @@ def borrowed(settings: dict[str, Any], name: str) -> Iterator[Link]:
     """Stores that have the same settings share their connections."""
     key = os.getpid(), frozenset(settings.items())
     pool = _POOLS.get(key) or _POOLS.setdefault(key, _Pool(settings, name))
-    link = pool.lend()
-    try:
+    while True:
+        link = pool.lend()
         try:
-            link.connect()
-        except BaseException:
-            link.retire()
-            raise
-        yield link
-    finally:
-        pool.take_back(link)
+            try:
+                link.connect()
+            except BaseException as error:
+                # A server that has no connection to spare still serves those that it has given.
+                if pool.refused(link) and isinstance(error, Unavailable):
+                    continue
+                raise
+            yield link
+            return
+        finally:
+            pool.take_back(link)
 
 
 def _cause(error: Exception) -> str:

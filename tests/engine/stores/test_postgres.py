@@ -40,10 +40,12 @@ def relay(postgres_url):
         over.set()
 
 
-def test_a_run_needs_one_connection(connect, sql, schema, shop):
+def test_runs_make_do_with_one_connection_if_the_server_allows_no_more(connect, sql, schema, shop):
     sql(f"CREATE ROLE {schema} LOGIN CONNECTION LIMIT 1; GRANT ALL ON SCHEMA {schema} TO {schema}")
     try:
-        assert shop.start(connect(user=schema).journal("a")).pending
+        database = connect(user=schema)
+        with database.journal("a").lock(), database.journal("b").lock():
+            assert shop.start(database.journal("c")).pending and database.waiting() == ["c"]
     finally:
         sql(f"DROP OWNED BY {schema}; DROP ROLE {schema}")
 
