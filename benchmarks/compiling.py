@@ -72,11 +72,11 @@ def fault(calls, written):
     results = [call["returns"] for call in calls]
     script = [[ts.call(call["name"], call[written])] for call in calls]
     engine = ts.Engine(ts.Scripted([*script, "Done."]), tools_of(calls, results, []))
-    scope = {}
-    exec(ts.to_routine(engine.run("Make the calls.")), scope)
+    frame = {}
+    exec(ts.to_routine(engine.run("Make the calls.")), frame)
 
     results, received = other(results), []
-    routine = scope["make"](ts.ToolRegistry(tools_of(calls, results, received)))
+    routine = frame["make"](ts.ToolRegistry(tools_of(calls, results, received)))
     # A constant that was taken for a copy has no parameter, and shows in what the tool receives.
     given = {k: v for k, v in constants(calls).items() if k in routine.parameters["properties"]}
     run = ts.Engine(None, [routine]).run(ts.call("compiled", given))

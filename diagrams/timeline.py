@@ -38,7 +38,7 @@ def timeline(run: OrchestrationState) -> list[Moment]:
     for event in run.events:
         if isinstance(event, ev.CallEnded | ev.CallWithdrawn):
             starts.pop((*event.within, event.index), []).clear()
-        elif isinstance(event, ev.Resumed | ev.Moved) and not event.within:
+        elif isinstance(event, ev.Resumed | ev.Transitioned) and not event.within:
             branches = {(): top}  # what comes next must not be told ahead of this
         for moment in teller.add(event):
             place = moment.call.place if moment.call else None
@@ -171,7 +171,7 @@ class _Teller:
                 self._ask([Call(event.tool, event.arguments)], index)
                 outcome = ev.Outcome(event.result, note="Obtained elsewhere and added to the run.")
                 return [self._call(index, "ok", event.arguments, outcome=outcome)]
-            case ev.Moved():
+            case ev.Transitioned():
                 return _moved(event, progress(run).origin)
             case ev.Configured():
                 using = f"{line(event.model or 'no model')} with {count(len(event.specs), 'tool')}"
@@ -337,7 +337,7 @@ def _named(asks: tuple[CallView, ...]) -> str:
     return f"{len(asks):,} calls: " * (len(asks) > 1) + names
 
 
-def _moved(event: ev.Moved, origin: ev.Origin) -> list[Moment]:
+def _moved(event: ev.Transitioned, origin: ev.Origin) -> list[Moment]:
     """`origin` is that of the last reply."""
     if event.trigger is Trigger.TOOLS_FINISHED and origin in ("routine", "prompt"):
         return [] if event.within else [Moment(actor="engine", title="The call has ended")]

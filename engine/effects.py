@@ -1,13 +1,13 @@
 """What the core asks a driver to do. An event, which is to be recorded, is an effect too."""
 
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Generator, Mapping
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 from toolstate.engine.models.protocol import Delta, Model, Request
-from toolstate.states.events import Event, Moved, Within
+from toolstate.states.events import Event, Transitioned, Within
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ class Send:
     """Answer with the model's Reply."""
 
     request: Request
-    shown: bool = True  # whether its text is for the reader of a stream
-    model: Any = None  # the core fills in this and `within` before a driver sees them
+    shown: bool = True  # The reply's text is for the reader of a stream.
+    model: Any = None  # The loop fills in this and `within` before a driver sees them.
     within: Within = ()
 
     def placed(self, delta: Delta) -> Delta:
@@ -34,15 +34,20 @@ class Send:
 
 @frozen
 class Collect:
-    """Launch each running call not yet launched. Answer with the key and the Outcome of one, or
-    with None for the Outcome of a read that the turn's time has cut off."""
+    """Launch each running call and each of `requests` that is not launched yet, and wait for one.
+
+    Answer with its key and what it came to. A call's key is its run's `within` and its index, and
+    it comes to an Outcome, or to None if it was withdrawn. A request comes to what a Send does.
+    """
+
+    requests: Mapping[Within, Send] = field(factory=dict)
 
 
 @frozen
-class Wait:
-    """Let `then.waited` seconds pass."""
+class Delay:
+    """Let `then.waited` seconds pass before a retry."""
 
-    then: Moved
+    then: Transitioned
 
 
 @frozen
@@ -63,8 +68,9 @@ class Await:
 
 
 # A Delta is text for the reader of a stream that no request gave.
-Effect = Event | Describe | Send | Collect | Wait | Await | Delta
-Waiting = Generator[Await, Any, T]  # how to get a T, if that may mean waiting for the user's code
+Effect = Event | Describe | Send | Collect | Delay | Await | Delta
+Loop = Generator[Effect, Any, None]
+Waiting = Generator[Await, Any, T]  # This gives a T, and may first wait for the user's code.
 
 
 def settled(value: Any) -> Waiting[Any]:

@@ -4,21 +4,22 @@ import inspect
 import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
-from typing import Any, Literal, TypedDict, Unpack
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from toolstate.engine.batch.folder import Folder
 from toolstate.engine.batch.local import Local
 from toolstate.engine.batch.results import Batch, OnProgress, Prompts
 from toolstate.engine.batch.running import Runner
 from toolstate.engine.config import Config, Limits, System
-from toolstate.engine.core.decisions import checked_decisions
+from toolstate.engine.core.inputs import Input, cancel_input, move_input, resume_input, signal_input
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
 from toolstate.engine.journal.protocol import Journal, JournalLike
 from toolstate.engine.models.protocol import Delta, Model
 from toolstate.engine.replies.output import OutputType
-from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
-from toolstate.engine.routines.kinds import SubAgent
+from toolstate.engine.requests.prompt import Prompt, to_messages
+from toolstate.engine.routines.targets import SubAgent
 from toolstate.engine.workflow import Workflow
 from toolstate.states.errors import BadValue, UsageError, expect
 from toolstate.states.events import Decision, Event
@@ -31,6 +32,9 @@ from toolstate.tools.retry import Retry
 from toolstate.tools.rules import check_takes
 from toolstate.tools.tool import Options, Tool
 
+if TYPE_CHECKING:
+    from toolstate.engine.stores.store import Store
+
 Item = Delta | Event | OrchestrationState
 Resumable = OrchestrationState | JournalLike
 
@@ -40,10 +44,12 @@ class RunOptions(TypedDict, total=False):
     if_exists: Literal["error", "resume"]
     deps: Any
     metadata: Mapping[str, Any] | None
+    data: Any
 
 
 class ResumeOptions(TypedDict, total=False):
     decisions: Mapping[str, Decision] | None
+    keep: bool
     deps: Any
 
 
@@ -65,7 +71,12 @@ class Engine:
         text_calls: bool = True,
         workflow: Workflow | None = None,
         summarise: bool = False,
+        clock: Callable[[], datetime] | None = None,
+        name: str = "",
     ) -> None:
+        expect("name", name, str, "text")
+        expect("clock", clock, Callable | None, "a function that returns an aware datetime")
+        check_takes("clock", clock)
         expect("model", model, Model | None, 'a model such as Ollama("qwen3:4b")')
         expect("system", system, str | Callable | None, "text, or a function that gives it")
         check_takes("system", system, "context")
@@ -87,11 +98,10 @@ class Engine:
         for name in self.require:
             if not isinstance(name, str) or name not in self.tools:
                 raise UsageError(f"require takes names of the engine's tools, not {name!r}")
-        self.workflow, self.summarise = workflow, summarise
+        self.workflow, self.summarise, self.clock, self.name = workflow, summarise, clock, name
         if workflow:
             workflow._check_with(self.tools)
         self._output = None if output is None else OutputType(output)
-        self._warned: set[str] = set()
 
     def replace(self, **changes: Any) -> "Engine":
         """A copy with some of the constructor's arguments changed."""
@@ -116,6 +126,7 @@ class Engine:
 
         `journal` is a path or a Journal. If it holds a run, `if_exists="resume"` goes on with it.
         Tools get `deps` through their CallContext, and `metadata` is recorded with the run.
+        `data` is the first value of the workflow's data.
         """
         return _finish(self._starting(prompt, **options))
 
@@ -124,7 +135,8 @@ class Engine:
     ) -> OrchestrationState:
         """Go on with a state or a journal. The given state is left as it is.
 
-        `decisions` maps ids in `run.pending` to Approve(), Deny(reason) or Resolve(result).
+        `decisions` maps ids in `run.pending` to Approve(), Deny(reason) or Resolve(result). With
+        `keep`, a message leaves approvals waiting, and its answer is `run.aside`.
         """
         return _finish(self._resuming(run, message, **options))
 
@@ -152,6 +164,52 @@ class Engine:
         self, run: Resumable, message: Prompt | None = None, **options: Unpack[ResumeOptions]
     ) -> AsyncGenerator[Item, None]:
         return _astream(self._resuming(run, message, **options))
+
+    def signal(
+        self,
+        run: Resumable,
+        name: str,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        deps: Any = None,
+    ) -> OrchestrationState:
+        """Tell a run that something has happened, and go on with it.
+
+        A signal that nothing waits for yet is kept, and used once. A repeated `id` does nothing.
+        """
+        return _finish(self._going_on(run, signal_input(name, data, id), deps))
+
+    async def asignal(
+        self,
+        run: Resumable,
+        name: str,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        deps: Any = None,
+    ) -> OrchestrationState:
+        return await _afinish(self._going_on(run, signal_input(name, data, id), deps))
+
+    def cancel(self, run: Resumable, reason: str = "", *, deps: Any = None) -> OrchestrationState:
+        """End a run for good. Its waiting routines get `Cancelled`, and may clean up."""
+        return _finish(self._going_on(run, cancel_input(reason), deps))
+
+    async def acancel(
+        self, run: Resumable, reason: str = "", *, deps: Any = None
+    ) -> OrchestrationState:
+        return await _afinish(self._going_on(run, cancel_input(reason), deps))
+
+    def move(
+        self, run: Resumable, phase: str, *, by: str | None = None, deps: Any = None
+    ) -> OrchestrationState:
+        """Put a run in another phase, or in the new name of its own. This passes no gate."""
+        return _finish(self._going_on(run, move_input(phase, by), deps))
+
+    async def amove(
+        self, run: Resumable, phase: str, *, by: str | None = None, deps: Any = None
+    ) -> OrchestrationState:
+        return await _afinish(self._going_on(run, move_input(phase, by), deps))
 
     def map(
         self,
@@ -182,6 +240,12 @@ class Engine:
         site = Local(self._starting, deps)
         return await Runner(site, prompts, journals, concurrency, progress).afinish()
 
+    def work(self, store: "Store", *, deps: Any = None) -> Batch:
+        """Go on once with each run of this engine's that is due or was interrupted."""
+        from toolstate.engine.work import work
+
+        return work(self, store, deps)
+
     def __repr__(self) -> str:
         model = self.model.name if self.model else "with no model"
         return f"<Engine {model}, tools: {brief(', '.join(t.name for t in self.tools))}>"
@@ -202,11 +266,13 @@ class Engine:
             workflow=self.workflow,
             on_event=self.on_event,
             deps=deps,
-            warned=self._warned,
+            clock=self.clock,
+            name=self.name,
         )
 
     def _checked(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
-        if self.model is None and not (messages[-1].role == "user" and messages[-1].calls):
+        is_a_call = messages[-1].role == "user" and messages[-1].calls
+        if self.model is None and self.workflow is None and not is_a_call:
             raise UsageError("this engine has no model, so its prompt must be a call()")
         return messages
 
@@ -218,6 +284,7 @@ class Engine:
         if_exists: str = "error",
         deps: Any = None,
         metadata: Mapping[str, Any] | None = None,
+        data: Any = None,
     ) -> Session:
         if if_exists not in ("error", "resume"):
             raise UsageError(f'if_exists takes "error" or "resume", not {if_exists!r}')
@@ -230,10 +297,18 @@ class Engine:
                 journal,
                 if_exists == "resume",
                 to_data(metadata or {}),
+                self._first_data(data),
             )
         except BadValue as error:
             raise UsageError(f"a value in metadata is {error}") from None
         return Session(self._config(deps), intent)
+
+    def _first_data(self, data: Any) -> dict[str, Any] | None:
+        if self.workflow and self.workflow._data:
+            return self.workflow._data.completed({} if data is None else data)
+        if data is not None:
+            raise UsageError("data= needs a workflow that has some: pass Workflow(data=...)")
+        return None
 
     def _resuming(
         self,
@@ -241,16 +316,16 @@ class Engine:
         message: Prompt | None,
         *,
         decisions: Mapping[str, Decision] | None = None,
+        keep: bool = False,
         deps: Any = None,
     ) -> Session:
-        said = None if message is None else self._checked((to_message(message),))[0]
-        decided = checked_decisions(decisions)
+        return self._going_on(run, resume_input(message, decisions, keep), deps)
+
+    def _going_on(self, run: Resumable, given: Input, deps: Any) -> Session:
         if isinstance(run, OrchestrationState):
-            intent = Resume(run, progress(run).journal, said, decided)
-        else:
-            expect("resume", run, str | os.PathLike | Journal, "a state, a path or a Journal")
-            intent = Resume(None, run, said, decided)
-        return Session(self._config(deps), intent)
+            return Session(self._config(deps), Resume(run, progress(run).journal, given))
+        expect("resume", run, str | os.PathLike | Journal, "a state, a path or a Journal")
+        return Session(self._config(deps), Resume(None, run, given))
 
 
 def _finish(session: Session) -> OrchestrationState:

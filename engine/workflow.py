@@ -1,113 +1,61 @@
-"""The user's own state machine: phases, and the moves between them."""
+"""The user's own state machine. This file checks its table, and `transitions` runs it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
-from attrs import field, frozen
-from transitions import Machine
+from attrs import define, frozen
+from transitions import Machine, State
 
-from toolstate.engine.models.protocol import Model
-from toolstate.engine.replies.interpret import read_arguments
-from toolstate.engine.replies.output import OutputType
-from toolstate.states.errors import UsageError, expect
-from toolstate.states.messages import Call
+from toolstate.engine.data import DataType
+from toolstate.engine.phases import Move, Phase, listed, seconds
+from toolstate.states.errors import BadArguments, BadRule, BadValue, UsageError
+from toolstate.states.messages import ToolSpec
 from toolstate.states.table import Cursor
 from toolstate.states.values import brief
-from toolstate.states.workflow import MoveKind, MoveSpec, PhaseSpec, WorkflowSpec
+from toolstate.states.workflow import MoveSpec, WorkflowSpec
+from toolstate.tools.failures import words_of
 from toolstate.tools.registry import ToolRegistry
-from toolstate.tools.rules import check_takes
-from toolstate.tools.tool import Tool, is_async
-
-
-class Phase:
-    """One job for the model, with the tools that it may use for it.
-
-    `enter` lists calls that are made on each entry. `output`, `require`, `model` and `guided`
-    replace the engine's.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        instructions: str = "",
-        *,
-        tools: Iterable[Callable[..., Any]] = (),
-        enter: Iterable[Call] = (),
-        output: Any = None,
-        require: Iterable[str] = (),
-        model: Model | None = None,
-        guided: bool | None = None,
-    ) -> None:
-        if not isinstance(name, str) or name.strip() in ("", "*", "="):
-            raise UsageError(f"{brief(repr(name))} cannot name a phase")
-        expect(f"phase {name}: instructions", instructions, str, "text")
-        expect(f"phase {name}: model", model, Model | None, "a model")
-        expect(f"phase {name}: guided", guided, bool | None, "True, False or None")
-        self.name, self.instructions, self.model, self.guided = name, instructions, model, guided
-        self.tools, self.output = ToolRegistry(tools), output
-        self.require: tuple[str, ...] = _listed(f"phase {name}: require", require, str, "names")
-        calls = _listed(f"phase {name}: enter", enter, Call, "calls, made with call()")
-        self.enter = tuple(map(read_arguments, calls))
-        for call in self.enter:
-            if call.problem:
-                raise UsageError(f"phase {name}: wrong arguments for {call.name}: {call.problem}")
-        self._output = None if output is None else OutputType(output)
-
-    def __repr__(self) -> str:
-        return f"<Phase {self.name}, tools: {brief(', '.join(t.name for t in self.tools))}>"
+from toolstate.tools.rules import takes
+from toolstate.tools.tool import Tool
 
 
 @frozen
-class Move:
-    """A way from `source` (a name, a list of names or "*") to `dest`, with exactly one trigger.
-
-    It is taken `after` a tool has succeeded, when the model wants to `choose` what the text
-    describes, or `on` an answer or exhaustion. `when` gets the result, the answer or the reason.
-    """
-
-    source: str | Sequence[str]
-    dest: str
-    after: str | None = field(default=None, kw_only=True)
-    choose: str | None = field(default=None, kw_only=True)
-    on: Literal["answer", "exhausted"] | None = field(default=None, kw_only=True)
-    when: Callable[[Any], object] | None = field(default=None, kw_only=True)
-
-    def __attrs_post_init__(self) -> None:
-        name = f"the move from {self.source} to {self.dest}"
-        if not _listed(f"{name}: source", self.source, str, "names"):
-            raise UsageError(f"{name} has no source")
-        expect(f"{name}: dest", self.dest, str, "a phase's name")
-        expect(f"{name}: after", self.after, str | None, "a tool's name")
-        expect(f"{name}: choose", self.choose, str | None, "text for the model")
-        if (self.after, self.choose, self.on).count(None) != 2:
-            raise UsageError(f"{name} needs exactly one trigger: after, choose or on")
-        if self.on not in (None, "answer", "exhausted"):
-            raise UsageError(f'{name}: on takes "answer" or "exhausted", not {self.on!r}')
-        if self.when is not None and (not callable(self.when) or is_async(self.when)):
-            raise UsageError(f"{name}: when takes a plain function, not {brief(repr(self.when))}")
-        check_takes(f"{name}: when", self.when, "result")
-        if self.when is not None and self.choose is not None:
-            raise UsageError(f"{name}: a choice has no result for when to judge")
-
-
-@frozen
-class GoTo:
-    """The function of the tool by which the model chooses a move."""
+class Choice:
+    """A move that the model may choose. The model sees it as the tool `go_to_<dest>`."""
 
     dest: str
+    spec: ToolSpec
 
-    def __call__(self) -> str:
-        return f"You are now in {self.dest}."
+
+class Taken(NamedTuple):
+    """The position of the move that a trigger takes, where it leads, and what it changes."""
+
+    move: int | None = None
+    dest: str | None = None
+    data: dict[str, Any] | None = None
+
+
+@define
+class Verdict(Cursor):
+    """The machine's answer to one trigger. The functions give fresh copies for the user's rules."""
+
+    value: Callable[[], Any]
+    data: Callable[[], Any]
+    position: int | None = None  # The move that was taken has this place in the table.
 
 
 class Workflow:
     """Phases, of which the first is where a run starts, and moves, of which the first that matches
-    is taken."""
+    is taken. `data` is the record type of what a run remembers."""
 
-    def __init__(self, phases: Iterable[Phase], moves: Iterable[Move] = ()) -> None:
-        self.phases: tuple[Phase, ...] = _listed("phases", phases, Phase, "Phases")
-        self.moves: tuple[Move, ...] = _listed("moves", moves, Move, "Moves")
+    def __init__(
+        self, phases: Iterable[Phase], moves: Iterable[Move] = (), *, data: Any = None
+    ) -> None:
+        self.phases: tuple[Phase, ...] = listed("phases", phases, Phase, "Phases")
+        self.moves: tuple[Move, ...] = listed("moves", moves, Move, "Moves")
+        self.data, self._data = data, None if data is None else DataType(data)
         if not self.phases:
             raise UsageError("a workflow needs at least one phase")
         [(name, count)] = Counter(phase.name for phase in self.phases).most_common(1)
@@ -116,27 +64,30 @@ class Workflow:
         self._phases = {phase.name: phase for phase in self.phases}
         self._listed = self._all_tools()
         self._spec = WorkflowSpec(
-            tuple(map(_phase_spec, self.phases)),
+            tuple([phase._spec for phase in self.phases]),
             tuple(map(self._move_spec, self.moves)),
             tuple([tool._spec for tool in self._listed.values()]),
+            self._data.schema if self._data else None,
         )
-        self._prerequisites = self._spec.prerequisites()
-        for name in self._phases:
-            if name not in self._prerequisites:
-                raise UsageError(f"no moves lead from {self.phases[0].name} to the phase {name}")
-        self._offers = {phase.name: self._offer(phase) for phase in self.phases}
+        start = self.phases[0].name
+        if unreached := self._phases.keys() - self._spec.reached_from(start):
+            raise UsageError(f"no moves lead from {start} to the phase {min(unreached)}")
+        self._gates = self._spec.gates()
+        self._choices = {phase.name: self._choices_of(phase) for phase in self.phases}
         self._check_offers(lambda name: name not in self._listed)
+        self._check_data()
+        # The machine has no queue and no model of its own, so threads can share it without a lock.
         self._machine = Machine(
             model=None,
-            states=list(self._phases),
-            initial=self.phases[0].name,
+            states=[State(phase.name, final=phase.final) for phase in self.phases],
+            initial=start,
             auto_transitions=False,
-            ignore_invalid_triggers=True,
         )
-        for move, spec in zip(self.moves, self._spec.moves, strict=True):
-            condition = _as_condition(move.when) if move.when else None
-            trigger = f"after {spec.tool}" if spec.tool else f"on {spec.kind}"
-            self._machine.add_transition(trigger, list(spec.sources), spec.dest, condition)
+        for position, spec in enumerate(self._spec.moves):
+            holds, take = partial(_holds, self.moves[position]), partial(_take, position)
+            self._machine.add_transition(
+                spec.trigger, list(spec.sources), spec.dest, holds, after=take
+            )
 
     def prerequisites(self, tool: str | Callable[..., Any]) -> set[str]:
         """The tools that, on every path, must have caused an `after` move before `tool` can run."""
@@ -145,8 +96,8 @@ class Workflow:
         if name not in self._listed:
             known = brief(", ".join(self._listed), 500) or "none"
             raise UsageError(f"no phase lists a tool named {name!r}; they list: {known}")
-        needs = [self._prerequisites[each.name] for each in self.phases if name in each.tools]
-        return set(frozenset.intersection(*needs))
+        gates = set.intersection(*[self._gates[p.name] for p in self.phases if name in p.tools])
+        return {gate.name for gate in gates if gate.kind == "after" and gate.name}
 
     def __repr__(self) -> str:
         return f"<Workflow {brief(', '.join(self._phases))}>"
@@ -154,35 +105,86 @@ class Workflow:
     def _repr_html_(self) -> Any:
         return self._spec._repr_html_()  # type: ignore[attr-defined]
 
-    def _next(self, phase: str, trigger: str, value: Callable[[], Any]) -> str | None:
-        """Where "after TOOL", "on answer" or "on exhausted" leads. Raises what `when` raises."""
-        cursor, event = Cursor(phase), self._machine.events.get(trigger)
-        ways = event.transitions.get(phase) if event else None
-        if ways and not ways[0].conditions:  # running the machine would cost more than the move
-            return str(ways[0].dest)
-        moved = event and ways and event.trigger(cursor, value)
-        return cursor.state if moved else None
+    def _move(
+        self, phase: str, trigger: str, value: Callable[[], Any], data: dict[str, Any] | None
+    ) -> Taken:
+        """What a trigger leads to. Raises BadRule."""
+        verdict, event = (
+            Verdict(phase, value, partial(self._typed, data)),
+            self._machine.events.get(trigger),
+        )
+        if event is None or phase not in event.transitions:
+            return Taken()
+        event.trigger(verdict, verdict)
+        if verdict.position is None:
+            return Taken()
+        move = self.moves[verdict.position]
+        if move.set is None or self._data is None:
+            return Taken(verdict.position, move.dest)
+        name = f"the set of {move._name}"
+        try:
+            changes = self._data.changes(data or {}, _ruling(name, move.set, verdict))
+        except (BadArguments, BadValue) as error:
+            raise BadRule(f"{name} does not fit the data: {error}") from None
+        return Taken(verdict.position, move.dest, changes or None)
+
+    def _is_open(self, phase: str, choice: str, data: dict[str, Any] | None) -> bool:
+        """Whether the `when` of a choice lets the model see it."""
+        verdict = Verdict(phase, lambda: None, partial(self._typed, data))
+        return bool(self._machine.events[f"choose {choice}"].trigger(verdict, verdict))
+
+    def _typed(self, data: dict[str, Any] | None) -> Any:
+        return self._data.build(data) if self._data else None
 
     def _check_with(self, own: ToolRegistry) -> None:
         """Check the workflow against the tools that an engine offers in every phase."""
-        for phase, offer in self._offers.items():
-            if shared := [name for name in offer if name in own]:
+        for phase in self.phases:
+            names = [*[tool.name for tool in phase.tools], *self._choices[phase.name]]
+            if shared := [name for name in names if name in own]:
                 raise UsageError(
-                    f"{shared[0]} belongs to the phase {phase}, so the engine cannot list it too: "
-                    "it would run in every phase"
+                    f"{shared[0]} belongs to the phase {phase.name}, so the engine cannot list it "
+                    "too: it would run in every phase"
                 )
         self._check_offers(own.__contains__)
 
     def _check_offers(self, is_everywhere: Callable[[str], bool]) -> None:
-        for phase in self.phases:
+        for phase, spec in zip(self.phases, self._spec.phases, strict=True):
             moves = self._spec.moves_from(phase.name)
-            uses = [(f"the move to {move.dest} waits for", move.tool) for move in moves]
-            uses += [("enter calls", call.name) for call in phase.enter]
+            uses = [
+                (f"the move to {move.dest or phase.name} waits for", move.tool) for move in moves
+            ]
+            uses += [("enter calls", call.name) for call in spec.enter]
             uses += [("require names", name) for name in phase.require]
             for use, name in uses:
-                if name is None or name in self._offers[phase.name] or is_everywhere(name):
+                if name is None or name in phase.tools or name in self._choices[phase.name]:
                     continue
-                raise UsageError(f"phase {phase.name}: {use} {name}, which is not on offer there")
+                if not is_everywhere(name):
+                    raise UsageError(
+                        f"phase {phase.name}: {use} {name}, which is not on offer there"
+                    )
+
+    def _check_data(self) -> None:
+        fields = self._data.fields if self._data else []
+        users = [m._name for m in self.moves if m.set or (m.when and not takes(m.when, 1))]
+        for phase in self.phases:
+            if phase.bind or any(map(callable, (phase.instructions, phase.enter, phase.say))):
+                users.append(f"the phase {phase.name}")
+        if users and not fields:
+            raise UsageError(
+                f"{users[0]} uses the data, and there is none: pass Workflow(data=...)"
+            )
+        for phase in self.phases:
+            taken = {name for t in phase.tools for name in t.parameters.get("properties", ())}
+            for parameter, name in phase.bind.items():
+                binds = f"phase {phase.name}: bind names"
+                if name not in fields:
+                    raise UsageError(
+                        f"{binds} the field {name}, and the data has {', '.join(fields)}"
+                    )
+                if parameter not in taken:
+                    raise UsageError(
+                        f"{binds} the parameter {parameter}, which none of its tools has"
+                    )
 
     def _all_tools(self) -> dict[str, Tool]:
         found: dict[str, Tool] = {}
@@ -198,46 +200,68 @@ class Workflow:
     def _move_spec(self, move: Move) -> MoveSpec:
         sources = [move.source] if isinstance(move.source, str) else list(move.source)
         if sources == ["*"]:
-            sources = [name for name in self._phases if name != move.dest]
+            sources = [
+                each.name for each in self.phases if each.name != move.dest and not each.final
+            ]
         for name in (*sources, move.dest):
-            if name not in self._phases:
+            if name is not None and name not in self._phases:
                 known = brief(", ".join(self._phases), 500)
                 raise UsageError(f"a move names {name!r}, which is no phase; there are: {known}")
-        kind: MoveKind = move.on or ("choose" if move.after is None else "after")
-        tool = f"go_to_{move.dest}" if kind == "choose" else move.after
-        distinct = tuple(dict.fromkeys(sources))
-        return MoveSpec(distinct, move.dest, kind, tool, move.choose, move.when is not None)
+        if final := [name for name in sources if self._phases[name].final]:
+            raise UsageError(f"the phase {final[0]} is final, so {move._name} cannot start there")
+        return MoveSpec(
+            tuple(dict.fromkeys(sources)),
+            move.dest,
+            move._kind,
+            f"go_to_{move.dest}" if move._kind == "choose" else move.after or move.failed,
+            move.choose,
+            move.when is not None,
+            move.signal,
+            None if move.timeout is None else seconds("timeout", move.timeout),
+        )
 
-    def _offer(self, phase: Phase) -> dict[str, Tool]:
-        offer = {tool.name: tool for tool in phase.tools}
+    def _choices_of(self, phase: Phase) -> dict[str, Choice]:
+        choices: dict[str, Choice] = {}
         for move in self._spec.moves_from(phase.name):
-            if move.kind == "choose" and (name := str(move.tool)) in self._listed:
-                raise UsageError(f"{name} names both a tool and the choice of a move: rename one")
-            if move.kind == "choose" and name not in offer:
-                nothing = {"type": "object", "properties": {}, "additionalProperties": False}
-                about, go = move.description or "", GoTo(move.dest)
-                offer[name] = Tool(name, about, nothing, go, read_only=True, references=False)
-        return offer
+            if move.kind != "choose" or move.tool is None or move.dest is None:
+                continue
+            if move.tool in self._listed:
+                raise UsageError(
+                    f"{move.tool} names both a tool and the choice of a move: rename one"
+                )
+            nothing = {"type": "object", "properties": {}, "additionalProperties": False}
+            spec = ToolSpec(
+                move.tool, move.description or "", nothing, None, True, references=False
+            )
+            choices.setdefault(move.tool, Choice(move.dest, spec))
+        return choices
 
 
-def _phase_spec(phase: Phase) -> PhaseSpec:
-    return PhaseSpec(
-        phase.name,
-        phase.instructions,
-        tuple([tool.name for tool in phase.tools]),
-        phase.enter,
-        phase._output.schema if phase._output else None,
-        phase.model.name if phase.model else None,
-    )
+def _holds(move: Move, verdict: Verdict) -> bool:
+    if move.when is None:
+        # A check that has said False must not open the way just because it did not raise.
+        leaves = move.after is not None and move.dest not in (None, verdict.state)
+        return not (leaves and verdict.value() is False)
+    name = f"the when of {move._name}"
+    answer = _ruling(name, move.when, verdict)
+    if answer is not None and not isinstance(answer, bool):
+        raise BadRule(f"{name} returned {brief(repr(answer))}, and not True, False or None")
+    return answer is True
 
 
-def _as_condition(when: Callable[[Any], object]) -> Callable[[Callable[[], Any]], bool]:
-    """Each `when` gets a value of its own, and `transitions` takes nothing but True for a yes."""
-    return lambda value: bool(when(value()))
+def _take(position: int, verdict: Verdict) -> None:
+    verdict.position = position
 
 
-def _listed(name: str, given: Any, kind: type, wanted: str) -> tuple[Any, ...]:
-    items = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(item, kind) for item in items):
-        raise UsageError(f"{name} takes a list of {wanted}, not {brief(repr(given))}")
-    return items
+def _ruling(name: str, rule: Callable[..., Any], verdict: Verdict) -> Any:
+    if takes(rule, 1):
+        return ruled(name, lambda: rule(verdict.value()))
+    return ruled(name, lambda: rule(verdict.value(), verdict.data()))
+
+
+def ruled(name: str, rule: Callable[[], Any]) -> Any:
+    """What one of the workflow's functions returns. If it raises, this raises BadRule."""
+    try:
+        return rule()
+    except Exception as error:
+        raise BadRule(f"{name} raised {type(error).__name__}: {words_of(error)}") from None

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-# lost: it was running when the process died. failed: it waits to pass through `retrying`.
-# nested: it is a routine or a sub-agent, whose own run is under way.
+# A call is lost if no one knows what became of its last try, as when the process died under it.
+# It is failed while it waits to pass through `retrying`, and nested while it is a routine or a
+# sub-agent whose own run is under way.
 CallStatus = Literal["waiting", "running", "nested", "lost", "failed", "paused", "ended"]
 CallTrigger = Literal[
     "start",
@@ -17,7 +18,7 @@ CallTrigger = Literal[
     "approve",
     "settle",
     "refuse",
-    "add",
+    "answer",
     "reopen",
     "doubt",
 ]
@@ -31,13 +32,13 @@ CALL_TABLE: dict[CallTrigger, tuple[tuple[CallStatus, ...], CallStatus]] = {
     "retry": (("failed",), "waiting"),
     "withdraw": (("running",), "waiting"),
     "crash": (("running",), "lost"),
-    "pause": (("waiting", "lost"), "paused"),
+    "pause": (("waiting", "lost", "paused"), "paused"),
     "approve": (("paused",), "waiting"),
     "settle": (("paused",), "ended"),
     "refuse": (("waiting", "lost", "failed", "paused", "nested"), "ended"),
-    "add": (("waiting",), "ended"),
+    "answer": (("waiting", "lost"), "ended"),
     "reopen": (("ended",), "waiting"),
-    "doubt": (("ended",), "lost"),
+    "doubt": (("running", "ended"), "lost"),
 }
 
 

@@ -1,21 +1,16 @@
 """The part of the fold that takes one call through its table."""
 
-from __future__ import annotations
-
 import json
-from typing import TYPE_CHECKING, Any
-
-from attrs import evolve
+from typing import Any
 
 from toolstate.states import events as ev
 from toolstate.states.call_table import CALL_TABLE, CallTrigger, allows
 from toolstate.states.errors import IllegalEvent
 from toolstate.states.messages import Message, Result
-from toolstate.states.progress import OpenCall, open_call
+from toolstate.states.progress import OpenCall, RunData, open_call
 from toolstate.states.table import State
-
-if TYPE_CHECKING:
-    from toolstate.states.run import OrchestrationState
+from toolstate.states.values import brief, written
+from toolstate.states.workflow import Cause
 
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
@@ -27,14 +22,14 @@ def free_call_id(taken: dict[str, int], index: int) -> str:
     return id
 
 
-def add_message(run: OrchestrationState, message: Message) -> None:
+def add_message(run: RunData, message: Message) -> None:
     run.messages.append(message)
     if result := message.result:
         run.execution_history.append(result)
         run._progress.call_ids[result.call_id] = result.index
 
 
-def move_call(run: OrchestrationState, index: int, trigger: CallTrigger) -> OpenCall:
+def move_call(run: RunData, index: int, trigger: CallTrigger) -> OpenCall:
     open, (sources, dest) = open_call(run, index), CALL_TABLE[trigger]
     if open is None or open.status not in sources:
         found = open.status if open else "not open"
@@ -43,82 +38,116 @@ def move_call(run: OrchestrationState, index: int, trigger: CallTrigger) -> Open
     return open
 
 
-def move_calls(run: OrchestrationState, trigger: CallTrigger) -> None:
+def retry(run: RunData) -> None:
     for open in run._progress.open:
-        if allows(open.status, trigger):
-            move_call(run, open.index, trigger)
+        if allows(open.status, "retry"):
+            move_call(run, open.index, "retry")
 
 
-def started(run: OrchestrationState, event: ev.CallStarted) -> None:
+def crash(run: RunData) -> None:
+    for open in run._progress.open:
+        if allows(open.status, "crash"):
+            move_call(run, open.index, "crash")
+            open.in_doubt = open.writes
+
+
+def started(run: RunData, event: ev.CallStarted) -> None:
     open = move_call(run, event.index, "descend" if event.effect == "routine" else "start")
     if run.state is not State.EXECUTING_TOOLS:
         raise IllegalEvent(f"no call can start in {run.state}")
     if not open.attempts:
         run._progress.budget.calls += 1
     open.arguments, open.effect = event.arguments, event.effect
-    open.attempts, open.error = open.attempts + 1, None
+    open.attempts, open.error, open.unsettled = open.attempts + 1, None, False
+    _repeat(open, event.repeats)
 
 
-def ended(run: OrchestrationState, event: ev.CallEnded) -> None:
-    open = move_call(run, event.index, "fail" if event.will_retry else "finish")
-    if event.outcome.error_type == "NotStarted" and not event.outcome.raised:
-        _uncount(run, open)  # only the driver could see that an earlier write was in its way
-    open.approved = open.approved and not open.writes  # one approval, one try of a write
-    if event.will_retry:
-        open.failures += 1
-        open.error = f"{event.outcome.error_type}: {event.outcome.error}"
+def ended(run: RunData, event: ev.CallEnded) -> None:
+    outcome = event.outcome
+    trigger: CallTrigger = "fail" if event.will_retry else "doubt" if event.unsettled else "finish"
+    open = move_call(run, event.index, trigger)
+    if outcome.error_type == "NotStarted" and not outcome.raised:
+        _uncount(run, open)  # Only the driver could see that an earlier write was in its way.
+    if open.writes:
+        open.approved = None  # One approval is good for one try of a write.
+        open.in_doubt = open.in_doubt or outcome.in_doubt
+    if trigger == "finish":
+        end(run, open, outcome)
     else:
-        end(run, open, event.outcome)
+        open.failures, open.unsettled = open.failures + 1, event.unsettled
+        open.error = f"{outcome.error_type}: {outcome.error}"
 
 
-def withdrawn(run: OrchestrationState, event: ev.CallWithdrawn) -> None:
+def answered(run: RunData, event: ev.CallAnswered) -> None:
+    open = move_call(run, event.index, "answer")
+    open.effect, open.attempts = "read", 1
+    run._progress.budget.calls += 1
+    end(run, open, ev.Outcome(event.result))
+
+
+def withdrawn(run: RunData, event: ev.CallWithdrawn) -> None:
     _uncount(run, move_call(run, event.index, "withdraw"))
 
 
-def refused(run: OrchestrationState, event: ev.CallRefused) -> None:
+def refused(run: RunData, event: ev.CallRefused) -> None:
     open = move_call(run, event.index, "refuse")
     open.arguments = open.arguments or event.arguments
     end(run, open, ev.Outcome(error=event.error, error_type=event.error_type))
 
 
-def paused(run: OrchestrationState, event: ev.Paused) -> None:
+def paused(run: RunData, event: ev.Paused) -> None:
     open = move_call(run, event.pending.index, "pause")
-    open.pending, open.arguments, open.approved = event.pending, event.pending.arguments, False
-    if event.pending.reason == "question":
-        open.effect = "read"
-    elif open.attempts and open.effect == "write":  # format 1 recorded this as a first approval
-        tries: dict[str, Any] = {"attempts": open.attempts, "error": open.error}
-        open.pending = evolve(event.pending, reason="unknown_outcome", **tries)
+    open.pending, open.arguments, open.approved = event.pending, event.pending.arguments, None
+    if not open.attempts:
+        open.effect = event.effect
+    _repeat(open, event.pending.repeats)
 
 
-def decided(run: OrchestrationState, event: ev.Decided) -> None:
+def decided(run: RunData, event: ev.Decided) -> None:
     approved = isinstance(event.decision, ev.Approve)
     open = move_call(run, event.index, "approve" if approved else "settle")
-    if open.pending is None or open.pending.id != event.id:
+    if (pending := open.pending) is None or pending.id != event.id:
         raise IllegalEvent(f"nothing is pending under the id {event.id}")
     match event.decision:
-        case ev.Approve():
-            open.approved, open.pending = True, None
+        case ev.Approve(arguments=edit):
+            open.approved, open.pending = pending.reason, None
+            if edit and (arguments := pending.arguments | edit) != pending.arguments:
+                open.arguments, open.edited = arguments, True
         case ev.Deny(reason):
             error = "A person denied this call, and it did not run."
-            if open.pending.reason == "question":
+            if pending.reason == "question":
                 error = "The person declined to answer."
-            elif open.attempts:
+            elif open.in_doubt and open.by_a_model:
                 error = "A person denied another try of this call. The last may have taken effect."
-            error += f" Reason: {reason}" if reason else ""
+            elif open.in_doubt:
+                error, open.in_doubt = "A person says that this call did not take effect.", False
+            if reason:
+                error += f" Reason: {reason}"
             end(run, open, ev.Outcome(error=error, error_type="Denied"))
         case ev.Resolve(result):
             end(run, open, ev.Outcome(result))
 
 
-def end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
-    nested = run._nested.get(open.index)
+def woken(run: RunData, event: ev.Woken, index: int) -> None:
+    open = move_call(run, index, "settle")
+    if event.kind == "timer" and open.pending and open.pending.reason != "timer":
+        end(run, open, ev.Outcome(error="Nothing came in time.", error_type="Expired"))
+    else:
+        end(run, open, ev.Outcome(event.data))
+
+
+def end(run: RunData, open: OpenCall, outcome: ev.Outcome) -> None:
+    now, nested, note = run._progress, run._nested.get(open.index), outcome.note
+    arguments = open.call.arguments if open.arguments is None else open.arguments
+    if open.edited:
+        edit = f"A person changed this call to {brief(written(open.call.name, arguments), 2000)}."
+        note = f"{edit} {note}" if note else edit
     open.pending = None
     open.result = Result(
         index=open.index,
         call_id=open.call.id,
         tool=open.call.name,
-        arguments=open.call.arguments if open.arguments is None else open.arguments,
+        arguments=arguments,
         success=outcome.error is None,
         result=outcome.result,
         error=outcome.error,
@@ -126,69 +155,89 @@ def end(run: OrchestrationState, open: OpenCall, outcome: ev.Outcome) -> None:
         recoverable=outcome.recoverable,
         attempts=open.attempts,
         detail=outcome.detail,
-        note=outcome.note,
+        note=note,
         images=outcome.images,
         steps=tuple(nested.execution_history) if nested else (),
     )
-    if run.events[0].within and open.writes and (open.result.success or _in_doubt(open)):
-        run._progress.writes.append(open.index)
+    if open.cancelled:
+        now.cancelled_calls |= {open.index}
+    if outcome.lossy:
+        now.lossy_calls |= {open.index}
+    if outcome.error is not None and not now.halted:
+        denied = outcome.error_type == "Denied" and not outcome.raised and open.effect != "read"
+        now.halted = open.call.name if denied or open.by == "phase" else None
     _close_ended(run)
 
 
-def can_reopen(run: OrchestrationState) -> bool:
+def can_reopen(run: RunData) -> bool:
     return run.exhausted_reason == "call_failed" and any(
         open.result and not open.result.success for open in run._progress.closed
     )
 
 
-def reopen(run: OrchestrationState) -> None:
-    """Give the failed calls of the last reply another try. Those that succeeded stand."""
+def reopen(run: RunData) -> None:
+    """Give the failed calls of the last round another try. Those that succeeded stand."""
     now = run._progress
-    now.open, now.closed = now.closed, []
+    now.open, now.closed, now.halted, now.stay.failed_entry = now.closed, [], None, None
     del run.execution_history[-len(now.open) :], run.messages[-len(now.open) :]
     for open in now.open:
         if open.result and not open.result.success:
-            unknown = open.effect == "write" and _in_doubt(open)
-            move_call(run, open.index, "doubt" if unknown else "reopen")
+            move_call(run, open.index, "doubt" if open.in_doubt else "reopen")
             open.error, open.result = f"{open.result.error_type}: {open.result.error}", None
-            now.writes = [index for index in now.writes if index != open.index]
     _close_ended(run)
 
 
-def _in_doubt(open: OpenCall) -> bool:
-    """Whether a write that failed may have taken effect: all but a plain error of its own may."""
-    result = open.result
-    assert result is not None
-    plain = result.detail is not None and not (result.recoverable or result.note or open.failures)
-    return bool(open.attempts) and not plain
+def _repeat(open: OpenCall, key: str | None) -> None:
+    if key:
+        open.repeats, open.in_doubt = key, True
 
 
-def _uncount(run: OrchestrationState, open: OpenCall) -> None:
+def _uncount(run: RunData, open: OpenCall) -> None:
     open.attempts -= 1
     if not open.attempts:
         run._progress.budget.calls -= 1
 
 
-def _close_ended(run: OrchestrationState) -> None:
+def _close_ended(run: RunData) -> None:
     now = run._progress
     while now.open and (result := now.open[0].result):
         open = now.open.pop(0)
-        if open.origin in ("prompt", "routine"):
+        if not open.by_a_model:
             now.closed.append(open)
-        else:
+        if open.takes_references:
             _note_news(run, result)
-        if result.success and result.tool in now.stay.triggers and not now.moved:
-            now.stay.unjudged += (result.index,)
+        if now.configured and now.configured.workflow and not open.judged:
+            _queue_move(run, open, result)
+        open.judged = result.success
         add_message(run, Message("tool", (result,)))
 
 
-def _note_news(run: OrchestrationState, result: Result) -> None:
+def _queue_move(run: RunData, open: OpenCall, result: Result) -> None:
+    """Leave a call that has ended for the workflow to judge. A round causes one move at most."""
+    now, stay = run._progress, run._progress.stay
+    if now.moved or open.cancelled or (now.interruption and now.interruption.kind != "message"):
+        return
+    causes = []
+    if result.success:
+        causes = [Cause("after", result.tool, open.index), Cause("choose", result.tool, open.index)]
+    elif not open.in_doubt and (
+        open.attempts or result.error_type == "Denied" or not open.by_a_model
+    ):
+        causes = [Cause("failed", result.tool, open.index)]
+        if open.by == "phase" and stay.failed_entry is None:
+            stay.failed_entry = open.index
+    stay.unjudged += tuple([each for each in causes if each.trigger in stay.triggers])
+
+
+def _note_news(run: RunData, result: Result) -> None:
+    """Notice whether a call has told the model anything that the same call had not."""
+
     def gist(entry: Result) -> Any:
         # Our own refusals quote the call's index, so only a tool's words can be news.
         return entry.result, entry.error_type, entry.error if entry.attempts else None
 
     budget, key = run._progress.budget, _canonical((result.tool, result.arguments))
     last = budget.last_index.get(key)
-    if last is None or gist(run.execution_history[last]) != gist(result):
+    if last is None or last >= result.index or gist(run.execution_history[last]) != gist(result):
         budget.learned = True
     budget.last_index[key] = result.index

@@ -1,20 +1,20 @@
 """Every error that toolstate raises."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from toolstate.states.messages import Result
-    from toolstate.states.run import OrchestrationState
+from typing import Any
 
 
 class ToolstateError(Exception):
     """The base of our errors. One that interrupts a run carries the run so far as `run`."""
 
-    run: "OrchestrationState | None" = None
+    run: Any = None
 
 
 class UsageError(ToolstateError, ValueError, TypeError):
     """A mistake in the calling program, such as an empty prompt or an unsupported annotation."""
+
+
+class Conflict(UsageError):
+    """An input that the run cannot take as it now stands, such as a decision that has lapsed."""
 
 
 class ModelError(ToolstateError):
@@ -32,7 +32,23 @@ class ReplayMismatch(ToolstateError, AssertionError):
 class StepFailed(ToolstateError):
     """A routine's step failed or was denied. `entry` says how, and `run` is a sub-agent's state."""
 
-    entry: "Result | None" = None
+    entry: Any = None
+
+
+class Expired(StepFailed):
+    """The `timeout` of a step passed before its signal or its answer came."""
+
+
+class Cancelled(ToolstateError):
+    """The step that a routine waits for has been cancelled. Its later steps run as usual."""
+
+
+class InDoubt(ToolstateError):
+    """Raise this from a tool to say that its write may or may not have taken effect."""
+
+
+class BadRule(ToolstateError):
+    """A function of the workflow has raised, or has returned something that it may not."""
 
 
 class BadReference(ToolstateError, ValueError):

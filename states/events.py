@@ -5,23 +5,25 @@ from typing import Any, Literal, TypeVar
 
 from attrs import field, frozen
 
-from toolstate.states.messages import Image, Message, Reply, ToolSpec, Usage
-from toolstate.states.record import Record
+from toolstate.states.forms import FormState
+from toolstate.states.messages import Call, Image, Message, Reply, ToolSpec, Usage
+from toolstate.states.record import Record, copied_on_reading
 from toolstate.states.table import Trigger
-from toolstate.states.workflow import MoveKind, WorkflowSpec
+from toolstate.states.workflow import Cause, CauseKind, WorkflowSpec
 
-VERSION = 2
+VERSION = 3
 
 # The index of each call, from the top down, that leads to a nested run. The top run's is empty.
+# An aside belongs to no call, so asides are numbered -1, -2 and so on.
 Within = tuple[int, ...]
 CallEffect = Literal["read", "idempotent", "write", "routine"]
-# Who asked for a call or gave an answer. All but the model's are replies of the engine's making.
-Origin = Literal["model", "enter", "prompt", "routine"]
+Decider = Literal["model", "guided", "prompt", "phase", "routine", "form"]
+WaitKind = Literal["approval", "unknown_outcome", "question", "signal", "timer"]
 
 
 @frozen
 class Outcome(Record):
-    """What one try of a call came to. The fields are those of `Result`."""
+    """What one try of a call came to. The first fields are those of `Result`."""
 
     result: Any = None
     error: str | None = None
@@ -30,6 +32,8 @@ class Outcome(Record):
     detail: str | None = field(default=None, repr=False)
     note: str | None = None
     images: tuple[Image, ...] = ()
+    in_doubt: bool = False  # The try failed, but it may have taken effect.
+    lossy: bool = False  # The result is not all that the tool returned.
 
     @property
     def raised(self) -> bool:
@@ -39,23 +43,45 @@ class Outcome(Record):
 
 @frozen
 class Pending(Record):
-    """A call that waits for a person."""
+    """A call that waits: for a person, or for a signal or a timer."""
 
     id: str
     index: int
     tool: str
     arguments: dict[str, Any]
-    reason: Literal["approval", "unknown_outcome", "question"]
-    attempts: int = 0  # its earlier tries
-    error: str | None = None  # how the last of them failed, unless the process died under it
+    reason: WaitKind
+    attempts: int = 0  # The call has had this many tries.
+    error: str | None = None  # The last try failed in this way, unless the process died under it.
     within: Within = ()
-    schema: dict[str, Any] | None = None  # of a question's answer
+    schema: dict[str, Any] | None = None  # An answer or a signal's data must fit this.
+    due: float | None = None  # The wait ends at this time, in seconds since the epoch.
+    repeats: str | None = None  # The call would repeat the write with this idempotency key.
+
+    @property
+    def is_for_a_person(self) -> bool:
+        return self.reason not in ("signal", "timer")
+
+
+@copied_on_reading("arguments")
+@frozen
+class Write(Record):
+    """An entry of the ledger. All tries under one idempotency key are one write."""
+
+    tool: str
+    arguments: dict[str, Any]
+    outcome: Literal["made", "not_made", "in_doubt"]
+    key: str = field(default="", repr=False)
+    place: Within = field(default=(), repr=False)  # The call's index follows its run's `within`.
+    tries: int = field(default=0, repr=False)
+    turn: int = field(default=0, repr=False)
+    inherited: bool = field(default=False, repr=False)  # Another copy of this run made it.
 
 
 @frozen
 class Approve(Record):
-    """Run the call."""
+    """Run the call. Any `arguments` take the place of those that were asked for."""
 
+    arguments: dict[str, Any] | None = field(default=None, kw_only=True)
     by: str | None = field(default=None, kw_only=True)
     type: Literal["approve"] = field(default="approve", kw_only=True, repr=False)
 
@@ -83,9 +109,12 @@ Decision = Approve | Deny | Resolve
 
 @frozen(kw_only=True)
 class _Event(Record):
-    at: float = field(default=0.0, repr=False)  # seconds since the epoch
+    at: float = field(default=0.0, repr=False)  # This is in seconds since the epoch.
     run_id: str = field(default="", repr=False)
     within: Within = field(default=(), repr=False)
+
+
+# The events below come from outside the run: from its caller, a person or another system.
 
 
 @frozen
@@ -95,8 +124,26 @@ class Started(_Event):
     messages: tuple[Message, ...] = ()
     metadata: dict[str, Any] = field(factory=dict)
     redacted: bool = False
-    version: int = field(default=VERSION, repr=False)  # of the format that the run began in
+    data: dict[str, Any] | None = None  # This is the first value of the workflow's data.
+    zone: int = field(default=0, repr=False)  # The clock is this many seconds ahead of UTC.
+    version: int = field(default=VERSION, repr=False)  # The run began under this format.
     type: Literal["started"] = "started"
+
+
+@frozen
+class Upgraded(_Event):
+    """The events from here on are of a newer format than the run began in."""
+
+    version: int
+    type: Literal["upgraded"] = "upgraded"
+
+
+@frozen
+class Forked(_Event):
+    """Another copy of this run has made these writes, or may have."""
+
+    writes: tuple[Write, ...] = ()
+    type: Literal["forked"] = "forked"
 
 
 @frozen
@@ -107,9 +154,10 @@ class Configured(_Event):
     system: str | None = None
     tools: tuple[ToolSpec, ...] = ()
     output: dict[str, Any] | None = None
-    adapter: dict[str, Any] | None = None  # how the model is reached, with no secret
+    adapter: dict[str, Any] | None = None  # This says how the model is reached, with no secret.
     workflow: WorkflowSpec | None = None
-    with_deps: bool = False  # the run has been given deps, now or earlier
+    with_deps: bool = False  # The run has been given deps, now or earlier.
+    name: str = ""  # This is the engine's name.
     type: Literal["configured"] = "configured"
 
     @property
@@ -119,31 +167,11 @@ class Configured(_Event):
 
 
 @frozen
-class Briefed(_Event):
-    """The system prompt that the user's function gave for this turn."""
+class Defaulted(_Event):
+    """Fields that the workflow's data lacked have taken their defaults."""
 
-    system: str | None = None
-    type: Literal["briefed"] = "briefed"
-
-
-@frozen
-class Entered(_Event):
-    """The run goes on in another phase."""
-
-    phase: str
-    cause: Literal["start", MoveKind] = "start"
-    index: int | None = None  # of the call that caused it
-    reason: str | None = None  # with exhausted: how the turn would have ended
-    type: Literal["entered"] = "entered"
-
-
-@frozen
-class Stayed(_Event):
-    """A call or an answer could have caused a move, and `when` said no or raised `error`."""
-
-    index: int | None = None
-    error: str | None = None
-    type: Literal["stayed"] = "stayed"
+    data: dict[str, Any]
+    type: Literal["defaulted"] = "defaulted"
 
 
 @frozen
@@ -151,6 +179,7 @@ class Resumed(_Event):
     """The run is taken up again. The time since the last event does not count."""
 
     with_message: bool = False
+    zone: int = field(default=0, repr=False)
     type: Literal["resumed"] = "resumed"
 
 
@@ -161,15 +190,57 @@ class Prompted(_Event):
 
 
 @frozen
+class Decided(_Event):
+    id: str
+    index: int
+    decision: Decision
+    type: Literal["decided"] = "decided"
+
+
+@frozen
+class Signalled(_Event):
+    """A signal has arrived. It is kept until something uses it."""
+
+    name: str
+    data: Any = None
+    id: str | None = None
+    type: Literal["signalled"] = "signalled"
+
+
+@frozen
+class Interrupted(_Event):
+    """The open calls are cancelled. Once their clean-up is over, `cause` takes effect."""
+
+    cause: Cause
+    message: Message | None = None  # It begins the next turn.
+    type: Literal["interrupted"] = "interrupted"
+
+
+@frozen
+class ResultAdded(_Event):
+    tool: str
+    arguments: dict[str, Any]
+    result: Any = None
+    type: Literal["result_added"] = "result_added"
+
+
+# The events below are what a decider has decided.
+
+
+@frozen
 class Replied(_Event):
+    """The model has replied."""
+
     reply: Reply
-    rejection: str | None = None  # why the user's own rules refuse this answer
+    rejection: str | None = None  # The user's own rules refuse the answer for this reason.
     broken_rule: Literal["output", "require"] | None = None
-    output: Any = None  # a typed answer, as JSON data
-    tools_withheld: bool = False  # max_tool_calls was spent
+    output: Any = None  # A typed answer is kept as JSON data.
+    tools_withheld: bool = False  # The request had no tools, since max_tool_calls was spent.
     guided: bool = False
-    origin: Origin = "model"
-    next_phase: str | None = None  # the phase that goes on after this answer
+    next_phase: str | None = None  # The turn goes on in this phase.
+    data: dict[str, Any] | None = None  # A move on this answer has changed these fields.
+    move: int | None = None  # That move has this position among the workflow's.
+    unjudged: bool = False  # The answer ends the turn, but a move has yet to judge it.
     type: Literal["replied"] = "replied"
 
     @property
@@ -189,10 +260,33 @@ class Replied(_Event):
 
 
 @frozen
-class Consulted(_Event):
-    """The model has answered one of guided mode's questions. It is no part of the conversation."""
+class Issued(_Event):
+    """Code has asked for these calls."""
 
-    key: str  # a digest of the question and of all that it rests on
+    calls: tuple[Call, ...]
+    by: Decider
+    type: Literal["issued"] = "issued"
+
+
+@frozen
+class Said(_Event):
+    """Code has given the answer. The last five fields are those of `Replied`."""
+
+    text: str
+    by: Decider
+    output: Any = None
+    next_phase: str | None = None
+    data: dict[str, Any] | None = None
+    move: int | None = None
+    unjudged: bool = False
+    type: Literal["said"] = "said"
+
+
+@frozen
+class Consulted(_Event):
+    """The model has answered a narrow question. The answer is no part of the conversation."""
+
+    key: str  # This is a digest of the question and of all that it rests on.
     question: str
     answer: Any = None
     usage: Usage = field(factory=Usage)
@@ -200,20 +294,51 @@ class Consulted(_Event):
 
 
 @frozen
-class ModelFailed(_Event):
-    """The server refused for good. The run stays in `awaiting_model`."""
+class Filled(_Event):
+    """The form of the present phase now holds this."""
 
-    error: str
-    type: Literal["model_failed"] = "model_failed"
+    form: FormState
+    type: Literal["filled"] = "filled"
+
+
+@frozen
+class Entered(_Event):
+    """The run goes on in another phase."""
+
+    phase: str
+    cause: Literal["start", "renamed", CauseKind] = "start"
+    index: int | None = None  # The call with this index caused the move.
+    reason: str | None = None  # This names the signal, or says how the turn would have ended.
+    data: dict[str, Any] | None = None  # The move's `set` has changed these fields.
+    move: int | None = None  # The move has this position among the workflow's.
+    by: str | None = None  # This operator has moved the run.
+    wakes: bool = False  # The new phase takes a turn, though no message has come.
+    type: Literal["entered"] = "entered"
+
+
+@frozen
+class Stayed(_Event):
+    """Something could have caused a move, and the run stays in its phase."""
+
+    index: int | None = None
+    cause: CauseKind = "after"
+    data: dict[str, Any] | None = None  # A move with no destination has changed these fields.
+    move: int | None = None  # That move has this position among the workflow's.
+    error: str | None = None  # A `when` raised this error, and the run went on all the same.
+    type: Literal["stayed"] = "stayed"
+
+
+# The events below are the life of a call.
 
 
 @frozen
 class CallStarted(_Event):
     index: int
     tool: str
-    arguments: dict[str, Any]  # resolved and mended: exactly what runs
+    arguments: dict[str, Any]  # These are resolved and mended, so they are exactly what runs.
     effect: CallEffect
-    unmended: dict[str, Any] | None = None  # the resolved arguments, where mending changed them
+    unmended: dict[str, Any] | None = None  # These are the resolved ones, if mending changed them.
+    repeats: str | None = None  # The call takes this idempotency key from an earlier one.
     type: Literal["call_started"] = "call_started"
 
 
@@ -223,7 +348,18 @@ class CallEnded(_Event):
     tool: str
     outcome: Outcome
     will_retry: bool = False
+    unsettled: bool = False  # The call stays open until a person says what became of it.
     type: Literal["call_ended"] = "call_ended"
+
+
+@frozen
+class CallAnswered(_Event):
+    """The call has no function to run, and the engine itself has given its result."""
+
+    index: int
+    tool: str
+    result: Any = None
+    type: Literal["call_answered"] = "call_answered"
 
 
 @frozen
@@ -243,41 +379,58 @@ class CallRefused(_Event):
     tool: str
     error: str
     error_type: str
-    arguments: dict[str, Any] | None = None  # if they could be resolved
+    arguments: dict[str, Any] | None = None  # They are given if they could be resolved.
     type: Literal["call_refused"] = "call_refused"
 
 
 @frozen
 class Paused(_Event):
     pending: Pending
+    effect: CallEffect = "write"
     type: Literal["paused"] = "paused"
 
 
 @frozen
-class Decided(_Event):
-    id: str
-    index: int
-    decision: Decision
-    type: Literal["decided"] = "decided"
+class Woken(_Event):
+    """A signal or a timer has ended a wait: that of the call `index`, or else the phase's own."""
+
+    kind: Literal["signal", "timer"]
+    name: str
+    index: int | None = None
+    signal: int | None = None  # This is the signal's number among all that have arrived.
+    data: Any = None
+    type: Literal["woken"] = "woken"
+
+
+# The events below are the engine's own bookkeeping.
 
 
 @frozen
-class ResultAdded(_Event):
-    tool: str
-    arguments: dict[str, Any]
-    result: Any = None
-    type: Literal["result_added"] = "result_added"
-
-
-@frozen
-class Moved(_Event):
-    """A transition that no message causes."""
+class Transitioned(_Event):
+    """A transition among the five states that no message causes."""
 
     trigger: Trigger
-    reason: str | None = None  # with limit_reached: the run's `exhausted_reason`
+    reason: str | None = None  # With limit_reached, this becomes the `exhausted_reason`.
     error: str | None = None
-    waited: float = 0.0  # with retry_model and retry_tools
+    waited: float = 0.0  # This is the delay before a retry, in seconds.
+    cause: Cause | None = None  # With bad_rule, each resume judges this again.
     type: Literal["moved"] = "moved"
+
+
+@frozen
+class Briefed(_Event):
+    """The system prompt that the user's function gave for this turn."""
+
+    system: str | None = None
+    type: Literal["briefed"] = "briefed"
+
+
+@frozen
+class ModelFailed(_Event):
+    """The server refused for good. The run stays in `awaiting_model`."""
+
+    error: str
+    type: Literal["model_failed"] = "model_failed"
 
 
 @frozen
@@ -292,9 +445,9 @@ class Warned(_Event):
 class Shortened(_Event):
     """How much of the conversation the model sees from here on. Positions index `messages`."""
 
-    drop_before: int = 0  # earlier messages are left out, but for the system's and the question
-    outline_before: int = 0  # earlier results are outlines
-    cut_before: int = 0  # earlier results are cut to `result_tokens`
+    drop_before: int = 0  # Earlier messages are left out, but for the system's and the question.
+    outline_before: int = 0  # Earlier results are shown as outlines.
+    cut_before: int = 0  # Earlier results are cut to `result_tokens`.
     result_tokens: int = 0
     type: Literal["shortened"] = "shortened"
 
@@ -310,34 +463,21 @@ class Summarised(_Event):
 
 
 Event = (
-    Started
-    | Configured
-    | Briefed
-    | Entered
-    | Stayed
-    | Resumed
-    | Prompted
-    | Replied
-    | Consulted
-    | ModelFailed
-    | CallStarted
-    | CallEnded
-    | CallWithdrawn
-    | CallRefused
-    | Paused
-    | Decided
-    | ResultAdded
-    | Moved
-    | Warned
-    | Shortened
-    | Summarised
-)
+    Started | Upgraded | Forked | Configured | Defaulted | Resumed | Prompted | Decided | Signalled
+    | Interrupted | ResultAdded | Replied | Issued | Said | Consulted | Filled | Entered | Stayed
+    | CallStarted | CallEnded | CallAnswered | CallWithdrawn | CallRefused | Paused | Woken
+    | Transitioned | Briefed | ModelFailed | Warned | Shortened | Summarised
+)  # fmt: skip
+
+
+def exhausted(reason: str, error: str | None = None) -> Transitioned:
+    return Transitioned(Trigger.LIMIT_REACHED, reason, error)
 
 
 def usage_of(event: Event) -> Usage | None:
     """What the event has cost, if it is a model's reply of any kind."""
     if isinstance(event, Replied):
-        return event.reply.usage if event.origin == "model" else None
+        return event.reply.usage
     return event.usage if isinstance(event, Consulted | Summarised) else None
 
 

@@ -31,7 +31,7 @@ class Fill(Record):
 
     values: dict[str, Any] = field(default=None, converter=_as_values)
     form: str | None = field(default=None, kw_only=True)
-    agree: bool | str = field(default=False, kw_only=True)
+    agree: Any = field(default=False, kw_only=True)  # This is a bool or text, checked below.
     type: Literal["fill"] = field(default="fill", kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from toolstate.states.record import Record
+from toolstate.states.forms import Fill
+from toolstate.states.record import Record, copied_on_reading
 from toolstate.states.values import dumps
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -55,6 +56,7 @@ class Call(Record):
     native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 
+@copied_on_reading("arguments", "result")
 @frozen(kw_only=True)
 class Result(Record):
     """How a call ended: an entry of `execution_history`, and the one part of a tool message."""
@@ -72,9 +74,7 @@ class Result(Record):
     detail: str | None = field(default=None, repr=False)  # the traceback, never sent to a model
     note: str | None = None  # why `result` is not what the tool returned
     images: tuple[Image, ...] = ()  # those that the tool returned
-    imported: bool = field(
-        default=False, eq=False
-    )  # it came with the prompt: nothing vouches for it
+    imported: bool = field(default=False, eq=False)  # It came with the prompt.
     steps: "tuple[Result, ...]" = field(default=(), repr=False)  # of a routine or a sub-agent
     type: Literal["result"] = "result"
 
@@ -91,7 +91,7 @@ class Result(Record):
         return dumps(shown)
 
 
-Part = Text | Thinking | Image | Call | Result
+Part = Text | Thinking | Image | Call | Result | Fill
 
 
 def _as_parts(parts: str | Iterable[Part | str]) -> tuple[Part, ...]:

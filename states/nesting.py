@@ -1,38 +1,40 @@
-"""Runs within a run. A call of a routine or of a sub-agent has a run of its own."""
-
-from __future__ import annotations
+"""Runs within a run. A routine, a sub-agent and an aside each have a run of their own."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from toolstate.states.events import Within
 from toolstate.states.messages import Result
-from toolstate.states.progress import OpenCall, entry_of
-
-if TYPE_CHECKING:
-    from toolstate.states.run import OrchestrationState
+from toolstate.states.progress import OpenCall, Run, RunData
 
 
-def nested_runs(run: OrchestrationState) -> dict[int, OrchestrationState]:
+def nested_runs(run: Run) -> dict[int, Run]:
     """By the index of the call. Each one's events are also among those of `run`."""
     return run._nested
 
 
-def run_at(run: OrchestrationState, within: Within) -> OrchestrationState:
+def run_at(run: Run, within: Within) -> Run:
     for index in within:
         run = run._nested[index]
     return run
 
 
-def open_calls(run: OrchestrationState, within: Within = ()) -> Iterator[tuple[Within, OpenCall]]:
-    """At any depth, with steps ahead of their routine."""
+def open_runs(run: Run, within: Within = ()) -> Iterator[tuple[Within, Run]]:
+    """`run`, and the runs of its open calls at any depth. The inner ones come first."""
+    for open in run._progress.open:
+        if open.status == "nested" and open.index in run._nested:
+            yield from open_runs(run._nested[open.index], (*within, open.index))
+    yield within, run
+
+
+def open_calls(run: RunData, within: Within = ()) -> Iterator[tuple[Within, OpenCall]]:
+    """The open calls at any depth, with a routine's steps ahead of it."""
     for open in run._progress.open:
         if open.status == "nested" and open.index in run._nested:
             yield from open_calls(run._nested[open.index], (*within, open.index))
         yield within, open
 
 
-def entries(run: OrchestrationState) -> list[Result]:
+def entries(run: RunData) -> list[Result]:
     """`execution_history` with the steps of each routine ahead of it."""
     if not run._nested:
         return run.execution_history
@@ -42,12 +44,3 @@ def entries(run: OrchestrationState) -> list[Result]:
             found += entries(run._nested[entry.index])
         found.append(entry)
     return found
-
-
-def writes(run: OrchestrationState) -> Iterator[Result]:
-    """The writes of a nested run, at any depth, that took effect or, if they failed, may have."""
-    for index in sorted({*run._progress.writes, *run._nested}):
-        if index in run._nested:
-            yield from writes(run._nested[index])
-        elif entry := entry_of(run, index):
-            yield entry

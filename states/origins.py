@@ -84,7 +84,7 @@ def origins(run: OrchestrationState) -> dict[int, dict[str, Flow]]:
                     name: known.flow(asked[name], name, index, references=True)
                     if references and any(references_in(asked.get(name)))
                     else Given(value)  # written in the workflow, before there was any result
-                    if origin == "enter"
+                    if origin == "phase"
                     else known.flow(value, name, index)
                     for name, value in (_as_run(run, index) or asked).items()
                 }
@@ -113,18 +113,20 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
-def _askers(run: OrchestrationState) -> dict[str, tuple[ev.Origin, bool]]:
+def _askers(run: OrchestrationState) -> dict[str, tuple[ev.Decider, bool]]:
     """By each call's id, who asked for it and whether `$[n]` in it was a reference."""
-    askers, literal = {}, set[str]()
+    askers, literal = dict[str, tuple[ev.Decider, bool]](), set[str]()
     for event in run.events:
         if event.within != run.events[0].within:
             continue
         if isinstance(event, ev.Configured):
             literal = {spec.name for spec in event.specs if not spec.references}
         elif isinstance(event, ev.Replied) and not event.discarded:
-            for call in event.reply.calls:
-                resolved = event.origin in ("model", "enter") and call.name not in literal
-                askers[call.id] = event.origin, resolved
+            askers |= {call.id: ("model", call.name not in literal) for call in event.reply.calls}
+        elif isinstance(event, ev.Issued):
+            by: ev.Decider = "model" if event.by == "guided" else event.by
+            resolves = by in ("model", "phase")
+            askers |= {call.id: (by, resolves and call.name not in literal) for call in event.calls}
     return askers
 
 

@@ -1,16 +1,20 @@
 """What all records share."""
 
+from collections.abc import Callable
+from datetime import datetime
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
+
+T = TypeVar("T")
 
 
 class Record:
     """Fields also read as items: `entry["result"]`."""
 
     __slots__ = ()
-    __iter__ = None  # or a loop would ask for the items 0, 1, ...
+    __iter__ = None  # Without this, a loop would ask for the items 0, 1 and so on.
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
@@ -36,8 +40,36 @@ def plain(value: Any) -> Any:
             return value.to_dict()
         case Enum():
             return value.value
+        case datetime():
+            return value.isoformat()
         case dict():
             return {key: plain(item) for key, item in value.items()}
         case list() | tuple():
             return [plain(item) for item in value]
     return value
+
+
+def copied(data: Any) -> Any:
+    """A copy of JSON data."""
+    kind = type(data)
+    if kind is dict:
+        return {key: copied(item) for key, item in data.items()}
+    return [copied(item) for item in data] if kind is list else data
+
+
+def copied_on_reading(*names: str) -> Callable[[type[T]], type[T]]:
+    """Make these fields give a copy each time that they are read.
+
+    States share their records with one another and with the user's guards. Without the copy, an
+    edit would change them all, and make a run differ from its journal.
+    """
+
+    def guarded(slot: Any) -> property:
+        return property(lambda record: copied(slot.__get__(record)), slot.__set__)
+
+    def decorate(cls: type[T]) -> type[T]:
+        for name in names:
+            setattr(cls, name, guarded(getattr(cls, name)))
+        return cls
+
+    return decorate

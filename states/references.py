@@ -30,11 +30,20 @@ def path_to(key: str) -> str:
 
 def references_in(value: Any) -> Iterator[tuple[int, str]]:
     """The call index and the path of each reference in JSON data."""
+    return (
+        (int(match["index"]), match["path"]) for match in _matches(value) if not match["escape"]
+    )
+
+
+def spelt_in(value: Any) -> Iterator[str]:
+    """Each piece of text in JSON data that has the form of a reference."""
+    return (match[0] for match in _matches(value))
+
+
+def _matches(value: Any) -> Iterator[re.Match[str]]:
     if isinstance(value, str):
         if "$[" in value:
-            for match in REFERENCE.finditer(value):
-                if not match["escape"]:
-                    yield int(match["index"]), match["path"]
+            yield from REFERENCE.finditer(value)
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from references_in(item)
+            yield from _matches(item)

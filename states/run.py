@@ -1,64 +1,77 @@
 """The state of one run."""
 
 import copy
-import os
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
-from attrs import define, field
+from attrs import define
 
+from toolstate.states import ledger
 from toolstate.states.errors import BadValue, ToolstateError, UsageError
-from toolstate.states.events import Event, Pending, ResultAdded, Started
+from toolstate.states.events import Pending, ResultAdded, Started, Write
 from toolstate.states.fold import apply, refold
-from toolstate.states.messages import Message, Result, Usage
-from toolstate.states.nesting import open_calls
-from toolstate.states.progress import Progress
-from toolstate.states.record import plain
-from toolstate.states.table import State, Transition
+from toolstate.states.forms import FormState
+from toolstate.states.progress import RunData
+from toolstate.states.record import copied, plain
+from toolstate.states.table import State
 from toolstate.states.values import brief, to_data
-
-
-def new_id() -> str:
-    return os.urandom(12).hex()
+from toolstate.states.waits import Wait, waits
 
 
 @define(repr=False, kw_only=True)
-class OrchestrationState:
+class OrchestrationState(RunData):
     """A run as plain data: the fold of its `events`."""
 
-    id: str = field(factory=new_id)
-    state: State = State.AWAITING_MODEL
-    messages: list[Message] = field(factory=list)
-    transitions: list[Transition] = field(factory=list)
-    execution_history: list[Result] = field(factory=list)
-    final_result: str | None = None
-    exhausted_reason: str | None = None
-    error: str | None = None
-    usage: Usage = field(factory=Usage)
-    events: list[Event] = field(factory=list)
-    phases: list[str] = field(factory=list)  # each that it has entered, in order
-
-    _progress: Progress = field(factory=Progress)
-    _nested: "dict[int, OrchestrationState]" = field(factory=dict)
-
     def __attrs_post_init__(self) -> None:
-        if self.events and self._progress == Progress():  # data that held the public fields alone
+        if self.events:  # A state that cattrs has structured holds the public fields alone.
             refold(self, self.events)
 
     @property
-    def pending(self) -> list[Pending]:
-        """What waits for a person, at any depth. These are copies, so an edit approves nothing."""
-        return [copy.deepcopy(open.pending) for _, open in open_calls(self) if open.pending]
+    def waits(self) -> list[Wait]:
+        """All that the run waits for, at any depth. They are copies, so an edit is harmless."""
+        return copy.deepcopy(list(waits(self)))
 
     @property
-    def phase(self) -> str | None:
-        return self.phases[-1] if self.phases else None
+    def pending(self) -> list[Pending]:
+        """What waits for a person to decide."""
+        items = [each.pending for each in waits(self) if each.pending]
+        return copy.deepcopy([each for each in items if each.is_for_a_person])
+
+    @property
+    def due(self) -> datetime | None:
+        """The next time at which `resume` has a timer to fire."""
+        return min([each.due for each in waits(self) if each.due], default=None)
+
+    @property
+    def writes(self) -> list[Write]:
+        """The writes that were started, at any depth: made, not made, or in doubt."""
+        return ledger.writes(self)
 
     @property
     def output(self) -> Any:
         """The answer as the engine's `output` type, or as JSON data in a run that was loaded."""
-        typed = self._progress.typed_output
-        return self._progress.output if typed is None else typed
+        now = self._progress
+        if self.state is not State.DONE:
+            return None
+        return copied(now.output) if now.typed_output is None else now.typed_output
+
+    @property
+    def data(self) -> Any:
+        """The workflow's data in its own type, or as JSON data in a run that was loaded."""
+        now = self._progress
+        return copied(now.data) if now.typed_data is None else now.typed_data
+
+    @property
+    def form(self) -> FormState | None:
+        """What the form of the present phase holds."""
+        return copy.deepcopy(self._progress.stay.form)
+
+    @property
+    def aside(self) -> str | None:
+        """The answer to a message that came while a call waited, and left it waiting."""
+        index = self._progress.aside
+        return None if index is None else self._nested[index].final_result
 
     @property
     def path(self) -> list[State]:
@@ -68,7 +81,7 @@ class OrchestrationState:
     @property
     def metadata(self) -> dict[str, Any]:
         first = self.events[0] if self.events else None
-        return first.metadata if isinstance(first, Started) else {}
+        return copied(first.metadata) if isinstance(first, Started) else {}
 
     def get_successful_tools(self) -> list[str]:
         """The name of the tool of each call that succeeded, in order."""
@@ -103,15 +116,16 @@ class OrchestrationState:
         """The run as JSON data, without its events."""
         names = (
             "id state phase phases final_result exhausted_reason error usage pending metadata "
-            "execution_history messages transitions"
+            "execution_history messages transitions waits due writes form aside"
         )
         fields = {name: plain(getattr(self, name)) for name in names.split()}
-        return fields | {"output": plain(self._progress.output)}
+        output = self._progress.output if self.state is State.DONE else None
+        return fields | {"output": copied(output), "data": copied(self._progress.data)}
 
     def _standing(self) -> str:
         if self.state is State.EXHAUSTED:
             return f"exhausted ({self.exhausted_reason})"
-        waiting = [f"{each.tool} ({each.reason})" for each in self.pending]
+        waiting = [f"{each.name} ({each.kind})" for each in waits(self) if each.pending]
         return f"paused on {brief(', '.join(waiting))}" if waiting else self.state.value
 
     def __repr__(self) -> str:

@@ -78,14 +78,18 @@ TABLE: dict[Transition, Condition | None] = {
     Transition(_EXHAUSTED, Trigger.RESUME_TOOLS, _EXECUTING): Condition.CALL_LEFT,
     Transition(_AWAITING, Trigger.NEXT_PHASE, _AWAITING): None,
     Transition(_RETRYING, Trigger.NEXT_PHASE, _AWAITING): Condition.AFTER_A_REPLY,
+    Transition(_DONE, Trigger.NEXT_PHASE, _AWAITING): None,
+    Transition(_EXHAUSTED, Trigger.NEXT_PHASE, _AWAITING): Condition.NOTHING_OPEN,
+    Transition(_DONE, Trigger.LIMIT_REACHED, _EXHAUSTED): None,
+    Transition(_EXHAUSTED, Trigger.LIMIT_REACHED, _EXHAUSTED): None,
 }
 
-Facts = tuple[Condition, ...]  # the conditions that hold
+Facts = tuple[Condition, ...]  # These are the conditions that hold.
 
 
 @define
 class Cursor:
-    """A machine is shared, and moves one of these."""
+    """A place in a machine. Threads share the machine, and each moves a cursor of its own."""
 
     state: str
 
@@ -99,13 +103,13 @@ _MACHINE = Machine(
     states=[state.value for state in State],
     initial=State.AWAITING_MODEL.value,
     auto_transitions=False,
-    queued=False,  # the queue is shared, so it would not be thread-safe
+    queued=False,  # Threads would share the queue.
 )
 for _row, _condition in TABLE.items():
     _MACHINE.add_transition(_row.trigger, _row.source.value, _row.dest.value, _check(_condition))
 
 
-@functools.cache  # the machine reads nothing but its arguments
+@functools.cache  # The machine reads nothing but these arguments.
 def move(source: State, trigger: Trigger, facts: Facts = tuple(Condition)) -> Transition:
     """The transition that `trigger` causes in `source`."""
     cursor = Cursor(source.value)

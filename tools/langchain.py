@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeGuard
 
 from toolstate.states.errors import ToolstateError, UsageError
-from toolstate.states.run import new_id
+from toolstate.states.progress import new_id
 from toolstate.tools.results import data_in
 from toolstate.tools.schema.json_schema import Schema
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from toolstate.states.errors import BadArguments, BadValue, UnknownTool, UsageError
-from toolstate.states.run import new_id
+from toolstate.states.progress import new_id
 from toolstate.states.values import brief, to_data
 from toolstate.tools.results import Remarked
 from toolstate.tools.signature import CallContext
@@ -39,6 +39,12 @@ class ToolRegistry:
         found = self[name]
         if found._signature.steps:
             raise UsageError(f"{name} is a routine: run it with Engine(None, tools).run(call(...))")
+        if found.approval or found.guard:
+            raise UsageError(
+                f"{name} has an approval or a guard, which only a run can apply: "
+                "run it with Engine(None, tools).run(call(...))"
+            )
+        found._check_not_in_a_routine()
         try:
             checked = found._check(to_data(arguments))
         except BadValue as error:

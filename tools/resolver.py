@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from toolstate.states.errors import BadReference, BadValue, UsageError
@@ -38,13 +38,27 @@ def resolve_argument_dependencies(
         raise BadReference(f"the arguments are {error}") from None
 
 
-def resolve(arguments: dict[str, Any], entry: Callable[[int], Any], own: int) -> dict[str, Any]:
-    """Resolve the arguments of call number `own`, given the history entry of each earlier call."""
+def resolve(
+    arguments: dict[str, Any],
+    entry: Callable[[int], Any],
+    own: int,
+    said: Container[str] = (),
+    read: Container[str] = (),
+) -> dict[str, Any]:
+    """Resolve the arguments of call number `own`, given the history entry of each earlier call.
+
+    The user has `said` some texts that look like references, and the model has `read` others in
+    results. Where it may only be quoting one, nothing is put in its place.
+    """
     copier = Copier()
 
     def fill(match: re.Match[str]) -> str:
         if match["escape"]:
             return match[0][1:]
+        if match[0] in said:
+            return match[0]
+        if match[0] in read:
+            raise _ambiguous(match)
         return as_text(copier.copy(_follow(match, entry, own)))
 
     def visit(value: Any, depth: int) -> Any:
@@ -56,11 +70,21 @@ def resolve(arguments: dict[str, Any], entry: Callable[[int], Any], own: int) ->
             return value
         whole = REFERENCE.fullmatch(value)
         if whole and not whole["escape"]:
+            if value in said:
+                raise _ambiguous(whole)
             return copier.copy(_follow(whole, entry, own), depth)
         return REFERENCE.sub(fill, value)
 
     resolved: dict[str, Any] = visit(arguments, 0)
     return resolved
+
+
+def _ambiguous(match: re.Match[str]) -> BadReference:
+    value = f"$[{match['index']}].result{match['path']}"
+    return BadReference(
+        f"{brief(match[0])} also occurs as text in this conversation: write ${brief(match[0])} for "
+        f"that text, or {brief(value)} for the result of the call"
+    )
 
 
 def _follow(match: re.Match[str], entry_of: Callable[[int], Any], own: int) -> Any:

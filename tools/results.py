@@ -45,7 +45,7 @@ def outcome_of(value: Any) -> Outcome:
             f"The tool returned {_kind(value)}, so it gave no result: it must return a value, "
             "such as a list. What it did before it returned has taken effect."
         )
-        return Outcome(error=error, error_type="BadValue")
+        return Outcome(error=error, error_type="BadValue", in_doubt=True)
     copier = _Replacer(value)
     try:
         copier.spend(len(remark))
@@ -56,8 +56,9 @@ def outcome_of(value: Any) -> Outcome:
         cause = f"could not be read ({type(error).__name__})"
     else:
         note = " ".join(filter(None, [copier.note(data), remark]))
-        return Outcome(data, note=note or None, images=tuple(copier.images))
-    return Outcome(note=f"The tool ran, but its result {cause}. Do not run it again.")
+        lossy = bool(copier.lost or copier.images)
+        return Outcome(data, note=note or None, images=tuple(copier.images), lossy=lossy)
+    return Outcome(note=f"The tool ran, but its result {cause}. Do not run it again.", lossy=True)
 
 
 def placeholders(data: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[str, str]]:
@@ -88,22 +89,22 @@ class _Replacer(Copier):
     def __init__(self, whole: Any) -> None:
         super().__init__()
         self._whole = whole
-        self._lost: set[str] = set()
+        self.lost: set[str] = set()
         self.images: list[Image] = []
 
     def note(self, data: Any) -> str:
-        if not self._lost:
+        if not self.lost:
             return ""
-        lost = (each for each in placeholders(data) if each[1] in self._lost)
+        lost = (each for each in placeholders(data) if each[1] in self.lost)
         named = [
             f"{brief(path.lstrip('.')) or 'the top level'} ({text.partition(' ')[2][:-1]})"
             for path, text in islice(lost, _NAMED)
         ]
-        more = f" and {len(self._lost) - _NAMED} more" if len(self._lost) > _NAMED else ""
+        more = f" and {len(self.lost) - _NAMED} more" if len(self.lost) > _NAMED else ""
         return f"The tool ran. What has no JSON form was replaced: {', '.join(named)}{more}."
 
     def _plain(self, value: Any) -> Any:
-        number = len(self._lost) + len(self.images) + 1
+        number = len(self.lost) + len(self.images) + 1
         if isinstance(value, Image):
             self.spend(len(value.data))
             self.images.append(value)
@@ -115,7 +116,7 @@ class _Replacer(Copier):
         except Exception:
             if value is self._whole or self._room < 0:
                 raise
-        self._lost.add(placeholder := f"<replaced-{number}: {_kind(value)}>")
+        self.lost.add(placeholder := f"<replaced-{number}: {_kind(value)}>")
         return placeholder
 
 

@@ -30,20 +30,21 @@ def _errors(on: type[Exception] | Iterable[type[Exception]]) -> tuple[type[Excep
 class Retry:
     """`attempts` tries in all. Waits double from `base_delay` up to `max_delay`, and each is off
     by up to the fraction `jitter`. `on` lists a tool's further errors that are worth a new try.
-    With `writes=False`, a tool that is neither read-only nor idempotent gets one try."""
+    A tool that is neither read-only nor idempotent gets one try, unless `writes` is True here or,
+    if it is left out, in the nearest engine that sets it."""
 
     attempts: int = 3
     base_delay: float = 1.0
     max_delay: float = field(default=30.0, kw_only=True)
     jitter: float = field(default=0.1, kw_only=True)
     on: tuple[type[Exception], ...] = field(default=(), converter=_errors, kw_only=True)
-    writes: bool = field(default=True, kw_only=True)
+    writes: bool | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         check_number("Retry.attempts", self.attempts, least=1, whole=True)
         for name in ("base_delay", "max_delay", "jitter"):
             check_number(f"Retry.{name}", getattr(self, name), least=0)
-        if not isinstance(self.writes, bool):
+        if not isinstance(self.writes, bool | None):
             raise UsageError(f"Retry.writes takes True or False, not {self.writes!r}")
         if self.jitter > 1:
             raise UsageError(f"Retry.jitter is a fraction from 0 to 1, not {self.jitter!r}")

@@ -27,11 +27,16 @@ def takes_context(rule: object) -> bool:
 
 def check_takes(what: str, fn: object, *wanted: str) -> None:
     """Refuse a function that could never be called with the values that it is going to get."""
-    if not callable(fn):
-        return
+    if callable(fn) and not takes(fn, len(wanted)):
+        raise UsageError(f"{what} takes a function of ({', '.join(wanted)})")
+
+
+def takes(fn: Callable[..., Any], count: int) -> bool:
+    """Whether the function can be called with so many values."""
     try:
-        inspect.signature(fn, follow_wrapped=False).bind(*wanted)
+        inspect.signature(fn, follow_wrapped=False).bind(*range(count))
     except TypeError:
-        raise UsageError(f"{what} takes a function of ({', '.join(wanted)})") from None
-    except ValueError:  # a built-in that does not say
+        return False
+    except ValueError:  # Some built-in functions do not say what they take.
         pass
+    return True

@@ -4,6 +4,7 @@ import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from toolstate.states.errors import BadArguments, BadValue, UsageError
@@ -15,6 +16,9 @@ from toolstate.tools.retry import Retry, check_number
 from toolstate.tools.schema.check import Checker
 from toolstate.tools.schema.json_schema import Schema, check_schema
 from toolstate.tools.signature import CallContext, Signature
+
+# This names the routine whose own code is running on the present thread.
+in_routine: ContextVar[str | None] = ContextVar("toolstate_routine", default=None)
 
 
 class Options(TypedDict, total=False):
@@ -80,7 +84,7 @@ class Tool:
         self._effect: Literal["read", "idempotent", "write"] = (
             "read" if self.read_only else "idempotent" if self.idempotent else "write"
         )
-        self._is_async = is_async(fn)
+        self._is_async, self._layers = is_async(fn), _layers(fn)
         self._signature = signature
         self._checker = Checker(_closed(parameters))
         self._spec = ToolSpec(
@@ -88,10 +92,24 @@ class Tool:
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._check_not_in_a_routine()
         return self.fn(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}({', '.join(self.parameters.get('properties', ()))})>"
+
+    def _check_not_in_a_routine(self) -> None:
+        if (routine := in_routine.get()) and not self.read_only and not self._signature.steps:
+            raise UsageError(
+                f"the routine {routine} calls {self.name} directly, which would skip its checks "
+                f"and repeat it on each resume: use steps.call({self.name}, ...)"
+            )
+        if routine and (self.approval or self.guard):
+            raise UsageError(f"{self.name} has an approval or a guard: use steps.call for it")
+
+    def _shares_code_with(self, other: "Tool") -> bool:
+        """Whether one of the two tools is the other's function, perhaps wrapped."""
+        return self.fn in other._layers or other.fn in self._layers
 
     def _check(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments mended, as JSON data. Raises BadArguments."""
@@ -145,6 +163,20 @@ def tool(fn: Any = None, *, name: str | None = None, **options: Unpack[Options])
     functools.update_wrapper(made, fn, updated=())
     made._declare(str(name), *described, fn, signature, options)
     return made
+
+
+def _layers(fn: Any) -> list[Any]:
+    """A function, and those that it is a partial or a decorated form of."""
+    layers = []
+    while fn is not None and fn not in layers:
+        layers.append(fn)
+        if isinstance(fn, Tool):
+            fn = fn.fn
+        elif isinstance(fn, functools.partial):
+            fn = fn.func
+        else:
+            fn = getattr(fn, "__dict__", {}).get("__wrapped__")
+    return layers
 
 
 def _options_of(made: Tool) -> Any:

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from toolstate.engine.batch.folder import check_not_on_temporal
-from toolstate.engine.batch.results import Assignment, stopped_by_outage
+from toolstate.engine.batch.results import Assignment
 from toolstate.engine.config import Config
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
@@ -72,11 +72,6 @@ class Local:
         )
         session = _Announcing(new.config, new.intent, on_write)
         yield session
-        if assignment.reused and stopped_by_outage(run := session.run):
-            session = _Announcing(
-                new.config, Resume(run, progress(run).journal, None, {}), on_write
-            )
-            yield session
         if assignment.reused and not session.run.pending:
             _check_same_engine(session, assignment)
         assignment.run = session.run
@@ -103,10 +98,10 @@ class _Announcing(Session):
         super().__init__(config, intent)
         self._on_write = on_write
 
-    def save(self, event: Event) -> None:
+    def save(self, event: Event) -> Event:
         if isinstance(event, CallStarted) and event.effect in ("write", "idempotent"):
             self._on_write()
-        super().save(event)
+        return super().save(event)
 
 
 def _check_same_engine(session: Session, assignment: Assignment) -> None:

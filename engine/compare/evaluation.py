@@ -14,13 +14,13 @@ from toolstate.engine.compare.calls import Run, own_events, state_of
 from toolstate.engine.compare.judging import judge
 from toolstate.engine.compare.rehearsal import rehearse
 from toolstate.engine.compare.scores import Evaluation, Score, Trial
-from toolstate.engine.core.scope import digest
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.copying import save
 from toolstate.engine.replay.replayer import replay
 from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
 from toolstate.states.errors import ReplayMismatch, UsageError, expect
-from toolstate.states.events import Decided, Decision, Moved, Prompted
+from toolstate.states.events import Decided, Decision, Prompted, Transitioned
+from toolstate.states.progress import digest
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
 from toolstate.tools.retry import check_number
@@ -161,7 +161,7 @@ def _outage(run: OrchestrationState) -> str | None:
         return f"An outage stopped the run: {run.error}"
     last = None
     for event in own_events(run):
-        if isinstance(event, Moved):
+        if isinstance(event, Transitioned):
             last = event
         elif isinstance(event, Prompted) and last and last.reason == "model_unavailable":
             return f"An outage stopped a turn: {last.error}"

@@ -19,15 +19,15 @@ from toolstate.engine.compare.calls import (
     with_steps,
 )
 from toolstate.engine.config import Config
-from toolstate.engine.core.loop import Loop, advance
+from toolstate.engine.core.inputs import Input
+from toolstate.engine.core.loop import advance
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
-from toolstate.engine.effects import Collect
+from toolstate.engine.effects import Collect, Loop
 from toolstate.engine.engine import Engine
-from toolstate.engine.workflow import GoTo
 from toolstate.states import events as ev
 from toolstate.states.errors import ModelError, UsageError, expect
-from toolstate.states.messages import Call, Reply, Usage
+from toolstate.states.messages import Call
 from toolstate.states.progress import open_call
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
@@ -54,7 +54,7 @@ def rehearse(journal: Run, engine: Engine, *, deps: Any = None) -> Orchestration
             case ev.Started(messages, metadata) if messages:
                 intent = Start(messages, None, False, metadata | {"rehearsal_of": recorded.id})
             case ev.Prompted(message):
-                intent = Resume(run, None, message, {})
+                intent = Resume(run, None, Input(message))
             case ev.ResultAdded(tool, arguments, result):
                 run.add_tool_result(tool, arguments, result)
                 continue
@@ -112,11 +112,10 @@ class _Rehearsal(Session):
         super().__init__(config, intent)
         self._record = record
 
-    def open(self) -> Loop | None:
-        loop = super().open()
-        return loop and self._without_tools(loop)
+    def open(self) -> Loop:
+        return self._without_tools(super().open())
 
-    def apply(self, event: ev.Event) -> None:
+    def announce(self, event: ev.Event) -> None:
         """No call is queued, and no listener or trace is told of calls that do not happen."""
 
     def _without_tools(self, loop: Loop) -> Loop:
@@ -139,14 +138,12 @@ class _Rehearsal(Session):
     def _answered(self, start: ev.CallStarted) -> Iterator[ev.Event]:
         open = open_call(self.run, start.index)
         assert open is not None
-        tool = self.scope.config_of(open).tools[start.tool]
+        tool = self.frame.config_of(open).tools[start.tool]
         turn = sum(message.role == "user" for message in self.run.messages)
         found = self._record.take(Made(start.tool, start.arguments, tool._spec, turn))
         if found and found.effect:
             return _retold(start, found)
         outcome = _outcome(found) if found else _NO_RESULT
-        if isinstance(tool.fn, GoTo):  # a move is the engine's own affair
-            outcome = ev.Outcome(tool.fn())
         end = ev.CallEnded(start.index, start.tool, outcome)
         return iter([evolve(start, effect=tool._effect), end])
 
@@ -158,16 +155,19 @@ def _retold(start: ev.CallStarted, call: Made) -> Iterator[ev.Event]:
         within = (*start.within, start.index)
         yield ev.Started(within=within)
         for index, step in enumerate(call.steps):
-            asked = Reply([Call(step.tool, step.arguments, str(index))], "tool_use", usage=Usage())
-            yield ev.Replied(asked, origin="routine", within=within)
+            yield ev.Issued(
+                (Call(step.tool, step.arguments, str(index)),), "routine", within=within
+            )
             yield from _retold(
                 ev.CallStarted(index, step.tool, step.arguments, "read", within=within), step
             )
-            yield ev.Moved(Trigger.TOOLS_FINISHED, within=within)
+            yield ev.Transitioned(Trigger.TOOLS_FINISHED, within=within)
     yield ev.CallEnded(start.index, start.tool, _outcome(call), within=start.within)
 
 
 def _outcome(call: Made) -> ev.Outcome:
     if call.entry is None:
         return _NO_RESULT
-    return ev.Outcome(**{name: call.entry[name] for name in ev.Outcome.__match_args__})
+    return ev.Outcome(
+        **{name: call.entry[name] for name in ev.Outcome.__match_args__ if name in call.entry}
+    )

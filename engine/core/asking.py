@@ -7,20 +7,29 @@ from attrs import evolve
 
 from toolstate.engine.config import Config
 from toolstate.engine.core.answers import review, still_required
-from toolstate.engine.core.phases import after_answer, instead_of
-from toolstate.engine.core.scope import Scope
+from toolstate.engine.core.consulting import consult
+from toolstate.engine.core.deciders import Ask, issued
+from toolstate.engine.core.moves import instead_of, with_its_move
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.core.stalls import stalled, warning
-from toolstate.engine.core.step import Ask
-from toolstate.engine.effects import Describe, Effect, Send
-from toolstate.engine.models.protocol import Profile, Request
+from toolstate.engine.effects import Describe, Effect, Loop, Send
+from toolstate.engine.models.protocol import Delta, Profile, Request
+from toolstate.engine.reader.question import Question
 from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.replies.text_calls.syntax import imitates_a_result
 from toolstate.engine.requests import window
 from toolstate.engine.requests.plain_turns import plain_turns
 from toolstate.engine.requests.summaries import due_summary, summary_from
 from toolstate.states.errors import ModelError
-from toolstate.states.events import Consulted, ModelFailed, Moved
+from toolstate.states.events import (
+    Consulted,
+    Event,
+    ModelFailed,
+    Replied,
+    Said,
+    Transitioned,
+    exhausted,
+)
 from toolstate.states.messages import Message
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -35,75 +44,96 @@ _NO_MORE_CALLS = Message("user", "No more tools can be called. Answer now with w
 _FROM_THE_RESULTS = Message("user", "From these results, answer me in a sentence.")
 
 
-def ask_model(ask: Ask) -> Generator[Effect, Any, None]:
-    scope, model = ask.scope, ask.scope.config.model
-    if warned := warning(scope.run):
+def ask_model(ask: Ask) -> Loop:
+    frame, model = ask.frame, ask.config.model
+    if warned := warning(frame.run):
         yield warned
-    elif ending := stalled(scope.run):
-        yield instead_of(scope, ending)
+    elif ending := stalled(frame.run):
+        yield instead_of(frame, ending)
     else:
         try:
             if model is None:
                 raise ModelError("this engine has no model, so its prompt must be a call()")
-            if id(model) not in scope.profiles or scope.progress.budget.discarded:
-                scope.profiles[id(model)] = yield Describe(model)
-            yield from _request_reply(ask, scope.profiles[id(model)])
+            if id(model) not in frame.profiles or frame.progress.budget.discarded:
+                frame.profiles[id(model)] = yield Describe(model)
+            yield (yield from _decision(ask, frame.profiles[id(model)]))
         except ModelError as error:
             yield ModelFailed(str(error))
             raise
 
 
-def _request_reply(ask: Ask, profile: Profile) -> Generator[Effect, Any, None]:
-    scope, run, config = ask.scope, ask.scope.run, ask.scope.config
-    guided = bool(config.specs) and (
+def _decision(ask: Ask, profile: Profile) -> Generator[Effect, Any, Event]:
+    frame, run, config, now = ask.frame, ask.frame.run, ask.config, ask.frame.progress
+    # A phase with no tools still needs guided mode's account of what the turn has done.
+    has_tools = config.specs or len(run.execution_history) > now.turn.first_call
+    guided = bool(has_tools) and (
         not profile.native_tools if config.guided is None else config.guided
     )
-    discarded = progress(run).budget.discarded
     # A server cannot take tools and a format at once, so the format waits for a misfit.
-    answer_now = ask.tools_withheld or any(each.broken_rule == "output" for each in discarded)
+    answer_now = ask.tools_withheld or any(e.broken_rule == "output" for e in now.budget.discarded)
     in_plain_words = not guided and _only_echoes(run, config)
     tools = () if answer_now or in_plain_words else config.specs
-    system = _system(scope, profile, references=bool(tools) and not guided)
+    system = _system(ask, profile, references=bool(tools) and not guided)
     notes = [_plain_question(run)] if in_plain_words else _notes(run, ask)
 
-    frame = sized = window.Frame(system, tools, notes, config.instructions)
-    if guided:
-        from toolstate.engine.guided.reply import guided_reply
-
-        sized = evolve(frame, tools=())
-    if verdict := window.fit(run, sized, profile.window):
+    wrapping = window.Wrapping(system, tools, notes, config.instructions)
+    if verdict := window.fit(
+        run, evolve(wrapping, tools=()) if guided else wrapping, profile.window
+    ):
+        if isinstance(verdict, Transitioned):
+            return verdict
         yield verdict
-        if isinstance(verdict, Moved):
-            return
     if config.summarise and (due := due_summary(run, profile.window)):
-        reply = yield Send(Request([due[0]], timeout=scope.seconds_left), shown=False)
-        reply = interpret(reply, run, ())
-        if reply.stop_reason == "error":
-            yield review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
-        else:
-            yield summary_from(run, reply, due[1], profile.window)
-        return
-    messages = window.view(run, frame)
+        reply = interpret(
+            (yield Send(Request([due[0]], timeout=frame.seconds_left), False)), run, ()
+        )
+        if reply.stop_reason == "end_turn":
+            return summary_from(reply, due[1], profile.window)
+        return Replied(reply, tools_withheld=ask.tools_withheld, guided=guided)
+    messages = window.view(run, wrapping)
 
     if guided:
-        required = still_required(run, config)
-        told = evolve(config, system=f"{system_of(scope) or ''}\n\n{config.instructions}".strip())
-        reply = yield from guided_reply(
-            run, told, messages, scope.seconds_left, required, may_call=bool(tools)
-        )
-        if isinstance(reply, Consulted):
-            yield reply
-            return
-        reply = interpret(reply, run, ())
-    else:
-        if in_plain_words:
-            messages = [each for each in messages if each.role == "system"] + plain_turns(messages)
-        format = config.output.schema if config.output and not tools else None
-        reply = yield Send(Request(messages, tools, format, scope.seconds_left))
-        offered = () if format else config.specs
-        reply = interpret(reply, run, offered, text_calls=config.text_calls, output=config.output)
-    replied = review(run, config, reply, tools_withheld=ask.tools_withheld, guided=guided)
-    yield from after_answer(scope, replied)
+        return (yield from _guided(ask, messages, may_call=bool(tools)))
+    if in_plain_words:
+        messages = [each for each in messages if each.role == "system"] + plain_turns(messages)
+    format = config.output.schema if config.output and not tools else None
+    reply = yield Send(Request(messages, tools, format, frame.seconds_left))
+    offered = () if format else config.specs
+    reply = interpret(reply, run, offered, text_calls=config.text_calls, output=config.output)
+    return review(frame, reply, tools_withheld=ask.tools_withheld, guided=False)
+
+
+def _guided(ask: Ask, messages: list[Message], *, may_call: bool) -> Generator[Effect, Any, Event]:
+    """Guided mode decides on a question, on calls, on an answer, or to let the model word one."""
+    from toolstate.engine.guided.deciding import checked_answer, decide
+
+    frame, run, config = ask.frame, ask.frame.run, ask.config
+    told = evolve(config, system=f"{system_of(frame) or ''}\n\n{config.instructions}".strip())
+    required = still_required(run, config)
+    match decide(run, told, messages, required, may_call=may_call):
+        case Question() as question:
+            event = yield from consult(frame, question)
+            return (
+                event
+                if isinstance(event, Consulted)
+                else evolve(event, tools_withheld=ask.tools_withheld)
+            )
+        case list(calls):
+            return issued(frame, calls, "guided")
+        case str(account) if required:
+            return instead_of(
+                frame,
+                exhausted(
+                    "bad_replies", f"call {' and '.join(required)} before you answer. {account}"
+                ),
+            )
+        case str(account):
+            yield Delta("text", account)
+            return with_its_move(frame, Said(account, "guided"))
+        case request:
+            reply = yield Send(evolve(request, timeout=frame.seconds_left))
+            reply = interpret(checked_answer(reply, run, config), run, ())
+            return review(frame, reply, tools_withheld=ask.tools_withheld, guided=True)
 
 
 def _only_echoes(run: OrchestrationState, config: Config) -> bool:
@@ -116,15 +146,19 @@ def _only_echoes(run: OrchestrationState, config: Config) -> bool:
 
 
 def _plain_question(run: OrchestrationState) -> Message:
-    """Told it has no tools, a small model denies its work. Told to answer a failure, it invents."""
+    """The note that goes with results as plain text.
+
+    A small model that is told it has no tools says that it never called them, so that wording is
+    kept for a failure, where asking for an answer would make it invent one.
+    """
     succeeded = all(each.success for each in run.execution_history[progress(run).turn.first_call :])
     return _FROM_THE_RESULTS if succeeded else _NO_MORE_CALLS
 
 
-def _system(scope: Scope, profile: Profile, *, references: bool) -> str:
+def _system(ask: Ask, profile: Profile, *, references: bool) -> str:
     # Any system message takes the place of the model's own, so that one is passed on.
-    config = scope.config
-    paragraphs = [system_of(scope) or profile.system, config.instructions]
+    frame, config = ask.frame, ask.config
+    paragraphs = [system_of(frame) or profile.system, config.instructions]
     if references and any(spec.references for spec in config.specs):
         paragraphs.append(_REFERENCES)
     if config.output:
@@ -143,7 +177,7 @@ def _notes(run: OrchestrationState, ask: Ask) -> list[Message]:
     for event in progress(run).budget.discarded:
         if event.trigger is not Trigger.ERROR:
             said = event.reply.text.strip()
-            if said and not imitates_a_result(said):  # it would take its own result for true
+            if said and not imitates_a_result(said):  # It would believe that result.
                 notes.append(Message("assistant", brief(said, 600)))
             notes.append(Message("user", f"That reply was not usable: {event.problem}. Try again."))
     return notes

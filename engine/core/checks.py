@@ -1,118 +1,210 @@
-"""Whether a call whose turn has come starts, waits for a person, or is refused."""
+"""Whether a call whose turn has come starts, waits or is refused."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, assert_never
 
-from toolstate.engine.core.phases import not_on_offer
-from toolstate.engine.core.scope import Scope, digest
+from attrs import evolve
+
+from toolstate.engine.core.arguments import resolved, with_defaults
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.offers import not_on_offer, on_offer, rulers
 from toolstate.engine.effects import Waiting, settled
-from toolstate.engine.routines.kinds import MAX_DEPTH, Question, SubAgent, has_a_run
-from toolstate.states.errors import BadArguments, BadReference, BadValue, UnknownTool
-from toolstate.states.events import CallEffect, CallRefused, CallStarted, Event, Paused, Pending
+from toolstate.engine.routines.targets import Awaited, Fact, SubAgent, has_a_run
+from toolstate.engine.workflow import Choice
+from toolstate.states import events as ev
+from toolstate.states.errors import BadArguments, BadReference, BadValue, UsageError
+from toolstate.states.ledger import doubts
 from toolstate.states.nesting import entries
-from toolstate.states.progress import OpenCall, entry_of
-from toolstate.states.values import brief, to_data
-from toolstate.tools.resolver import resolve
-from toolstate.tools.rules import call_rule
+from toolstate.states.progress import OpenCall, digest, key_of
+from toolstate.states.values import brief, to_data, written
+from toolstate.tools.failures import words_of
+from toolstate.tools.rules import call_rule, takes_context
 from toolstate.tools.tool import Tool
 
+MAX_DEPTH = 10  # Routines and sub-agents may be nested this deep.
 
-def examine(scope: Scope, open: OpenCall) -> Waiting[Event]:
-    call, resolved, tools = open.call, open.arguments, scope.config_of(open).tools
-    if reason := not_on_offer(scope, open, tools._get(call.name)):
+
+def examine(frame: Frame, open: OpenCall) -> Waiting[ev.Event]:
+    call, target = open.call, frame.target_of(open)
+    if reason := not_on_offer(frame, open, target):
         return refusal(open, reason, "NotOnOffer")
+    match target:
+        case Tool():
+            return (yield from _examine_tool(frame, open, target))
+        case None:
+            error = (
+                f"there is no tool named {brief(repr(call.name))}; the tools are: {on_offer(frame)}"
+            )
+            return refusal(open, error, "UnknownTool")
+        case Choice() if call.arguments or call.problem:
+            return refusal(open, f"wrong arguments for {call.name}: it takes none", "BadArguments")
+        case Choice():
+            return ev.CallAnswered(open.index, call.name, f"You are now in {target.dest}.")
+        case Fact():
+            asked = frame.top.progress.local(open.asked_at)
+            return ev.CallAnswered(open.index, call.name, target.result(asked))
+        case Awaited():
+            return awaiting(frame, open, target, call.arguments)
+        case SubAgent():
+            return ev.CallStarted(open.index, call.name, call.arguments, "routine")
+    assert_never(target)
+
+
+def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]:
+    name, asked = open.call.name, None
     try:
-        tool = tools[call.name]
-        if call.problem:
-            raise BadArguments(f"wrong arguments for {call.name}: {call.problem}")
-        if resolved is None and tool.references and open.takes_references:
-            resolved = resolve(call.arguments, lambda at: entry_of(scope.run, at), open.index)
-        elif resolved is None:
-            resolved = call.arguments
-        arguments = tool._check(resolved)
-    except (UnknownTool, BadReference, BadArguments) as error:
-        return refusal(open, str(error), type(error).__name__, resolved)
+        arguments = tool._check(asked := resolved(frame, open, tool))
+    except (BadReference, BadArguments) as error:
+        return refusal(open, str(error), type(error).__name__, asked)
     except BadValue as error:
-        return refusal(open, f"the arguments of {call.name} are {error}", "BadArguments")
-
-    if isinstance(tool.fn, Question):
-        return pause(scope, open, arguments, "question")
-    effect: CallEffect = "routine" if has_a_run(tool) else tool._effect
-    reason = _out_of_bounds(scope, tool, effect) if scope.parent else None
-    if tool.guard and not reason and not open.attempts:
-        reason = yield from _objection(scope, open, tool, arguments)
-    if reason:
+        return refusal(open, f"the arguments of {name} are {error}", "BadArguments")
+    effect: ev.CallEffect = "routine" if has_a_run(tool) else tool._effect
+    rules = rulers(frame, tool)
+    if reason := _out_of_bounds(frame, tool) or (
+        yield from _objection(frame, open, rules, arguments)
+    ):
         return refusal(open, reason, "Refused", arguments)
-    cleared = not tool.approval or (open.approved and arguments == open.arguments)
-    if not cleared and (yield from _needs_approval(scope, open, tool, arguments)):
-        tried = open.attempts and open.effect == "write"
-        return pause(scope, open, arguments, "unknown_outcome" if tried else "approval")
-    unmended = None if arguments == resolved else resolved
-    return CallStarted(open.index, call.name, arguments, effect, unmended)
 
-
-def outcome_unknown(open: OpenCall, tool: Tool | None) -> bool:
-    """Whether a call that was in flight may not simply run again, as declared then or now."""
-    return open.effect == "write" or (tool is not None and tool._effect == "write")
+    doubt, repeats = _doubt(frame, open, rules, arguments) if effect != "read" else (None, None)
+    if doubt and open.approved != "unknown_outcome" and (effect == "write" or doubt.inherited):
+        who = "Another copy of this run" if doubt.inherited else "An earlier call"
+        why = f"{who} may already have made {brief(written(doubt.tool, doubt.arguments), 300)}."
+        shown = with_defaults(tool, arguments)
+        return pause(frame, open, shown, "unknown_outcome", effect, error=why, repeats=repeats)
+    if not _is_approved(open, tool, arguments):
+        if (yield from _needs_approval(frame, open, rules, arguments)):
+            kind: ev.WaitKind = (
+                "unknown_outcome" if open.in_doubt and effect == "write" else "approval"
+            )
+            shown = with_defaults(tool, arguments)
+            return pause(frame, open, shown, kind, "read" if tool.read_only else effect)
+        if (halted := frame.progress.halted) and not tool.read_only:
+            why = f"Not run, since the call of {halted} before it did not go through."
+            return refusal(open, why, "NotRun", arguments)
+    return ev.CallStarted(
+        open.index, name, arguments, effect, None if arguments == asked else asked, repeats
+    )
 
 
 def refusal(
     open: OpenCall, error: str, error_type: str, arguments: dict[str, Any] | None = None
-) -> CallRefused:
-    if open.attempts and open.writes:
+) -> ev.CallRefused:
+    if open.in_doubt:
         error += " An earlier try of this call may have taken effect."
-    return CallRefused(open.index, open.call.name, error, error_type, arguments)
+    return ev.CallRefused(open.index, open.call.name, error, error_type, arguments)
 
 
 def pause(
-    scope: Scope,
+    frame: Frame,
     open: OpenCall,
     arguments: dict[str, Any],
-    reason: Literal["approval", "unknown_outcome", "question"],
-) -> Paused:
-    run, name = scope.run, open.call.name
+    reason: ev.WaitKind,
+    effect: ev.CallEffect,
+    **details: Any,
+) -> ev.Paused:
+    run = frame.run
     id = digest(run.id, len(run.events), run.events[-1].at)[:12]
-    schema = arguments["schema"] if reason == "question" else None
-    tries = open.attempts, open.error
-    return Paused(Pending(id, open.index, name, arguments, reason, *tries, scope.within, schema))
+    pending = ev.Pending(
+        id, open.index, open.call.name, arguments, reason, open.attempts, open.error, frame.within
+    )
+    details.setdefault("repeats", open.repeats)
+    return ev.Paused(evolve(pending, **details), effect)
 
 
-def _out_of_bounds(scope: Scope, tool: Tool, effect: CallEffect) -> str | None:
+def awaiting(
+    frame: Frame, open: OpenCall, awaited: Awaited, arguments: dict[str, Any]
+) -> ev.Paused:
+    """A step's timer runs from when the step was taken."""
+    seconds = open.call.arguments.get("seconds")
+    due = None if seconds is None else open.asked_at + seconds
+    return pause(
+        frame, open, arguments, awaited.kind, "read", schema=arguments.get("schema"), due=due
+    )
+
+
+def _doubt(
+    frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
+) -> tuple[ev.Write | None, str | None]:
+    """A write in doubt that this call might repeat, and its key if the arguments are equal."""
+    top, tool = frame.top, rules[0]
+    if not top.progress.doubts:
+        return None, None
+    names, own = {each.name for each in rules}, key_of(frame.run, open)
+    others = [w for w in doubts(top.run) if w.tool in names and (w.inherited or w.key != own)]
+    for write in others:
+        if with_defaults(tool, write.arguments) == with_defaults(tool, arguments):
+            return write, write.key
+    return next((w for w in others if w.turn == top.progress.turn.number), None), None
+
+
+def _is_approved(open: OpenCall, tool: Tool, arguments: dict[str, Any]) -> bool:
+    """An approval holds only for the values that the person saw, or gave."""
+    if not open.approved:
+        return False
+    return open.edited or with_defaults(tool, arguments) == with_defaults(
+        tool, open.arguments or {}
+    )
+
+
+def _out_of_bounds(frame: Frame, tool: Tool) -> str | None:
     """What the routines and sub-agents around a call have against it."""
-    around = [each.tool for each in scope.lineage() if each.tool]
-    if effect == "routine":
-        # The engine of a `steps.run` is on the level of the routine that runs it.
-        levels = [t for t in (tool, *around) if not (isinstance(t.fn, SubAgent) and t.fn.messages)]
-        if len(levels) > MAX_DEPTH:
+    if frame.parent is None:
+        return None
+    around = [each.tool for each in frame.lineage() if each.tool]
+    if has_a_run(tool):
+        if len(around) >= MAX_DEPTH:
             return f"Routines and sub-agents cannot be nested more than {MAX_DEPTH} deep."
-    elif effect != "read" and (reader := next((t for t in around if t.read_only), None)):
+    elif not tool.read_only and (reader := next((t for t in around if t.read_only), None)):
         return f"{reader.name} is read-only, so it cannot call {tool.name}, which is not."
     return None
 
 
 def _objection(
-    scope: Scope, open: OpenCall, tool: Tool, arguments: dict[str, Any]
+    frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
 ) -> Waiting[str | None]:
-    assert tool.guard is not None
-    history = [entry for each in [*scope.lineage()][::-1] for entry in entries(each.run)]
-    try:
-        context = scope.context(open, open.attempts + 1)
-        verdict = yield from settled(
-            call_rule(tool.guard, context, to_data(arguments), tuple(history))
-        )
-    except Exception as error:
-        return brief(f"The guard of {tool.name} failed: {type(error).__name__}: {error}", 500)
-    if verdict is None or (isinstance(verdict, str) and verdict):
-        return verdict
-    return f"The guard of {tool.name} returned {brief(repr(verdict))}, not a reason or None."
+    """A guard is asked before the first try of a call, and before each try that is approved."""
+    if open.attempts and not open.approved:
+        return None
+    for guard in dict.fromkeys([each.guard for each in rules if each.guard]):
+        # A client could forge the calls that came with the prompt, so a guard never sees them.
+        runs = [each.run for each in frame.lineage()][::-1]
+        history = tuple([entry for run in runs for entry in entries(run) if not entry.imported])
+        own = f"The guard of {open.call.name}"
+        _check_deps(frame, open, guard)
+        try:
+            context = frame.context(open, open.attempts + 1)
+            verdict = yield from settled(call_rule(guard, context, to_data(arguments), history))
+        except Exception as error:
+            return f"{own} failed: {type(error).__name__}: {words_of(error)}"
+        if isinstance(verdict, str) and verdict:
+            return verdict
+        if verdict is not None:
+            return f"{own} returned {brief(repr(verdict))}, not a reason or None."
+    return None
 
 
 def _needs_approval(
-    scope: Scope, open: OpenCall, tool: Tool, arguments: dict[str, Any]
+    frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
 ) -> Waiting[bool]:
-    if isinstance(tool.approval, bool):
-        return tool.approval
-    try:
-        context = scope.context(open, open.attempts + 1)
-        return bool((yield from settled(call_rule(tool.approval, context, to_data(arguments)))))
-    except Exception:  # a rule that cannot say leaves it to a person
-        return True
+    for rule in [each.approval for each in rules if each.approval]:
+        if not callable(rule):
+            return True
+        _check_deps(frame, open, rule)
+        try:
+            context, shown = (
+                frame.context(open, open.attempts + 1),
+                with_defaults(rules[0], arguments),
+            )
+            if (yield from settled(call_rule(rule, context, to_data(shown)))):
+                return True
+        except Exception:  # A rule that cannot say leaves it to a person.
+            return True
+    return False
+
+
+def _check_deps(frame: Frame, open: OpenCall, rule: Callable[..., Any]) -> None:
+    if frame.top.lacks_deps and takes_context(rule):
+        raise UsageError(
+            f"this run had deps, and a rule of {open.call.name} takes a CallContext: "
+            "pass deps= to resume as well"
+        )

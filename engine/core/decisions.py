@@ -2,53 +2,37 @@
 
 from collections.abc import Mapping
 
-from toolstate.engine.core.scope import Scope
-from toolstate.engine.routines.kinds import Question
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.offers import bound
+from toolstate.engine.routines.targets import Awaited
 from toolstate.states import events as ev
-from toolstate.states.errors import BadArguments, BadValue, UsageError
-from toolstate.states.progress import open_call
+from toolstate.states.errors import BadArguments, Conflict, UsageError
+from toolstate.states.progress import OpenCall, open_call
 from toolstate.states.run import OrchestrationState
-from toolstate.states.values import brief, to_data
+from toolstate.states.values import brief
 from toolstate.tools.rules import takes_context
-
-
-def checked_decisions(decisions: Mapping[str, ev.Decision] | None) -> dict[str, ev.Decision]:
-    """A copy that holds JSON data alone."""
-    if not isinstance(decisions, Mapping | None):
-        raise UsageError(
-            "decisions maps a pending id to Approve(), Deny(reason) or Resolve(result)"
-        )
-    checked: dict[str, ev.Decision] = {}
-    for id, decision in (decisions or {}).items():
-        if not isinstance(decision, ev.Decision):
-            raise UsageError(
-                f"the decision for {id} must be Approve(), Deny(reason) or Resolve(result), "
-                f"not {brief(repr(decision))}"
-            )
-        if not isinstance(decision.by, str | None) or type(decision.get("reason", "")) is not str:
-            raise UsageError(f"the decision for {id} takes text as its reason and as by=")
-        try:
-            resolves = isinstance(decision, ev.Resolve)
-            checked[id] = (
-                ev.Resolve(to_data(decision["result"]), by=decision.by) if resolves else decision
-            )
-        except BadValue as error:
-            raise UsageError(f"the result for {id} is {error}") from None
-    return checked
+from toolstate.tools.tool import Tool
 
 
 def decided_events(
     run: OrchestrationState, decisions: Mapping[str, ev.Decision]
 ) -> list[ev.Decided]:
-    """A decision on what has been settled already is passed over."""
+    """A decision that has been made already is passed over. One that comes too late raises."""
     waiting = {each.id: each for each in run.pending} if decisions else {}
-    if settled := decisions.keys() - waiting.keys():
-        known = {event.pending.id for event in run.events if isinstance(event, ev.Paused)}
-        if unknown := settled - known:
+    for id in decisions.keys() - waiting.keys():
+        asked = [e.pending for e in run.events if isinstance(e, ev.Paused) and e.pending.id == id]
+        made = [e.decision for e in run.events if isinstance(e, ev.Decided) and e.id == id]
+        if not asked or not asked[0].is_for_a_person:
             raise UsageError(
-                f"nothing was ever pending under the id {brief(repr(unknown.pop()))}; "
+                f"nothing was ever pending under the id {brief(repr(id))}; "
                 f"pending now: {', '.join(waiting) or 'nothing'}"
             )
+        item = f"{id} ({asked[0].tool})"
+        if not made:
+            raise Conflict(f"{item} has lapsed, so the decision was not carried out")
+        if _gist(made[0], asked[0]) != _gist(decisions[id], asked[0]):
+            by = f" by {made[0].by}" if made[0].by else ""
+            raise Conflict(f"{item} was already decided otherwise{by}: {made[0].type}")
     return [
         ev.Decided(id, each.index, decisions[id], within=each.within)
         for id, each in waiting.items()
@@ -56,32 +40,62 @@ def decided_events(
     ]
 
 
-def check_decision(top: Scope, event: ev.Decided) -> None:
-    scope = top.at(event.within)
-    open = open_call(scope.run, event.index)
+def _gist(decision: ev.Decision, pending: ev.Pending) -> object:
+    return (
+        decision.type,
+        decision.get("result"),
+        pending.arguments | (decision.get("arguments") or {}),
+    )
+
+
+def check_decision(top: Frame, event: ev.Decided) -> None:
+    frame, decision = top.at(event.within), event.decision
+    open = open_call(frame.run, event.index)
     assert open is not None
-    name, tool = open.call.name, scope.config_of(open).tools._get(open.call.name)
-    if tool and isinstance(tool.fn, Question):
-        _check_answer(tool.fn, open.call.arguments["question"], event.decision)
-    elif isinstance(event.decision, ev.Approve):
-        if tool is None:
+    name, target = open.call.name, frame.target_of(open)
+    match target, decision:
+        case Awaited(), ev.Approve():
+            words = brief(repr(open.call.arguments["question"]))
+            raise UsageError(f"{words} is a question: answer it with Resolve(answer)")
+        case Awaited(answer=answer), ev.Resolve(result) if answer:
+            try:
+                answer.build(result)
+            except BadArguments as error:
+                words = brief(repr(open.call.arguments["question"]))
+                raise UsageError(f"that is no answer to {words}: {error}") from None
+        case Tool() as tool, ev.Resolve(result):
+            try:
+                tool._signature.check_result(result)
+            except BadArguments as error:
+                raise UsageError(f"that cannot be the result of {name}: {error}") from None
+        case Tool() as tool, ev.Approve():
+            if top.lacks_deps and (tool._signature._contexts or takes_context(tool.guard)):
+                raise UsageError(
+                    f"this run had deps, and {name} takes a CallContext: "
+                    "pass deps= to resume as well"
+                )
+            _check_edit(frame, open, tool, decision)
+        case None, ev.Approve():
             raise UsageError(
                 f"the engine has no tool named {name}, so approving it would run nothing: "
                 "resume with the engine that asked, or deny the call"
             )
-        had_deps = top.progress.configured and top.progress.configured.with_deps
-        needs_deps = tool._signature._contexts or takes_context(tool.guard)
-        if had_deps and needs_deps and top.base.deps is None:
-            raise UsageError(
-                f"this run had deps, and {name} takes a CallContext: pass deps= to resume as well"
-            )
 
 
-def _check_answer(question: Question, words: str, decision: ev.Decision) -> None:
-    if isinstance(decision, ev.Approve):
-        raise UsageError(f"{brief(repr(words))} is a question: answer it with Resolve(answer)")
-    if isinstance(decision, ev.Resolve):
-        try:
-            question.answer.build(decision.result)
-        except BadArguments as error:
-            raise UsageError(f"that is no answer to {brief(repr(words))}: {error}") from None
+def _check_edit(frame: Frame, open: OpenCall, tool: Tool, approval: ev.Approve) -> None:
+    shown = open.arguments or {}
+    edit = approval.arguments or {}
+    changed = [name for name in edit if name not in shown or edit[name] != shown[name]]
+    if not changed:
+        return
+    if open.in_doubt:
+        raise UsageError(
+            f"the arguments of {tool.name} cannot be edited, since another try keeps the "
+            "idempotency key of the first: approve it as it is, or deny it"
+        )
+    if fixed := [name for name in changed if name in bound(frame, open, tool)]:
+        raise UsageError(f"{fixed[0]} is bound to the workflow's data, so it cannot be edited")
+    try:
+        tool._check(shown | edit)
+    except BadArguments as error:
+        raise UsageError(str(error)) from None

@@ -1,32 +1,45 @@
-"""How a call ends: whether it gets another try, and what a nested run comes to."""
+"""How a try ends: whether another follows, whether a person must look, and what a run comes to."""
+
+from collections.abc import Iterable
 
 from attrs import evolve
 
-from toolstate.engine.core.scope import Scope
-from toolstate.states.events import CallEnded, Outcome
-from toolstate.states.nesting import open_calls, writes
+from toolstate.engine.core.checks import refusal
+from toolstate.engine.core.frame import Frame
+from toolstate.states.events import CallEnded, CallRefused, Outcome, place
+from toolstate.states.ledger import note_of_writes
+from toolstate.states.messages import Result
+from toolstate.states.nesting import nested_runs, open_calls
 from toolstate.states.progress import OpenCall
-from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
-from toolstate.states.values import brief, written
-from toolstate.tools.retry import Retry
-
-_LISTED = 20  # writes that a note names
+from toolstate.states.values import brief
+from toolstate.states.workflow import CauseKind
 
 
-def ended(open: OpenCall, retry: Retry, outcome: Outcome) -> CallEnded:
+def ended(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
+    if outcome.error is None:
+        return CallEnded(open.index, open.call.name, outcome)
+    retry = frame.retry_of(frame.target_of(open))
     attempts = retry.attempts if retry.writes or open.effect != "write" else 1
     again = outcome.recoverable and open.failures + 1 < attempts
-    return CallEnded(open.index, open.call.name, outcome, again)
+    # A model can be told that a write is in doubt, and so can the caller whose prompt it was. Code
+    # would take it for a failure, and might undo what has happened, so a person is asked instead.
+    is_told = open.by_a_model or (open.by == "prompt" and frame.parent is None)
+    in_doubt = open.writes and (outcome.in_doubt or open.in_doubt)
+    return CallEnded(
+        open.index, open.call.name, outcome, again, in_doubt and not (again or is_told)
+    )
 
 
-def outcome_of_run(inner: Scope) -> Outcome:
-    """For a sub-agent that has ended, or a routine that has run out of time."""
+def outcome_of_run(inner: Frame) -> Outcome:
+    """What a sub-agent that has ended comes to, or a routine that has run out of time."""
     run, now = inner.run, inner.progress
     if run.state is State.DONE:
-        typed = inner.config.output or now.origin == "prompt"
+        typed = now.decider == "prompt" or (
+            inner.config.output and now.decider in ("model", "guided")
+        )
         return Outcome(now.output if typed else run.final_result)
-    if inner.playback and inner.tool:
+    if inner.playback and inner.tool and run.exhausted_reason == "max_seconds":
         error = f"{inner.tool.name} did not finish within {inner.tool.timeout:g} s."
         return Outcome(error=error, error_type="TimeoutError")
     cause = f": {run.error}" if run.error else ""
@@ -34,22 +47,47 @@ def outcome_of_run(inner: Scope) -> Outcome:
     return Outcome(error=error, error_type="Exhausted")
 
 
-def with_writes(outcome: Outcome, run: OrchestrationState) -> Outcome:
-    return outcome if outcome.error is None else evolve(outcome, note=note_of_writes(run) or None)
+def end_of_nested(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
+    """A nested run that fails says which of its writes took effect."""
+    frame.leave(open.index)
+    if open.cancelled:
+        error, error_type = cancellation(open.cancelled)
+        if outcome.error_type not in (None, "Cancelled"):
+            error += f" Its clean-up failed with {outcome.error_type}: {outcome.error}"
+        outcome = Outcome(error=error, error_type=error_type)
+    if outcome.error is not None:
+        # Tries would multiply with depth if each level retried what the one below has retried.
+        steps = nested_runs(frame.run)[open.index].execution_history
+        again = outcome.recoverable and _most_tries(steps[-1:]) <= open.attempts
+        note = note_of_writes(frame.top.run, (*frame.within, open.index))
+        outcome = evolve(outcome, recoverable=again, note=note or None)
+    return ended(frame, open, outcome)
 
 
-def note_of_writes(run: OrchestrationState) -> str:
-    """What a nested run that came to nothing has changed all the same."""
-    found = [(each.success, each.tool, each.arguments) for each in writes(run)]
-    for _, open in open_calls(run):
-        if open.attempts and open.writes and not open.result:  # stopped between two tries
-            found.append((False, open.call.name, open.arguments or {}))
-    sentences = []
-    for success, verb in ((True, "took effect"), (False, "may have taken effect")):
-        calls = [(tool, arguments) for known, tool, arguments in found if known == success]
-        names = [brief(written(*each), 200) for each in calls[:_LISTED]]
-        if len(calls) > _LISTED:
-            names.append(f"and {len(calls) - _LISTED} more")
-        if names:
-            sentences.append(f"These of its writes {verb}: {', '.join(names)}.")
-    return " ".join(sentences)
+def abandoned(frame: Frame, open: OpenCall) -> CallRefused:
+    """End a cancelled call whose code has changed or gone, from its innermost step outward."""
+    within, inner = (*frame.within, open.index), nested_runs(frame.run).get(open.index)
+    error, error_type = cancellation(open.cancelled or "cancel")
+    for at, step in open_calls(inner, within) if inner else ():
+        if not step.result:
+            return place(refusal(step, error, error_type), at)
+    if note := note_of_writes(frame.top.run, within):
+        error += f" The code of {open.call.name} has changed, so nothing was undone. {note}"
+    return refusal(open, error, error_type)
+
+
+def cancellation(cause: CauseKind) -> tuple[str, str]:
+    """The error of a call that has been cancelled, and its type."""
+    match cause:
+        case "message":
+            return "The user sent a new message instead of this call.", "Denied"
+        case "timeout":
+            return "The time of this call's phase ran out.", "Expired"
+        case "cancel":
+            return "The run was cancelled.", "Cancelled"
+    return "The run has moved on to another phase.", "Cancelled"
+
+
+def _most_tries(entries: Iterable[Result]) -> int:
+    failed = [each for each in entries if not each.success]
+    return max([max(each.attempts, _most_tries(each.steps[-1:])) for each in failed], default=0)

@@ -1,47 +1,109 @@
-"""The one loop. It does no I/O: it yields effects, and a driver answers them."""
+"""The one loop, and how the core works.
 
-from collections.abc import Callable, Generator
-from typing import Any
+A run is the fold of its events (`states/fold.py`), and the core does no I/O. `run_loop` is a
+generator: it asks `step` what is due, yields that as an effect, and is sent the driver's answer.
+The driver saves each event and applies it before the loop goes on. Since `step` reads nothing but
+the record, a run can stop after any event and go on in another process.
+
+Frames. A run that calls a routine or a sub-agent has another run nested in it, so a run is a tree.
+A `Frame` (`frame.py`) is one node of the tree together with its settings. Every frame goes through
+the same five states, and `step` (`step.py`) walks down the tree to the first that has work.
+
+Deciders. A frame in `awaiting_model` needs someone to say what comes next. `deciders.py` asks, in
+order: a routine's code, the phase's `enter`, a call that was the prompt, the phase's `say`, and
+last the model. Code answers with an event, such as `Issued` for calls or `Said` for an answer.
+A decider that needs the model returns an `Ask`, which `asking.py` carries out. Guided mode and
+forms are of that kind: they put narrow questions to the model, and then give an event of their own.
+
+Calls. In `executing_tools`, `scheduling.py` picks the call whose turn has come, and `checks.py`
+says whether it starts, waits or is refused. `endings.py` says what the end of a try means. The fold
+enters each write in the ledger (`states/ledger.py`), which is how a repeat is recognised.
+
+Waits. A call that cannot go on is paused with a `Pending`, whether it waits for a person, a signal
+or a timer. A phase waits too, if it has a move on a signal or a timeout. `states/waits.py` lists
+them all. When `step` finds no work, `waking.py` looks for a wait that has ended. If there is none,
+the run is at rest and the loop ends.
+
+Moves. The end of a call, an answer or a wait leaves a `Cause`, and `moves.py` has the workflow
+judge it before anything else happens. A cause from outside, such as a timeout or a new message,
+first cancels the open calls, and takes effect when their clean-up is over.
+
+Inputs. Messages, decisions, signals and cancelling all enter through `resuming.py`.
+"""
+
+from collections.abc import Callable
 
 from attrs import evolve
 
 from toolstate.engine.core.asking import ask_model
+from toolstate.engine.core.deciders import Ask
 from toolstate.engine.core.endings import ended
-from toolstate.engine.core.scope import Scope
-from toolstate.engine.core.step import Ask, step
-from toolstate.engine.effects import Await, Collect, Describe, Effect, Send, Wait
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.step import step
+from toolstate.engine.core.waking import woken
+from toolstate.engine.effects import Await, Collect, Delay, Describe, Effect, Loop, Send
 from toolstate.engine.models.protocol import Delta
 from toolstate.states.errors import ModelError
 from toolstate.states.events import CallWithdrawn, Event, Outcome, Within, place
 from toolstate.states.progress import open_call
 
-Loop = Generator[Effect, Any, None]
 
-
-def run_loop(top: Scope, ask: Callable[[Ask], Loop] = ask_model) -> Loop:
-    """The driver applies each event to the run before it asks for the next effect."""
-    while (due := (yield from step(top))) is not None:
+def run_loop(
+    top: Frame, ask: Callable[[Ask], Loop] = ask_model, *, until_asked: bool = False
+) -> Loop:
+    """With `until_asked`, the loop ends where the top frame would ask its model."""
+    requests: dict[Within, Send] = {}  # These are under way, beside other requests or calls.
+    while (due := (yield from step(top)) or woken(top)) is not None:
         match due:
-            case Ask():
-                yield from _addressed(ask(due), due.scope)
+            case Ask(frame) if until_asked and frame is top:
+                return
+            case Ask(frame):
+                frame.asking = ask(due)
+                yield from _go_on_asking(frame, None, requests)
             case Collect():
-                yield collected(top, *(yield due))
-            case Wait():
+                key, answer = yield Collect(requests)
+                if requests.pop(key, None):
+                    yield from _go_on_asking(top.at(key), answer, requests)
+                else:
+                    yield collected(top, key, answer)
+            case Delay():
                 yield due
                 yield due.then
             case _:
                 yield due
 
 
-def collected(top: Scope, key: Within, outcome: Outcome | None) -> Event:
-    """The event for the answer to a Collect. A call's key is its run's `within` and its index."""
-    scope = top.at(key[:-1])
-    open = open_call(scope.run, key[-1])
+def _go_on_asking(frame: Frame, answer: object, requests: dict[Within, Send]) -> Loop:
+    """Pass on the effects of `frame.asking`, until it ends or has a request that can overlap."""
+    assert frame.asking is not None
+    while (effect := advance(frame.asking, answer)) is not None:
+        match effect:
+            case Send():
+                effect = Send(effect.request, effect.shown, frame.config.model, frame.within)
+                if frame.overlaps and frame.has_company:
+                    requests[frame.within] = effect
+                    return
+            case Delta():
+                effect = evolve(effect, within=frame.within)
+            case Describe() | Collect() | Delay() | Await():
+                pass
+            case _ if not effect.within:
+                place(effect, frame.within)
+        try:
+            answer = yield effect
+        except ModelError as error:
+            answer = error
+    frame.asking = None
+
+
+def collected(top: Frame, key: Within, outcome: Outcome | None) -> Event:
+    """The event for a call that a Collect has brought in."""
+    frame = top.at(key[:-1])
+    open = open_call(frame.run, key[-1])
     assert open is not None
     if outcome is None:
-        return place(CallWithdrawn(open.index, open.call.name), scope.within)
-    retry = scope.config_of(open).retry_of(open.call.name)
-    return place(ended(open, retry, outcome), scope.within)
+        return place(CallWithdrawn(open.index, open.call.name), frame.within)
+    return place(ended(frame, open, outcome), frame.within)
 
 
 def advance(loop: Loop, answer: object) -> Effect | None:
@@ -54,27 +116,8 @@ def advance(loop: Loop, answer: object) -> Effect | None:
 
 def advance_here(
     loop: Loop, answer: object
-) -> Event | Describe | Send | Collect | Wait | Delta | None:
+) -> Event | Describe | Send | Collect | Delay | Delta | None:
     """`advance`, for a driver that may block while the user's code runs."""
     while isinstance(effect := advance(loop, answer), Await):
         answer = effect.here()
     return effect
-
-
-def _addressed(effects: Loop, scope: Scope) -> Loop:
-    """Mark what asking a model gives with the model and with the run that it is for."""
-    answer: object = None
-    while (effect := advance(effects, answer)) is not None:
-        match effect:
-            case Send():
-                effect = Send(effect.request, effect.shown, scope.config.model, scope.within)
-            case Delta():
-                effect = evolve(effect, within=scope.within)
-            case Describe() | Collect() | Wait() | Await():
-                pass
-            case _:
-                place(effect, scope.within)
-        try:
-            answer = yield effect
-        except ModelError as error:
-            answer = error

@@ -1,98 +1,256 @@
-"""The events with which a caller's input enters a run."""
+"""How a caller's input enters a run. An input takes effect, stays on the record, or raises."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from datetime import datetime
 
-from toolstate.engine.core.checks import outcome_unknown, refusal
+from toolstate.engine.core.checks import awaiting
 from toolstate.engine.core.decisions import check_decision, decided_events
-from toolstate.engine.core.endings import note_of_writes
-from toolstate.engine.core.phases import due_move
-from toolstate.engine.core.scope import Scope
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.inputs import Input
+from toolstate.engine.core.loop import run_loop
+from toolstate.engine.core.messages import heard, next_turn
+from toolstate.engine.core.offers import missed_gate
+from toolstate.engine.core.scheduling import unknown_outcome
 from toolstate.engine.core.setup import due_setup
 from toolstate.engine.core.step import step
-from toolstate.engine.effects import Waiting
+from toolstate.engine.core.waking import misfit, woken
+from toolstate.engine.effects import Loop, Waiting
+from toolstate.engine.routines.targets import Awaited, SubAgent
 from toolstate.states import events as ev
-from toolstate.states.call_table import allows
-from toolstate.states.errors import UsageError
-from toolstate.states.fold import allowed
+from toolstate.states.errors import Conflict, ReplayMismatch, UsageError
 from toolstate.states.messages import Message
-from toolstate.states.nesting import nested_runs, open_calls, run_at
+from toolstate.states.nesting import open_calls, run_at
+from toolstate.states.progress import OpenCall
 from toolstate.states.table import State, Trigger
+from toolstate.states.turns import allowed
+from toolstate.states.waits import waits
+from toolstate.states.workflow import Cause
+
+MAX_SIGNALS = 1_000  # A run keeps at most this many signals that nothing has used.
 
 
-def starting(
-    top: Scope, messages: tuple[Message, ...], metadata: dict[str, Any]
-) -> Iterator[ev.Event]:
-    """Each event is to be applied before the next is taken."""
-    yield ev.Started(messages, metadata)
+def zone_of(now: datetime) -> int:
+    offset = now.utcoffset()
+    return int(offset.total_seconds()) if offset else 0
+
+
+def starting(top: Frame, started: ev.Started) -> Loop:
+    yield started
+    yield from iter(lambda: due_setup(top), None)
+    yield from run_loop(top)
+
+
+def resuming(top: Frame, given: Input, now: datetime) -> Loop:
+    """Nothing is recorded if there is nothing to do, or if the input is wrong as the run stands."""
+    run, known = top.run, top.progress.configured
+    top.lacks_deps = bool(known and known.with_deps) and top.base.deps is None
+    if given.order:
+        yield from _ordered(top, given.order, now)
+        return
+    _check_workflow(top)
+    if not given.message and not any(each.role == "user" for each in run.messages):
+        raise UsageError("this run has no prompt yet: resume it with a message")
+    try:
+        yield from top.enter_all()
+    except (ReplayMismatch, UsageError) as error:
+        yield from _without_its_code(top, given, now, error)
+        return
+
+    # What was due before the input came happens first, and the input is judged after it.
+    is_late = (due := run.due) is not None and due <= now
+    if is_late or any(_reworded(top)):
+        yield from _reopening(top, given, now)
+        yield from _reworded(top)
+        if is_late:
+            yield from run_loop(top)
+        yield from _accepted(top, given)
+    else:
+        events = _accepted(top, given)
+        if not (events or given.message or (yield from _has_work(top, given))):
+            return
+        yield from _reopening(top, given, now)
+        yield from events
+        if not (given.message or given.signal):
+            yield from _refilled(top)
+
+    if given.message:
+        yield from _before_a_message(top)
+        _check_settled(top, given)
+        yield heard(top, given.message, keep=given.keep)
+    yield from run_loop(top)
+
+
+def _reopening(top: Frame, given: Input, now: datetime) -> Iterator[ev.Event]:
+    if not top.run.events:
+        yield ev.Started(zone=zone_of(now))
+    if top.progress.version < ev.VERSION:
+        yield ev.Upgraded(ev.VERSION)
+    yield ev.Resumed(given.message is not None, zone_of(now))
     yield from iter(lambda: due_setup(top), None)
 
 
-def resuming(
-    top: Scope, message: Message | None, decisions: Mapping[str, ev.Decision]
-) -> Waiting[Iterator[ev.Event] | None]:
-    """None if there is nothing to do. What is wrong is raised before anything is recorded."""
-    run, decided = top.run, decided_events(top.run, decisions)
-    top.base.in_phase(run.phase)
-    top.base.in_phase(top.progress.stay.next_phase)
-    if message:
-        _check_message(top, decided)
-        return _resume_events(top, message, decided)
-    if not any(each.role == "user" for each in run.messages):
-        raise UsageError("this run has no prompt yet: resume it with a message")
-    yield from top.enter_all()
+def _accepted(top: Frame, given: Input) -> list[ev.Event]:
+    """The events for the input's decisions and signal. Raises if any part of it cannot be taken."""
+    decided, now = decided_events(top.run, given.decisions), top.progress
     for each in decided:
         check_decision(top, each)
-    if run.state is State.EXHAUSTED:
-        if decisions and not decided:  # an approval that was sent twice buys no fresh budget
-            return None
-    elif not decided and (run.state is State.DONE or run.pending) and not (yield from step(top)):
-        return None
-    return _resume_events(top, None, decided)
-
-
-def _resume_events(
-    top: Scope, message: Message | None, decided: list[ev.Decided]
-) -> Iterator[ev.Event]:
-    run = top.run
-    if not run.events:
-        yield ev.Started()
-    yield ev.Resumed(with_message=message is not None)
-    yield from iter(lambda: due_setup(top), None)
-    yield from decided
-    if message:
-        yield from _closing(top)
-        yield ev.Prompted(message)
-    elif trigger := allowed(run, Trigger.RESUME_TOOLS, Trigger.RESUME_MODEL):
-        yield ev.Moved(trigger)
-
-
-def _check_message(top: Scope, decided: list[ev.Decided]) -> None:
-    if any(isinstance(each.decision, ev.Approve) for each in decided):
-        raise UsageError(
-            "a new message closes every open call, so it cannot go with Approve(): "
-            "resume with the approval first, then with the message"
-        )
-    settled = {each.id for each in decided}
-    for within, open in open_calls(top.run):
-        tool = None if within else top.config.tools._get(open.call.name)
-        in_flight = open.status in ("running", "lost") and outcome_unknown(open, tool)
-        asked = open.pending and open.pending.reason == "unknown_outcome" and open.pending.id
-        if in_flight or (asked and asked not in settled):
+    if given.message:
+        _check_message(top, given, given.message)
+        if any(isinstance(each.decision, ev.Approve) for each in decided):
             raise UsageError(
+                "a new message closes every open call, so it cannot go with Approve(): "
+                "resume with the approval first, then with the message"
+            )
+    if (signal := given.signal) is None or signal.id in now.signal_ids:
+        return [*decided]
+    takers = [each for each in waits(top.run) if (each.kind, each.name) == ("signal", signal.name)]
+    if not takers:  # The clean-up of a cancelled run may still wait for a signal.
+        _check_not_cancelled(top, f"the signal {signal.name}")
+        if len(now.signals) >= MAX_SIGNALS:
+            raise Conflict(f"the run already holds {MAX_SIGNALS:,} signals that nothing has used")
+    elif all(problems := [misfit(top, each, signal) for each in takers]):
+        raise UsageError(
+            f"the data of the signal {signal.name} does not fit its type: {problems[0]}"
+        )
+    return [signal]
+
+
+def _has_work(top: Frame, given: Input) -> Waiting[bool]:
+    run = top.run
+    if run.state is State.EXHAUSTED:
+        # A decision or a signal that was sent twice buys no fresh budget.
+        return run.exhausted_reason != "cancelled" and not (given.decisions or given.signal)
+    if run.state in (State.AWAITING_MODEL, State.RETRYING):
+        return True
+    return bool((yield from step(top)) or woken(top))
+
+
+def _refilled(top: Frame) -> Iterator[ev.Event]:
+    """An exhausted run gets a fresh budget, unless the loop has something to judge first."""
+    now = top.progress
+    if now.stay.unjudged or now.interruption or (now.cancelled is not None and not now.open):
+        return
+    if trigger := allowed(top.run, Trigger.RESUME_TOOLS, Trigger.RESUME_MODEL):
+        yield ev.Transitioned(trigger)
+
+
+def _before_a_message(top: Frame) -> Loop:
+    """Finish what a message must not cut short: an approved call, a routine, or a phase's entry."""
+    run, now, phase = top.run, top.progress, top.config.phase
+    # A phase's `say` may claim that its `enter` calls were made, so it waits until they have been.
+    must_enter = phase is not None and phase.say is not None
+    calls = [(top.at(within), open) for within, open in open_calls(run) if not open.cancelled]
+    if any(open.approved for _, open in calls) or (
+        must_enter and now.stay.failed_entry is not None
+    ):
+        yield from _refilled(top)
+    elif not any(
+        open.status in ("nested", "lost") and _is_code(frame, open) for frame, open in calls
+    ):
+        return
+    yield from run_loop(top, until_asked=True)
+    if must_enter and now.stay.failed_entry is not None:
+        raise Conflict(
+            f"the phase {run.phase} cannot take a message until it is entered: {run.error}"
+        )
+
+
+def _is_code(frame: Frame, open: OpenCall) -> bool:
+    if open.status == "lost":
+        return open.in_doubt
+    return not isinstance(frame.body_of(open), SubAgent)
+
+
+def _reworded(top: Frame) -> Iterator[ev.Event]:
+    """An open question that the code now words differently is asked again, under a new id."""
+    for within, open in list(open_calls(top.run)):
+        if open.pending and open.pending.reason == "question" and not open.cancelled:
+            frame = top.at(within)
+            now = frame.playback and frame.playback.step_at(open.index)
+            differs = now and now.arguments["question"] != open.pending.arguments["question"]
+            if now and differs and isinstance(now.target, Awaited):
+                yield ev.place(awaiting(frame, open, now.target, now.arguments), within)
+
+
+def _ordered(top: Frame, order: Cause, now: datetime) -> Loop:
+    """Cancelling and moving are remedies, so they work even if the code no longer fits the run."""
+    run, known = top.run, top.progress.configured
+    event: ev.Event | None = ev.Interrupted(order)
+    if order.kind == "cancel" and top.progress.cancelled is not None:
+        if run.exhausted_reason == "cancelled":
+            return
+        event = None
+    elif order.kind == "operator":
+        _check_not_cancelled(top, "a move")
+        workflow = top.base.in_phase(order.name or "").workflow
+        is_gone = workflow and run.phase and run.phase not in workflow._phases
+        if is_gone and known and known.workflow and not known.workflow.phase(order.name):
+            event = ev.Entered(order.name or "", "renamed", by=order.value)
+    if isinstance(event, ev.Interrupted):
+        _check_settled(top, Input())
+    yield from _reopening(top, Input(), now)
+    if event:
+        yield event
+    yield from run_loop(top)
+
+
+def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> Loop:
+    """A routine whose code no longer fits its record can still be settled and ended."""
+    decided = decided_events(top.run, given.decisions)
+    unknown = {each.id for each in top.run.pending if each.reason == "unknown_outcome"}
+    lost = [(at, open) for at, open in open_calls(top.run) if open.is_lost_write]
+    settles = all(
+        each.id in unknown and not isinstance(each.decision, ev.Approve) for each in decided
+    )
+    if given.signal or not settles or not (given.message or lost or unknown):
+        raise error
+    if given.message:
+        _check_message(top, given, given.message)
+    elif not (lost or decided):
+        return
+    yield from _reopening(top, given, now)
+    yield from decided
+    for within, open in lost:
+        frame = Frame(run_at(top.run, within), top.base, within=within)
+        yield ev.place(unknown_outcome(frame, open), within)
+    if given.message:
+        yield next_turn(top, given.message)
+        yield from run_loop(top)
+
+
+def _check_workflow(top: Frame) -> None:
+    run, now = top.run, top.progress
+    if now.cancelled is not None or (now.interruption and now.interruption.kind == "operator"):
+        return
+    top.base.in_phase(now.stay.next_phase)
+    phase = top.base.in_phase(run.phase).phase
+    if phase and phase.tools and (gate := missed_gate(top, phase.name)):
+        raise Conflict(
+            f"the run is in the phase {phase.name}, and has not passed its gate {gate}: "
+            "use engine.move to send it back to a phase before that gate"
+        )
+
+
+def _check_message(top: Frame, given: Input, message: Message) -> None:
+    _check_not_cancelled(top, "a message")
+    _check_settled(top, given)
+    is_understood = top.base.model or top.base.workflow or message.calls
+    if not (is_understood or any(each.reason == "question" for each in top.run.pending)):
+        raise UsageError("this engine has no model, so its prompt must be a call()")
+
+
+def _check_not_cancelled(top: Frame, what: str) -> None:
+    if top.progress.cancelled is not None:
+        raise Conflict(f"the run has been cancelled, so it cannot take {what}")
+
+
+def _check_settled(top: Frame, given: Input) -> None:
+    """Nothing may close a write whose outcome is unknown but a person's decision on it."""
+    for _, open in () if given.keep else open_calls(top.run):
+        item = open.pending
+        asked = item and item.reason == "unknown_outcome" and item.id not in given.decisions
+        if asked or open.is_lost_write:
+            raise Conflict(
                 f"the outcome of call {open.index} ({open.call.name}) is unknown: resume without "
                 "a message, and decide on what is pending first"
             )
-
-
-def _closing(top: Scope) -> Iterator[ev.Event]:
-    run = top.run
-    for within, open in list(open_calls(run)):
-        if allows(open.status, "refuse"):
-            error = "The user sent a new message instead of this call."
-            if nested := nested_runs(run_at(run, within)).get(open.index):
-                error = f"{error} {note_of_writes(nested)}".strip()
-            yield ev.place(refusal(open, error, "Denied"), within)
-    yield from iter(lambda: due_move(top), None)
-    while trigger := allowed(run, Trigger.RETRY_TOOLS, Trigger.RETRY_MODEL, Trigger.TOOLS_FINISHED):
-        yield ev.Moved(trigger)

@@ -2,40 +2,36 @@
 
 import zlib
 
-from toolstate.engine.core.phases import instead_of
-from toolstate.engine.core.scope import Scope
-from toolstate.engine.effects import Wait
-from toolstate.states.events import Entered, Moved
-from toolstate.states.fold import allowed
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.moves import instead_of
+from toolstate.engine.effects import Delay
+from toolstate.states.events import Entered, Transitioned, exhausted
 from toolstate.states.table import Trigger
+from toolstate.states.turns import allowed
 
-_LONGEST_WAIT = 600  # seconds; a server that asks for more counts as unavailable
+_LONGEST_WAIT = 600  # A server that asks for more seconds than this counts as unavailable.
 
 
-def retrying(scope: Scope) -> Moved | Entered | Wait:
-    if allowed(scope.run, Trigger.RETRY_TOOLS):
+def retrying(frame: Frame) -> Transitioned | Entered | Delay:
+    if allowed(frame.run, Trigger.RETRY_TOOLS):
         delays = [
-            scope.config_of(open).retry_of(open.call.name)._delay(open.failures, _chance(scope))
-            for open in scope.progress.open
-            if open.status == "failed"
+            frame.retry_of(frame.target_of(open))._delay(open.failures, _chance(frame))
+            for open in frame.progress.open
+            if open.status == "failed" and not open.cancelled
         ]
-        return _after(scope, max(delays, default=0.0), Trigger.RETRY_TOOLS, None)
-    due = _retrying_model(scope)
-    return instead_of(scope, due) if isinstance(due, Moved) else due
+        return _after(frame, max(delays, default=0.0), Trigger.RETRY_TOOLS, None)
+    due = _retrying_model(frame)
+    return instead_of(frame, due) if isinstance(due, Transitioned) else due
 
 
-def exhausted(reason: str, cause: str | None = None) -> Moved:
-    return Moved(Trigger.LIMIT_REACHED, reason, cause)
-
-
-def _retrying_model(scope: Scope) -> Moved | Wait:
-    discarded, retry = scope.progress.budget.discarded, scope.base.retry
+def _retrying_model(frame: Frame) -> Transitioned | Delay:
+    discarded, retry = frame.progress.budget.discarded, frame.base.retry
     last = discarded[-1]
     # An overflow is no failed attempt: each one shortens the request, or ends the run.
     failures = sum(not each.reply.overflow for each in discarded)
     outage = last.trigger is Trigger.ERROR and not last.reply.overflow
     delay = 0.0
-    if _too_late(scope, 0.0):
+    if _too_late(frame, 0.0):
         return exhausted("max_seconds", last.problem)
     if failures >= retry.attempts:
         return exhausted("model_unavailable" if outage else "bad_replies", last.problem)
@@ -43,21 +39,21 @@ def _retrying_model(scope: Scope) -> Moved | Wait:
         asked = last.reply.retry_after or 0.0
         if asked > _LONGEST_WAIT:
             return exhausted("model_unavailable", f"{last.problem} (try in {asked:.0f} s)")
-        delay = max(asked, retry._delay(failures, _chance(scope)))
-    return _after(scope, delay, Trigger.RETRY_MODEL, last.problem)
+        delay = max(asked, retry._delay(failures, _chance(frame)))
+    return _after(frame, delay, Trigger.RETRY_MODEL, last.problem)
 
 
-def _after(scope: Scope, delay: float, trigger: Trigger, cause: str | None) -> Moved | Wait:
-    if _too_late(scope, delay):
+def _after(frame: Frame, delay: float, trigger: Trigger, cause: str | None) -> Transitioned | Delay:
+    if _too_late(frame, delay):
         return exhausted("max_seconds", cause)
-    return Wait(Moved(trigger, waited=round(delay, 6))) if delay else Moved(trigger)
+    return Delay(Transitioned(trigger, waited=round(delay, 6))) if delay else Transitioned(trigger)
 
 
-def _too_late(scope: Scope, delay: float) -> bool:
-    limit = scope.base.limits.max_seconds
-    return limit is not None and scope.progress.budget.seconds + delay >= limit
+def _too_late(frame: Frame, delay: float) -> bool:
+    limit = frame.base.limits.max_seconds
+    return limit is not None and frame.progress.budget.seconds + delay >= limit
 
 
-def _chance(scope: Scope) -> float:
+def _chance(frame: Frame) -> float:
     """Jitter that differs from run to run, and is the same whenever one run is replayed."""
-    return zlib.crc32(f"{len(scope.run.events)} {scope.run.id}".encode()) / 2**32
+    return zlib.crc32(f"{len(frame.run.events)} {frame.run.id}".encode()) / 2**32

@@ -1,12 +1,19 @@
-"""Which open call is next: the order within a reply, and how many run at once."""
+"""Which open call is next: the order within a round, and how many run at once.
 
-from toolstate.engine.core.checks import examine, outcome_unknown, pause, refusal
-from toolstate.engine.core.phases import not_on_offer
-from toolstate.engine.core.scope import Scope
+Reads run side by side. A write waits for every call before it, and holds up all after it. Calls
+that can cause a move go one at a time, so that each is judged before the next is tried.
+"""
+
+from collections.abc import Iterator
+
+from toolstate.engine.core.checks import examine, pause, refusal
+from toolstate.engine.core.endings import cancellation
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.offers import not_on_offer
 from toolstate.engine.effects import Waiting
-from toolstate.engine.workflow import GoTo
-from toolstate.states.call_table import allows
-from toolstate.states.events import CallStarted, Event
+from toolstate.engine.routines.targets import Target, only_reads
+from toolstate.engine.workflow import Choice
+from toolstate.states.events import CallAnswered, CallStarted, Event, Paused
 from toolstate.states.progress import OpenCall, entry_of
 from toolstate.states.references import references_in
 from toolstate.tools.tool import Tool
@@ -16,56 +23,95 @@ from toolstate.tools.tool import Tool
 _LOOK_AHEAD = 50
 
 
-def schedule(scope: Scope, *, may_start: bool) -> Waiting[Event | None]:
-    """The event for the first open call that can move on now.
-
-    Reads run side by side. A write waits for every call before it, and holds up all after it.
-    """
-    now, limits = scope.progress, scope.base.limits
-    statuses = [open.status for open in now.open]
-    running = statuses.count("running") + statuses.count("nested")
-    if running and limits.max_parallel is not None and running >= limits.max_parallel:
+def schedule(frame: Frame) -> Waiting[Event | None]:
+    """The event for the first open call that can move on now."""
+    for open in [o for o in frame.progress.open if o.cancelled or o.status in ("lost", "paused")]:
+        if event := _overtaken(frame, open):
+            return event
+    limits, seconds = frame.base.limits, frame.seconds_left
+    statuses = [open.status for open in frame.progress.open]
+    busy = statuses.count("running") + statuses.count("nested")
+    if (seconds is not None and seconds <= 0) or busy >= (limits.max_parallel or busy + 1):
         return None
-    calls_left = (
-        len(now.open) if limits.max_tool_calls is None else limits.max_tool_calls - now.budget.calls
-    )
-    tools = scope.config_of(now.open[0]).tools  # the open calls are all of one reply
-    first, behind_write, unstarted = True, False, 0
-    for open in now.open:
-        if open.status == "ended":
-            continue
-        tool = tools._get(open.call.name)
-        reads = tool is not None and tool.read_only and not (open.attempts and open.writes)
-        if open.status == "lost" and outcome_unknown(open, tool):
-            return pause(scope, open, open.arguments or {}, "unknown_outcome")
-        overtaken = now.moved and open.status == "paused" and not open.attempts
-        if overtaken and (reason := not_on_offer(scope, open, tool)):
-            return refusal(open, reason, "NotOnOffer")
-        if may_start and allows(open.status, "start"):
-            if not open.attempts and calls_left <= 0:
-                error = "The limit of tool calls is reached. Answer with what you have."
-                return refusal(open, error, "LimitReached")
-            its_turn = first or (reads and not behind_write)
-            # A call that needs approval is examined early, so that a person sees all the
-            # approvals of one reply together. It may pause or be refused, but not start.
-            early = not running and tool is not None and tool.approval and not open.approved
-            affordable = open.attempts or unstarted < calls_left
-            if (its_turn or early) and affordable and (first or _ready(scope, open, tool)):
-                event = yield from examine(scope, open)
-                if its_turn or not isinstance(event, CallStarted):
-                    return event
-        first, behind_write = False, behind_write or not reads
-        unstarted += not open.attempts
-        if running and (behind_write or unstarted > _LOOK_AHEAD):
-            break
+    for open, its_turn in _candidates(frame, busy):
+        if not open.attempts and _calls_left(frame) <= 0:
+            error = "The limit of tool calls is reached. Answer with what you have."
+            return refusal(open, error, "LimitReached")
+        event = yield from examine(frame, open)
+        if its_turn or not isinstance(event, CallStarted | CallAnswered):
+            return event
     return None
 
 
-def _ready(scope: Scope, open: OpenCall, tool: Tool | None) -> bool:
+def unknown_outcome(frame: Frame, open: OpenCall) -> Paused:
+    return pause(frame, open, open.arguments or {}, "unknown_outcome", open.effect)
+
+
+def _overtaken(frame: Frame, open: OpenCall) -> Event | None:
+    """What a crash, a cancellation or a move means for a call, whether or not its turn has come."""
+    if open.cancelled:
+        if open.status in ("ended", "nested", "running"):
+            return None
+        return refusal(open, *cancellation(open.cancelled))
+    target = frame.target_of(open)
+    if open.status == "lost":
+        # The tool counts as a write if it was declared one then, or is now.
+        writes = open.effect == "write" or (isinstance(target, Tool) and target._effect == "write")
+        return unknown_outcome(frame, open) if writes or open.unsettled else None
+    if frame.progress.moved and not open.attempts and (reason := not_on_offer(frame, open, target)):
+        return refusal(open, reason, "NotOnOffer")
+    return None
+
+
+def _candidates(frame: Frame, busy: int) -> Iterator[tuple[OpenCall, bool]]:
+    """The calls that may be examined now, each with whether it may also start."""
+    calls, calls_left = frame.progress.open, _calls_left(frame)
+    config = frame.config_of(calls[0])
+    first, behind_write, behind_mover, unstarted = True, False, False, 0
+    for open in calls:
+        moves = config.causes_moves(open.call.name)
+        if open.status != "ended":
+            target = frame.target_of(open)
+            reads = only_reads(target) and not (open.attempts and open.writes)
+            if open.status in ("waiting", "lost"):
+                beside = reads and not behind_write and not (moves and behind_mover)
+                # A call that needs approval is examined early, so that a person sees all the
+                # approvals of one round together.
+                early = (
+                    not busy and isinstance(target, Tool) and target.approval and not open.approved
+                )
+                affordable = open.attempts or unstarted < calls_left
+                if first or (not open.attempts and calls_left <= 0):
+                    yield open, True
+                elif (beside or early) and affordable and _is_ready(frame, open, target):
+                    yield open, beside
+            first, behind_write = False, behind_write or not reads
+            if not open.attempts:
+                unstarted += 1
+        behind_mover = behind_mover or moves
+        if busy and (behind_write or unstarted > _LOOK_AHEAD):
+            return
+
+
+def _calls_left(frame: Frame) -> int:
+    limit, now = frame.base.limits.max_tool_calls, frame.progress
+    return len(now.open) if limit is None else limit - now.budget.calls
+
+
+def _is_ready(frame: Frame, open: OpenCall, target: Target | None) -> bool:
     """Whether the call can be judged while calls before it are still open."""
-    if tool is None:
-        return True
-    if tool.guard or isinstance(tool.fn, GoTo):
+    if not isinstance(target, Tool):
+        return not isinstance(target, Choice)
+    phase = frame.config_of(open).phase
+    if target.guard or (phase and phase.bind and _follows_a_mover(frame, open)):
         return False
-    needed = references_in(open.call.arguments) if open.takes_references and tool.references else ()
-    return all(entry_of(scope.run, index) for index, _ in needed if 0 <= index < open.index)
+    needed = (
+        references_in(open.call.arguments) if open.takes_references and target.references else ()
+    )
+    return all(entry_of(frame.run, index) for index, _ in needed if 0 <= index < open.index)
+
+
+def _follows_a_mover(frame: Frame, open: OpenCall) -> bool:
+    """Whether an earlier open call may yet change the data that this one is bound to."""
+    config, calls = frame.config_of(open), frame.progress.open
+    return any(config.causes_moves(each.call.name) for each in calls[: open.index - calls[0].index])

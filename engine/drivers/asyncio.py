@@ -9,6 +9,7 @@ from contextlib import aclosing, closing, suppress
 from typing import Any, TypeVar
 
 from toolstate.engine.core.loop import advance, collected
+from toolstate.engine.drivers.requests import apieces
 from toolstate.engine.drivers.running_calls import (
     LAST_WAIT,
     Collected,
@@ -17,10 +18,10 @@ from toolstate.engine.drivers.running_calls import (
     watched,
 )
 from toolstate.engine.drivers.session import Session
-from toolstate.engine.effects import Await, Collect, Describe, Send, Wait
+from toolstate.engine.effects import Await, Collect, Delay, Describe, Send
 from toolstate.engine.models.protocol import Delta
-from toolstate.states.errors import JournalError, ModelError
-from toolstate.states.events import Event, Outcome
+from toolstate.states.errors import JournalError
+from toolstate.states.events import Event
 
 T = TypeVar("T")
 
@@ -28,73 +29,75 @@ T = TypeVar("T")
 async def adrive(session: Session, *, streaming: bool) -> AsyncGenerator[Delta | Event, None]:
     failure, running, journal = None, None, _JournalThread(session)
     try:
-        if (loop := await journal.do(session.open)) is None:
-            return
-        running = RunningCalls[asyncio.Future[Outcome]](session.run.id)
+        loop = await journal.do(session.open)
+        running = RunningCalls[asyncio.Future[Any]](session.run.id)
         answer: object = None
         while (effect := advance(loop, answer)) is not None:
             answer = None
             match effect:
                 case Send() | Describe():
-                    await asyncio.sleep(0)  # a model that never waits must not starve the loop
-                    try:
-                        if isinstance(effect, Describe):
-                            answer = await effect.model.adescribe()
-                        elif streaming and effect.shown:
-                            async with aclosing(effect.model.astream(effect.request)) as pieces:
-                                async for answer in pieces:
-                                    if isinstance(answer, Delta):
-                                        yield effect.placed(answer)
-                        else:
-                            answer = await effect.model.asend(effect.request)
-                    except ModelError as error:
-                        answer = error
+                    await asyncio.sleep(0)  # A model that never waits must not starve other tasks.
+                    async with aclosing(apieces(effect, streaming)) as reply:
+                        async for answer in reply:
+                            if isinstance(answer, Delta):
+                                yield answer
                 case Delta():
                     if streaming:
                         yield effect
-                case Collect():
-                    answer = await _collect(session, running)
-                case Wait():
+                case Collect(requests):
+                    for key in [key for key in requests if key not in running.requests]:
+                        running.requests[key] = asyncio.create_task(
+                            _whole(requests[key], streaming)
+                        )
+                    key, result = answer = await _collect(session, running)
+                    if isinstance(result, list):
+                        for delta in result[:-1]:
+                            yield delta
+                        answer = key, result[-1]
+                case Delay():
                     await asyncio.sleep(effect.then.waited)
                 case Await():
                     answer = await _done(effect.work)
                 case _:
-                    await journal.do(session.save, effect, then=session.apply)
-                    yield effect
+                    yield await journal.do(session.save, effect, then=session.announce)
         await journal.do(session.rest)
     except BaseException as error:
         failure = error
-        with suppress(JournalError, asyncio.CancelledError):  # the write then stays in doubt
+        with suppress(JournalError, asyncio.CancelledError):  # The write then stays in doubt.
             for event in [*session.withdrawals(), *await _last_write(session, running)]:
-                await journal.do(session.save, event, then=session.apply)
+                await journal.do(session.save, event, then=session.announce)
         raise
     finally:
         try:
             if running and (abandoned := running.futures):
                 running.close()
-                await asyncio.wait(abandoned, timeout=1)  # lets an async tool clean up
+                await asyncio.wait(abandoned, timeout=1)  # This lets an async tool clean up.
         finally:
             with closing(journal):
                 session.close(failure)
                 await journal.do(session.unlock)
 
 
+async def _whole(request: Send, streaming: bool) -> list[object]:
+    return [piece async for piece in apieces(request, streaming)]
+
+
 async def _done(work: Awaitable[Any] | Future[Any]) -> asyncio.Future[Any]:
     future = asyncio.wrap_future(work) if isinstance(work, Future) else asyncio.ensure_future(work)
-    with suppress(Exception):  # the core takes it from the future
+    with suppress(Exception):  # The core takes the error from the future.
         await future
     return future
 
 
 async def _last_write(
-    session: Session, running: RunningCalls[asyncio.Future[Outcome]] | None
+    session: Session, running: RunningCalls[asyncio.Future[Any]] | None
 ) -> list[Event]:
     """The end of a write that is under way, if it comes in time. Cancelling again changes nothing:
     a web framework does that until the task is gone."""
     deadline = time.monotonic() + LAST_WAIT
     while running and running.has_a_write and not session.torn:
         if finished := running.finished():
-            return [collected(session.scope, *finished)]
+            return [collected(session.frame, *finished)]
         if (left := deadline - time.monotonic()) <= 0:
             break
         with suppress(asyncio.CancelledError):
@@ -129,7 +132,7 @@ class _JournalThread:
                 raise cancelled
             result = future.result()
         if then:
-            then(*arguments)
+            then(result)
         if cancelled:
             raise cancelled
         return result
@@ -139,7 +142,7 @@ class _JournalThread:
             self._thread.shutdown(wait=False)
 
 
-async def _collect(session: Session, running: RunningCalls[asyncio.Future[Outcome]]) -> Collected:
+async def _collect(session: Session, running: RunningCalls[asyncio.Future[Any]]) -> Collected:
     loop = asyncio.get_running_loop()
 
     def finish(awaitable: Awaitable[Any]) -> Any:

@@ -13,15 +13,16 @@ from toolstate.engine.drivers.job import Job
 from toolstate.states.events import Outcome, Within
 
 T = TypeVar("T")
-Collected = tuple[Within, Outcome | None]  # the answer to a Collect
-LAST_WAIT = 10.0  # seconds that a run which has been told to stop waits for a write to end
-_GRACE = 5.0  # seconds that later calls wait for a write that timed out, if its timeout is less
+# A call comes to an Outcome or to None. A request comes to a list of its reply's pieces.
+Collected = tuple[Within, Any]
+LAST_WAIT = 10.0  # A run that is told to stop waits this many seconds for a write to end.
+_GRACE = 5.0  # Later calls wait at least this many seconds for a write that has timed out.
 
 
 class _Future(Protocol):
     def done(self) -> bool: ...
     def cancel(self) -> bool: ...
-    def result(self) -> Outcome: ...
+    def result(self) -> Any: ...
 
 
 F = TypeVar("F", bound=_Future)
@@ -48,7 +49,7 @@ _overdue_writes: dict[str, OverdueWrite] = {}
 class _RunningCall(Generic[F]):
     job: Job
     future: F
-    work: Future[Any]  # done once the tool's code has stopped, which cancelling does not ensure
+    work: Future[Any]  # This is done once the tool's code has stopped, even if cancelled.
     deadline: float | None
 
 
@@ -58,6 +59,7 @@ class RunningCalls(Generic[F]):
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
         self._calls: dict[Within, _RunningCall[F]] = {}
+        self.requests: dict[Within, F] = {}  # These go to models, beside the calls.
 
     @property
     def has_a_write(self) -> bool:
@@ -66,7 +68,7 @@ class RunningCalls(Generic[F]):
 
     @property
     def futures(self) -> list[F]:
-        return [call.future for call in self._calls.values()]
+        return [*self.requests.values(), *[call.future for call in self._calls.values()]]
 
     @property
     def overdue(self) -> OverdueWrite | None:
@@ -95,7 +97,7 @@ class RunningCalls(Generic[F]):
         return None
 
     def finished(self) -> Collected | None:
-        """Take the first call that has ended or run out of time."""
+        """Take the first call that has ended or run out of time, or else the first request."""
         for key, call in self._calls.items():
             if call.future.done():
                 return key, self._calls.pop(key).future.result()
@@ -104,9 +106,12 @@ class RunningCalls(Generic[F]):
                 cutoff, timeout = call.job.cutoff, call.job.tool.timeout
                 cut_off = cutoff is not None and (timeout is None or cutoff < timeout)
                 return key, None if cut_off else call.job.timed_out()
-        return None
+        key = next((key for key, request in self.requests.items() if request.done()), ())
+        return (key, self.requests.pop(key).result()) if key else None
 
     def close(self) -> None:
+        while self.requests:
+            self.requests.popitem()[1].cancel()
         while self._calls:
             self._abandon(self._calls.popitem()[1])
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from attrs import define
+from attrs import define, field
 
 from toolstate.engine.config import Config
-from toolstate.engine.core.loop import Loop, collected, run_loop
-from toolstate.engine.core.resuming import resuming, starting
-from toolstate.engine.core.scope import Scope
-from toolstate.engine.drivers.job import Job
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.inputs import Input
+from toolstate.engine.core.loop import collected
+from toolstate.engine.core.resuming import resuming, starting, zone_of
+from toolstate.engine.drivers.job import Job, inner_runs
+from toolstate.engine.drivers.siblings import Siblings
+from toolstate.engine.effects import Loop
 from toolstate.engine.tracing.observers import Observer, Relay, observers
 from toolstate.states import events as ev
 from toolstate.states.errors import JournalError, UsageError
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from toolstate.engine.journal.protocol import JournalLike
     from toolstate.engine.journal.writer import Writer
 
+# An input that the caller has been told is accepted must survive a loss of power, as must a pause.
+_LASTING = (ev.Paused, ev.Decided, ev.Signalled, ev.Interrupted)
+
 
 @define
 class Start:
@@ -36,14 +41,14 @@ class Start:
     journal: JournalLike | None
     resume_if_exists: bool
     metadata: dict[str, Any]
+    data: dict[str, Any] | None = None
 
 
 @define
 class Resume:
     run: OrchestrationState | None
     journal: JournalLike | None
-    message: Message | None
-    decisions: Mapping[str, ev.Decision]
+    given: Input = field(factory=Input)
 
 
 class Session:
@@ -51,19 +56,20 @@ class Session:
         self, config: Config, intent: Start | Resume, run: OrchestrationState | None = None
     ) -> None:
         self.config, self.intent = config, intent
-        self.scope = Scope(run or OrchestrationState(), config)
-        self.unlaunched: list[ev.Within] = []  # the keys of calls that are only recorded as started
-        self.torn = False  # an event is part of the way from the core to those who watch
+        self.frame = Frame(run or OrchestrationState(), config)
+        self.unlaunched: list[ev.Within] = []  # These calls are only recorded as started.
+        self.torn = False  # An event is part of the way from the core to those who watch.
         self._writer: Writer | None = None
+        self._siblings: Siblings | None = None
         self._observers: list[Observer] | None = None
         self._exits = ExitStack()
 
     @property
     def run(self) -> OrchestrationState:
-        return self.scope.run
+        return self.frame.run
 
-    def open(self) -> Loop | None:
-        """Lock and read the journal. Returns the loop, or None if nothing is to do."""
+    def open(self) -> Loop:
+        """Lock and read the journal, and return the loop."""
         intent = self.intent
         if intent.journal is not None:
             from toolstate.engine.journal.writer import Writer
@@ -77,34 +83,33 @@ class Session:
 
     def watch(self, relay: Relay | None = None) -> list[Observer]:
         if self._observers is None:
-            self._observers = observers(self.scope, relay)
+            self._observers = observers(self.frame, relay)
         return self._observers
 
-    def save(self, event: ev.Event) -> None:
-        """Apply an event and write it. A write whose start cannot be saved never starts."""
+    def save(self, event: ev.Event) -> ev.Event:
+        """Apply an event and write it. Returns the event, or the one that has taken its place."""
+        if self._siblings and isinstance(event, ev.CallStarted) and self._must_last(event):
+            event = self._siblings.claim(self.run, event)
+        at = self.config.now().timestamp() if self.config.clock else time.time()
         self.torn = True
-        ev.stamp(event, self.run.id, round(time.time() * 1e6) / 1e6)
+        ev.stamp(event, self.run.id, round(at * 1e6) / 1e6)
         durable = self._writer is not None and self._must_last(event)
         apply(self.run, event)
         if self._writer:
             try:
                 self._writer.write([event], self.run, durable=durable)
-            except BaseException:
+            except BaseException:  # So a write whose start cannot be saved never starts.
                 refold(self.run, self.run.events[:-1])
                 raise
+        return event
 
-    def rest(self) -> None:
-        """The run has nothing more to do for now."""
-        if self._writer:
-            self._writer.rest(self.run)
-
-    def apply(self, event: ev.Event) -> None:
+    def announce(self, event: ev.Event) -> None:
         """Tell those who watch of an event that has been saved."""
         if isinstance(event, ev.CallStarted) and event.effect != "routine":
             self.unlaunched.append((*event.within, event.index))
         for observer in self.watch():
             observer.event(self.run, event)
-        for listener in self.scope.listeners(event.within):
+        for listener in self.frame.listeners(event.within):
             try:
                 listener(event)
             except Exception:
@@ -113,14 +118,17 @@ class Session:
                 logging.getLogger("toolstate").exception("on_event failed on %s", event.type)
         self.torn = False
 
+    def rest(self) -> None:
+        """The run has nothing more to do for now."""
+        if self._writer:
+            self._writer.rest(self.run)
+
     def jobs(self) -> Iterator[tuple[ev.Within, Job]]:
         """A call that has been taken from here counts as launched."""
         while self.unlaunched:
             key = self.unlaunched[0]
-            scope, open = self.scope.at(key[:-1]), self._call(key)
-            if open.failures:
-                _warn_of_retry(open, scope.base.warned)
-            job = Job.of(scope, open, [each.calling(key) for each in self._observers or ()])
+            spans = [each.calling(key) for each in self._observers or ()]
+            job = Job.of(self.frame.at(key[:-1]), self._call(key), spans)
             yield self.unlaunched.pop(0), job
 
     def unlaunched_writes(self) -> list[ev.Within]:
@@ -129,26 +137,30 @@ class Session:
     def withdrawals(self) -> list[ev.Event]:
         """For a run that stops now: no one need wonder about a write that was never launched."""
         keys = [] if self.torn else self.unlaunched_writes()
-        return [collected(self.scope, key, None) for key in keys]
+        return [collected(self.frame, key, None) for key in keys]
 
     def unlock(self) -> None:
         self._exits.close()
 
     def close(self, error: BaseException | None) -> None:
-        self.scope.close()
+        self.frame.close()
         if error is not None and self.run.events and not isinstance(error, GeneratorExit):
-            with suppress(AttributeError):  # a frozen exception
+            with suppress(AttributeError):  # The exception may be frozen.
                 error.run = self.run  # type: ignore[attr-defined]
-        self.config.fill_output(self.run)
+        self.config.fill_types(self.run)
+        if (started_by_a_tool := inner_runs.get()) is not None:
+            started_by_a_tool[self.run.id] = self.run
         for observer in self._observers or ():
             observer.close(self.run, error)
 
-    def _start(self, intent: Start) -> Loop | None:
+    def _start(self, intent: Start) -> Loop:
         recorded = self._writer.load() if self._writer else None
         if self._writer is None or recorded is None:
             if self._writer and self._writer.run_id:
                 self.run.id = self._writer.run_id
-            return self._from_the_start(intent)
+            zone = zone_of(self.config.now())
+            started = ev.Started(intent.messages, intent.metadata, data=intent.data, zone=zone)
+            return starting(self.frame, started)
         if not intent.resume_if_exists:
             raise JournalError(
                 f'{self._writer.name} already holds a run: pass if_exists="resume" to go on with '
@@ -157,37 +169,33 @@ class Session:
         self._take(recorded)
         if recorded.events[0]["messages"] != intent.messages:
             raise JournalError(f"{self._writer.name} holds a run with a different prompt")
-        if recorded.state in (State.DONE, State.EXHAUSTED):
-            return None
-        return self._from_where_it_is(None, {})
+        # Running the same line again buys no fresh budget, but an outage has spent none.
+        is_over = (
+            recorded.state is State.EXHAUSTED and recorded.exhausted_reason != "model_unavailable"
+        )
+        return self._going_on(None if is_over else Input())
 
     def _resume(self, intent: Resume) -> Loop:
         if intent.run is not None:
             self._take(copy_of(intent.run))
             if self._writer:
                 self._writer.catch_up(self.run)
+            else:
+                self._siblings = Siblings()
         elif self._writer:
             if (recorded := self._writer.load()) is None:
                 raise JournalError(f"{self._writer.name} holds no run")
             self._take(recorded)
-        return self._from_where_it_is(intent.message, intent.decisions)
+        return self._going_on(intent.given)
 
-    def _from_the_start(self, intent: Start) -> Loop:
-        yield from starting(self.scope, intent.messages, intent.metadata)
-        yield from run_loop(self.scope)
-
-    def _from_where_it_is(
-        self, message: Message | None, decisions: Mapping[str, ev.Decision]
-    ) -> Loop:
+    def _going_on(self, given: Input | None) -> Loop:
         try:
-            events = yield from resuming(self.scope, message, decisions)
+            if given:
+                yield from resuming(self.frame, given, self.config.now())
         except UsageError as error:
             if self._writer:
-                raise UsageError(f"{self._writer.name}: {error}") from None
+                raise type(error)(f"{self._writer.name}: {error}") from None
             raise
-        if events is not None:
-            yield from events
-            yield from run_loop(self.scope)
 
     def _take(self, run: OrchestrationState) -> None:
         if run.events and run.events[0]["redacted"]:
@@ -195,7 +203,7 @@ class Session:
                 f"{self._writer.name if self._writer else 'this run'} is redacted, so it can be "
                 "replayed but not resumed: tools would get placeholders instead of real values"
             )
-        self.scope.run = run
+        self.frame.run = run
 
     def _call(self, key: ev.Within) -> OpenCall:
         open = open_call(run_at(self.run, key[:-1]), key[-1])
@@ -207,16 +215,4 @@ class Session:
             return event.effect in ("idempotent", "write")
         if isinstance(event, ev.CallEnded):
             return self._call((*event.within, event.index)).writes
-        return isinstance(event, ev.Paused | ev.Decided)
-
-
-def _warn_of_retry(open: OpenCall, warned: set[str]) -> None:
-    name = open.call.name
-    if open.effect == "write" and not open.approved and name not in warned:
-        warned.add(name)
-        warnings.warn(
-            f"{name} is being tried again, though its last try may have taken effect: pass "
-            "Retry(writes=False), or declare the tool read_only or idempotent",
-            RuntimeWarning,
-            stacklevel=1,
-        )
+        return isinstance(event, _LASTING)

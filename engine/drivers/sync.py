@@ -4,62 +4,60 @@ import time
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, suppress
+from typing import Any
 
 from toolstate.engine.core.loop import advance_here
 from toolstate.engine.drivers.interrupts import Interrupts
+from toolstate.engine.drivers.requests import pieces
 from toolstate.engine.drivers.running_calls import Collected, RunningCalls, in_thread, watched
 from toolstate.engine.drivers.session import Session
-from toolstate.engine.effects import Collect, Describe, Send, Wait
+from toolstate.engine.effects import Collect, Delay, Describe, Send
 from toolstate.engine.models.protocol import Delta
-from toolstate.states.errors import JournalError, ModelError
-from toolstate.states.events import Event, Outcome
+from toolstate.states.errors import JournalError
+from toolstate.states.events import Event
 
 
 def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None, None]:
     failure, interrupts = None, Interrupts()
     try:
-        if (loop := session.open()) is None:
-            return
+        loop = session.open()
         answer: object = None
-        with closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
+        with closing(RunningCalls[Future[Any]](session.run.id)) as running:
             while (effect := advance_here(loop, answer)) is not None:
                 answer = None
                 match effect:
                     case Send() | Describe():
-                        try:
-                            if isinstance(effect, Describe):
-                                answer = effect.model.describe()
-                            elif streaming and effect.shown:
-                                with closing(effect.model.stream(effect.request)) as pieces:
-                                    for answer in pieces:
-                                        if isinstance(answer, Delta):
-                                            yield effect.placed(answer)
-                            else:
-                                answer = effect.model.send(effect.request)
-                        except ModelError as error:
-                            answer = error
+                        with closing(pieces(effect, streaming)) as reply:
+                            for answer in reply:
+                                if isinstance(answer, Delta):
+                                    yield answer
                     case Delta():
                         if streaming:
                             yield effect
-                    case Collect():
+                    case Collect(requests):
                         if session.unlaunched_writes():
                             interrupts.hold()
-                        answer = collect(session, running)
-                    case Wait():
+                        for key in [key for key in requests if key not in running.requests]:
+                            running.requests[key] = in_thread(
+                                list, pieces(requests[key], streaming)
+                            )
+                        key, result = answer = collect(session, running)
+                        if isinstance(result, list):
+                            yield from result[:-1]
+                            answer = key, result[-1]
+                    case Delay():
                         time.sleep(effect.then.waited)
                     case _:
-                        session.save(effect)
-                        session.apply(effect)
+                        session.announce(event := session.save(effect))
                         if interrupts.release():
                             raise KeyboardInterrupt
-                        yield effect
+                        yield event
         session.rest()
     except BaseException as error:
         failure = error
-        with suppress(JournalError):  # the write then stays in doubt
+        with suppress(JournalError):  # The write then stays in doubt.
             for event in session.withdrawals():
-                session.save(event)
-                session.apply(event)
+                session.announce(session.save(event))
         raise
     finally:
         interrupts.release()
@@ -67,8 +65,8 @@ def drive(session: Session, *, streaming: bool) -> Generator[Delta | Event, None
         session.close(failure)
 
 
-def collect(session: Session, running: RunningCalls[Future[Outcome]]) -> Collected:
-    """Answer a Collect."""
+def collect(session: Session, running: RunningCalls[Future[Any]]) -> Collected:
+    """Launch the calls that have started, and wait for one of them or of the requests."""
     if session.unlaunched and (overdue := running.overdue):
         wait([overdue.work], overdue.patience)
     for key, job in session.jobs():

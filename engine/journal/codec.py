@@ -9,9 +9,11 @@ import attrs
 import cattrs
 from cattrs.gen import make_dict_unstructure_fn, override
 
+from toolstate.engine.journal.migration import migrate
 from toolstate.states.errors import BadValue
-from toolstate.states.events import Decision, Event, Started, stamp
+from toolstate.states.events import VERSION, Decision, Event, Started, stamp
 from toolstate.states.messages import Part
+from toolstate.states.progress import RunData, progress
 from toolstate.states.table import Trigger
 from toolstate.states.values import MAX_DEPTH, brief, dumps, loads
 
@@ -31,27 +33,30 @@ def to_record(event: Event, seq: int) -> dict[str, Any]:
     if not (text := dumps(record["data"])).isascii() and _HALVES.search(text):
         record |= {"data": loads(_HALVES.sub(rf"\g<0>{_SPACER}", text)), "spaced": True}
     if isinstance(event, Started) and not event.within:
-        return {"format": FORMAT, "version": event.version, "run_id": event.run_id, **record}
+        return {"format": FORMAT, "version": VERSION, "run_id": event.run_id, **record}
     return record
 
 
-def from_record(record: Any, run_id: str = "") -> Event:
-    """Only a header names its run, so any other record needs `run_id`. Raises BadValue."""
+def from_record(record: Any, run: RunData) -> Event:
+    """The event that follows those of `run`, whatever its format. Raises BadValue."""
     try:
+        run_id = run.id
         type, fields = record["type"], record["data"]
         if record.get("spaced") is True:
             fields = loads(_HALVES.sub(lambda found: found[0].removesuffix(_SPACER), dumps(fields)))
+        if progress(run).version < VERSION:
+            type, fields = migrate(type, fields, run)
         event = from_fields(type, fields)
         if isinstance(event, Started) and not event.within:
             run_id = _exactly(record["run_id"], str)
-            event = attrs.evolve(event, version=record["version"])
+            event = attrs.evolve(event, version=min(event.version, record["version"]))
         time = datetime.fromisoformat(record["time"])
         if time.tzinfo is None:
             raise ValueError("its time has no zone")
         return stamp(event, run_id, time.astimezone(UTC).timestamp())
     except KeyError as error:
         raise BadValue(f"it has no {error}") from None
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+    except (TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
         raise BadValue(brief(str(error), 300)) from None
 
 
@@ -125,7 +130,7 @@ def _record_reader(cls: Any) -> Callable[[Any, Any], Any]:
 def _record_writer(cls: Any) -> Callable[[Any], Any]:
     special: dict[str, Any] = {"type": override(omit_if_default=False)}
     if cls in _EVENTS.values():
-        special = {name: override(omit=True) for name in ("type", "at", "run_id", "version")}
+        special = {name: override(omit=True) for name in ("type", "at", "run_id")}
     return make_dict_unstructure_fn(cls, _converter, _cattrs_omit_if_default=True, **special)
 
 

@@ -1,14 +1,20 @@
 """New journals made from a run that has already happened."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 from attrs import evolve
 
+from toolstate.engine.journal.codec import to_record
 from toolstate.engine.journal.protocol import JournalLike
-from toolstate.engine.journal.reading import load
+from toolstate.engine.journal.reading import as_journal, load
 from toolstate.engine.journal.redaction import Secrets, redacted
 from toolstate.engine.journal.writer import Writer
 from toolstate.states.errors import UsageError
+from toolstate.states.events import VERSION, Event, Forked, Upgraded, stamp
 from toolstate.states.fold import apply
-from toolstate.states.run import OrchestrationState, new_id
+from toolstate.states.progress import new_id, progress
+from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief
 
 
@@ -24,15 +30,18 @@ def save(
     if not events:
         raise UsageError("this run has not started, so there is nothing to save")
     kept = redacted(events, redact)
+    # A plain copy of a journal keeps its records as they are, whatever their format.
+    is_plain = kept is events and not isinstance(run, OrchestrationState)
+    records = as_journal(run).read()[: len(events)] if is_plain else _records(kept)  # type: ignore[arg-type]
     with Writer(to, create=True) as writer:
-        writer.copy(kept)
+        writer.copy(records)
     return load(to)
 
 
 def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
     """Start a new run from the first `at` transitions of a journal. Returns its state.
 
-    A write that the original made after that point can run again in the fork.
+    If the fork comes to a write that the original made after that point, it waits for a person.
     """
     original = load(path)
     if type(at) is not int or not 0 <= at <= len(original.transitions):
@@ -46,5 +55,22 @@ def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
             apply(run, evolve(event, run_id=run.id))
             if len(run.transitions) == at:
                 break
-        writer.copy(run.events)
+        for news in _news(original, run):
+            apply(run, stamp(news, run.id, run.events[-1].at))
+        writer.copy(_records(run.events))
     return load(to)
+
+
+def _news(original: OrchestrationState, fork: OrchestrationState) -> Iterator[Event]:
+    """What the original has written that the fork has no record of."""
+    known = {write.place for write in fork.writes if write.outcome != "not_made"}
+    ledger = progress(original).ledger.values()
+    later = [w for w in ledger if w.outcome != "not_made" and (w.inherited or w.place not in known)]
+    if later and progress(fork).version < VERSION:
+        yield Upgraded(VERSION)
+    if later:
+        yield Forked(tuple(later))
+
+
+def _records(events: Sequence[Event]) -> list[dict[str, Any]]:
+    return [to_record(event, seq) for seq, event in enumerate(events)]

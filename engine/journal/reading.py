@@ -61,7 +61,7 @@ def length_if_held(journal: Journal, run: OrchestrationState) -> int | None:
     if isinstance(event, ResultAdded):  # it has no time of its own
         return None
     try:
-        ends = from_record(ending.header), from_record(ending.last, run.id)
+        ends = from_record(ending.header, run), from_record(ending.last, run)
     except BadValue:
         return None
     return ending.length if ends == (run.events[0], event) else None
@@ -82,7 +82,7 @@ def _fold(records: Sequence[Any], source: object) -> OrchestrationState:
                 raise BadValue("it is not a JSON object")
             if (found := record.get("seq")) != seq:
                 raise BadValue(f"its seq is {brief(repr(found))} where event {seq} is due")
-            event = from_record(record, run.id)
+            event = from_record(record, run)
             apply(run, event)
             run.id = event.run_id
         except (BadValue, IllegalEvent) as error:

@@ -24,7 +24,7 @@ Span = tuple[int, int]
 PLACEHOLDER = re.compile(r"\[redacted-[0-9]+\]")
 
 # These fields hold the format's own words, which a reader and a replay depend on.
-_KEPT = {"error_type", "Moved.reason", "Entered.reason"}
+_KEPT = {"error_type", "Transitioned.reason", "Entered.reason"}
 # These fields are kept if they hold the name of a tool or a phase that the engine has declared.
 _NAMES = {"name", "tool", "tools", "phase", "next_phase", "sources", "dest"}
 # A short secret can be found from a digest by trying every value, so these are always hidden.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from toolstate.engine.journal.codec import to_record
 from toolstate.engine.journal.protocol import Indexed, JournalLike
@@ -80,12 +80,11 @@ class Writer:
         if self._indexed:
             self._indexed.rest(run)
 
-    def copy(self, events: Sequence[Event]) -> None:
-        """Fill an empty journal. A store judges by `events` whether their run stopped part-way."""
+    def copy(self, records: Sequence[dict[str, Any]]) -> None:
+        """Fill an empty journal. A store judges by `records` whether their run stopped part-way."""
         if self.load():
             raise JournalError(f"{self.name} already holds a run: choose a new journal")
         try:
-            records = [to_record(event, seq) for seq, event in enumerate(events)]
             self.journal.append(records, 0, durable=True)
         except Exception as error:
             raise failure(self.journal, "write to", error) from error.__cause__

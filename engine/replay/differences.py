@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from toolstate.engine.core.step import Ask
+from toolstate.engine.core.deciders import Ask
 from toolstate.engine.effects import Collect
 from toolstate.states import events as ev
 from toolstate.states.values import brief, dumps, written
@@ -40,13 +40,20 @@ def doing(what: object, verdict: bool) -> str:
 
 def _doing(what: object, verdict: bool) -> str:
     match what:
-        case ev.Replied(next_phase=str(phase)) if verdict:
+        case ev.Replied(next_phase=str(phase)) | ev.Said(next_phase=str(phase)) if verdict:
             return f"go on in the phase {phase}"
         case ev.Replied(rejection=rejection) if verdict:
             return f"reject the answer: {rejection}" if rejection else "accept the answer"
-        case ev.Replied(reply, origin="enter" | "prompt" | "routine"):
-            calls = ", ".join([written(call.name, call.arguments) for call in reply.calls])
-            return f"call {calls}" if calls else "end with the call's result"
+        case ev.Issued(calls):
+            return f"call {', '.join([written(call.name, call.arguments) for call in calls])}"
+        case ev.Said(text):
+            return f"answer {text!r}"
+        case ev.Woken(kind, name):
+            return f"end the wait for the {kind} {name}"
+        case ev.Interrupted():
+            return f"cancel the open calls for the {what.cause.trigger}"
+        case ev.CallAnswered(index, tool):
+            return f"answer call {index} ({tool})"
         case ev.Entered(phase):
             return f"enter the phase {phase}"
         case ev.Stayed():
@@ -73,7 +80,9 @@ def _doing(what: object, verdict: bool) -> str:
             return f"refuse call {index} ({tool}): {cause}"
         case ev.Paused(pending):
             return f"pause call {pending.index} ({pending.tool}) for {pending.reason}"
-        case ev.Moved(trigger, reason):
+        case ev.Transitioned(reason="bad_rule", error=error):
+            return f"end the turn, as {error}"
+        case ev.Transitioned(trigger, reason):
             return f"{trigger} ({reason})" if reason else trigger
     return "stop"
 

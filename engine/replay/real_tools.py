@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.config import Config
-from toolstate.engine.core.scope import Scope
+from toolstate.engine.core.frame import Frame
 from toolstate.engine.drivers.job import Job
 from toolstate.engine.drivers.running_calls import in_thread
 from toolstate.states.errors import UsageError
@@ -48,10 +48,10 @@ def is_repeatable(event: CallEnded) -> bool:
     return not event.will_retry and (event.outcome.error is None or event.outcome.raised)
 
 
-def run_again(scope: Scope, open: OpenCall) -> Outcome:
+def run_again(frame: Frame, open: OpenCall) -> Outcome:
     """Call the real tool, with no more tries than it had in the recording and no waits."""
     for attempt in range(1, open.attempts + 1):
-        job = Job.of(scope, evolve(open, attempts=attempt))
+        job = Job.of(frame, evolve(open, attempts=attempt))
         if job.tool.timeout is None:
             outcome = job.call()
         else:

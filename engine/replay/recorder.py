@@ -8,20 +8,23 @@ from typing import Any
 
 from attrs import define, field, frozen
 
-from toolstate.engine.core.decisions import checked_decisions
+from toolstate.engine.core.decisions import decided_events
+from toolstate.engine.core.inputs import resume_input
+from toolstate.engine.core.loop import advance_here
+from toolstate.engine.core.messages import answer_to
 from toolstate.engine.core.resuming import resuming
-from toolstate.engine.effects import waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.reading import failure, load
 from toolstate.engine.journal.redaction import Secrets, patterns_of
-from toolstate.engine.replay.replayer import Replayer, scope_of
-from toolstate.engine.requests.prompt import Prompt, to_message, to_messages
+from toolstate.engine.replay.replayer import Replayer, frame_of
+from toolstate.engine.requests.prompt import Prompt, to_messages
 from toolstate.states import events as ev
 from toolstate.states.errors import JournalError, ReplayMismatch, UsageError
 from toolstate.states.fold import apply
-from toolstate.states.progress import copy_of
+from toolstate.states.messages import Message
+from toolstate.states.progress import copy_of, progress
 from toolstate.states.run import OrchestrationState
 
 _FLAG = "--toolstate-record"
@@ -80,11 +83,17 @@ class Recorder:
         if not isinstance(run, OrchestrationState) or run.id not in self._recordings:
             raise UsageError("recorded.resume takes a state that recorded.run gave this test")
         recording = self._recordings[run.id]
-        said = None if message is None else to_message(message)
-        decided = checked_decisions(decisions)
-        with closing(scope_of(run, engine, deps, run.events[0]["redacted"])) as top:
-            if waited_for(resuming(top, said, decided)) is None:
+        given = resume_input(message, decisions)
+        with closing(frame_of(run, engine, deps, run.events[0]["redacted"])) as top:
+            # The recorded time decides whether a timer is due, and today's does not.
+            now = (
+                engine._config().now()
+                if self._live
+                else progress(run).local(_next_time(recording, run))
+            )
+            if advance_here(resuming(top, given, now), None) is None:
                 return run
+            answer = given.message and answer_to(top, given.message)
         if self._live:
             live = copy_of(self._live_runs[recording.path])
             if len(run.events) < len(live.events):
@@ -92,13 +101,10 @@ class Recorder:
             for added in run.events[len(live.events) :]:
                 apply(live, added)
             self._keep(engine.resume(live, message, decisions=decisions, deps=deps), recording)
-        given: list[ev.Event] = [
-            ev.Decided(each.id, each.index, decided[each.id], within=each.within)
-            for each in run.pending
-            if each.id in decided
-        ]
-        given += [ev.Prompted(said)] if said else []
-        return self._replay(copy_of(run), engine, recording, "the input to resume", given, deps)
+        inputs: list[ev.Event] = [*decided_events(run, given.decisions)]
+        if given.message:
+            inputs.append(answer or ev.Prompted(given.message))
+        return self._replay(copy_of(run), engine, recording, "the input to resume", inputs, deps)
 
     def _keep(self, run: OrchestrationState, recording: _Recording) -> None:
         path = recording.path
@@ -144,19 +150,36 @@ class Recorder:
         try:
             if not events:
                 replayer.fail("the recording ends here, and the test resumes the run")
-            added = (_fields(each.events[:done], ev.ResultAdded) for each in (whole, run))
+            added = (
+                [to_fields(e) for e in each.events[:done] if isinstance(e, ev.ResultAdded)]
+                for each in (whole, run)
+            )
             replayer.compare("what add_tool_result was given", *added)
             if isinstance(events[0], ev.ResultAdded):
                 replayer.fail("the recording has a result from add_tool_result here")
-            inputs = ev.Started | ev.Prompted | ev.Decided
-            replayer.compare(what, _fields(events, inputs), _fields(given, inputs))
+            replayer.compare(what, _inputs(events), _inputs(given))
             return replayer.play(events)
         except ReplayMismatch as error:
             error.add_note(f"If the change is intended, record again with pytest {_FLAG}")
             raise error.with_traceback(None) from None
 
 
-def _fields(events: Iterable[ev.Event], kind: Any) -> list[dict[str, Any]]:
-    given = [event for event in events if not (isinstance(event, ev.Started) and event.within)]
-    found = [to_fields(event) for event in given if isinstance(event, kind)]
-    return [{name: each[name] for name in each if name != "redacted"} for each in found]
+def _next_time(recording: _Recording, run: OrchestrationState) -> float:
+    events = load(recording.path).events
+    return events[min(len(run.events), len(events) - 1)].at
+
+
+def _inputs(events: Iterable[ev.Event]) -> list[Any]:
+    """What the caller gave, whether a message began a turn, was held or was answered aside."""
+    decisions, messages = list[Any](), list[Any]()
+    for event in events:
+        match event:
+            case ev.Decided():
+                decisions.append(to_fields(event))
+            case ev.Started(given, within=()):
+                messages.append([each.to_dict() for each in given])
+            case ev.Started([*_, said], within=(index,)) if index < 0:
+                messages.append(said.to_dict())
+            case ev.Prompted(said) | ev.Interrupted(message=Message() as said):
+                messages.append(said.to_dict())
+    return decisions + messages[:1]

@@ -1,4 +1,4 @@
-"""The driver that answers the loop from a recorded run, and stops where the two part.
+"""The driver that answers the core from a recorded run, and stops where the two part.
 
 What came from outside (prompts, replies, results, decisions) and toolstate's own verdicts stand as
 recorded. The user's limits, rules and routines are asked again for each event, and must lead to it.
@@ -9,35 +9,42 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any, NoReturn
 
-from attrs import define, field
+from attrs import define, evolve
 
 from toolstate.engine.core.answers import review
-from toolstate.engine.core.loop import Loop, advance_here, run_loop
-from toolstate.engine.core.phases import after_answer, instead_of
-from toolstate.engine.core.retries import exhausted
-from toolstate.engine.core.scope import Scope
-from toolstate.engine.core.step import Ask
-from toolstate.engine.effects import Collect, Wait, waited_for
+from toolstate.engine.core.deciders import Ask
+from toolstate.engine.core.endings import ended
+from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.moves import instead_of, with_its_move
+from toolstate.engine.core.step import step
+from toolstate.engine.core.waking import woken
+from toolstate.engine.effects import Collect, Delay, waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.protocol import JournalLike
 from toolstate.engine.journal.reading import load
 from toolstate.engine.journal.redaction import PLACEHOLDER
-from toolstate.engine.replay import real_tools, setups
+from toolstate.engine.replay import old_defaults, real_tools, setups
 from toolstate.engine.replay.differences import diff, doing
 from toolstate.engine.replay.matching import fits
 from toolstate.states import events as ev
 from toolstate.states.errors import ReplayMismatch, UsageError, expect
 from toolstate.states.fold import apply
 from toolstate.states.nesting import run_at
-from toolstate.states.progress import open_call
+from toolstate.states.progress import OpenCall, open_call, progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import dumps
 from toolstate.tools.tool import Tool
 
-_OUR_STOPS = ("no_progress", "context")
+_OUR_STOPS = ("no_progress", "context", "bad_replies")
 _OUR_REFUSALS = ("BadArguments", "BadReference")
 _CallEvent = ev.CallStarted | ev.CallRefused | ev.Paused
+_INPUTS = (
+    ev.Upgraded, ev.Forked, ev.Configured, ev.Defaulted, ev.Resumed, ev.Prompted, ev.Decided,
+    ev.Signalled, ev.ResultAdded, ev.CallWithdrawn,
+)  # fmt: skip
+# These are the fields that say what an event does, as against what it says or how long it took.
+_GIST = ("type", "within", "index", "phase", "next_phase", "unjudged", "by", "kind", "will_retry")
 
 
 def replay(
@@ -57,19 +64,17 @@ def replay(
     return Replayer.of(recorded, run, engine, path, run_tools, deps).play(recorded.events)
 
 
-def scope_of(run: OrchestrationState, engine: Engine, deps: Any, redacted: bool) -> Scope:
+def frame_of(run: OrchestrationState, engine: Engine, deps: Any, redacted: bool) -> Frame:
     expect("a replay", engine, Engine, "an Engine")
-    return Scope(run, engine._config(deps), functools.partial(fits, placeholders=redacted))
+    return Frame(run, engine._config(deps), functools.partial(fits, placeholders=redacted))
 
 
 @define
 class Replayer:
-    top: Scope
+    top: Frame
     source: object
     to_run: Callable[[Tool], bool]
     redacted: bool
-    _loop: Loop | None = field(default=None, init=False)
-    _event: ev.Event = field(init=False)  # the recorded one that the loop must come to next
 
     @classmethod
     def of(
@@ -82,7 +87,8 @@ class Replayer:
         deps: Any,
     ) -> "Replayer":
         redacted = recorded.events[0]["redacted"]
-        top = scope_of(run, engine, deps, redacted)
+        top = frame_of(run, engine, deps, redacted)
+        top.foreseen = recorded
         return cls(top, source, real_tools.chosen(run_tools, top.base, recorded.events), redacted)
 
     def play(self, events: Sequence[ev.Event]) -> OrchestrationState:
@@ -92,27 +98,25 @@ class Replayer:
         """
         last = {each.within: each for each in events if isinstance(each, ev.Configured)}
         superseded: set[ev.Within] = set()
-        closed_by_message = False  # it closes what is open, whatever the core would do
+        closing_for_a_message = False
         with closing(self.top):
             for event in events:
                 if isinstance(event, ev.Resumed | ev.Prompted):
-                    closed_by_message = event.get("with_message", False)
+                    closing_for_a_message = self._is_old and event.get("with_message", False)
                 elif isinstance(event, ev.Configured):
                     superseded.discard(event.within)
                     if setups.gist(event) != setups.gist(last[event.within]):
                         superseded.add(event.within)
                 unchecked = any(event.within[: len(each)] == each for each in superseded)
-                if self.redacted and isinstance(event, ev.Stayed) and event.index is None:
-                    unchecked = True  # a `when` raised, perhaps on an answer that is now hidden
-                if unchecked or closed_by_message or _is_input(event):
-                    self._loop = None
-                else:
+                if not (unchecked or closing_for_a_message or self._is_input(event)):
                     self._compare_setup(self.top)
-                    self._compare_event(event, self._due(event))
+                    self._guarded(functools.partial(self._check, event))
+                if isinstance(event, ev.CallEnded | ev.CallRefused) and not unchecked:
+                    self.top.forget((*event.within, event.index))
                 apply(self.top.run, event)
             self._compare_setup(self.top)
             self._guarded(lambda: waited_for(self.top.enter_all()))
-        self.top.base.fill_output(self.top.run)
+        self.top.base.fill_types(self.top.run)
         return self.top.run
 
     def compare(self, what: str, recorded: Any, present: Any) -> None:
@@ -129,112 +133,130 @@ class Replayer:
         error.run = run
         raise error from None
 
-    def _due(self, event: ev.Event) -> object:
-        """The loop's next event, or the effect that the record has no answer to."""
-        self._event, answer = event, None
-        loop = self._loop = self._loop or run_loop(self.top, self._ask)
-        while True:
-            due = self._guarded(functools.partial(advance_here, loop, answer))
-            answer = None
-            match due, event:
-                case Collect(), ev.CallEnded() as end if self._is_running(end):
-                    answer = (*end.within, end.index), self._outcome(end)
-                case ev.Configured() as setup, _:  # a sub-agent's, which differs from its record
-                    self._compare_setup(self.top.at(setup.within))
-                case Wait(), _:
-                    pass
-                case _:
-                    return due
-
-    def _ask(self, ask: Ask) -> Loop:
-        """Takes the place of the model, and of toolstate's own verdicts on the way to it."""
-        scope, event = ask.scope, self._event
+    def _is_input(self, event: ev.Event) -> bool:
+        """Whether a caller or a driver made the event, and not the loop."""
         match event:
-            case _ if event.within != scope.within:
-                self._part(event, ask)
-            case ev.Warned() | ev.Shortened() | ev.ModelFailed():
-                yield event
-            case ev.Consulted() | ev.Summarised():
-                yield event
-            case ev.Moved(reason=str(why)) | ev.Entered(reason=str(why)) if why in _OUR_STOPS:
-                yield instead_of(scope, exhausted(why))
-            case ev.Replied(origin="model") if event.tools_withheld == ask.tools_withheld:
-                due = review(
-                    scope.run,
-                    scope.config,
-                    event.reply,
-                    tools_withheld=event.tools_withheld,
-                    guided=event.guided,
-                )
-                rules, hidden = {event.broken_rule, due.broken_rule}, self._hidden(event.reply.text)
-                hidden |= self._is_format_1 and due.broken_rule == "output"
-                if len(rules) > 1 and ("require" in rules or not hidden):
-                    self._part(event, due, verdict=True)
-                yield from [event] if hidden else after_answer(scope, due)
-            case _:
-                self._part(event, ask)
+            case ev.Started(within=within):
+                return not within or within[-1] < 0
+            case ev.Entered(cause="start" | "renamed"):
+                return True
+            case ev.Transitioned(Trigger.RESUME_MODEL | Trigger.RESUME_TOOLS):
+                return True
+            case ev.Interrupted(cause):
+                return cause.kind not in ("signal", "timeout")
+            case ev.Paused(pending):  # A question may be asked again, and a crash is no choice.
+                open = open_call(run_at(self.top.run, event.within), pending.index)
+                return open is not None and (open.status == "paused" or open.is_lost_write)
+        return isinstance(event, _INPUTS)
 
-    def _outcome(self, event: ev.CallEnded) -> ev.Outcome:
-        scope = self.top.at(event.within)
-        open = open_call(scope.run, event.index)
-        assert open is not None  # or the journal would not have loaded
-        tool = scope.config_of(open).tools._get(event.tool)
+    def _check(self, event: ev.Event) -> None:
+        due = self._due(event)
+        if self._is_old and old_defaults.stands(self.top.at(event.within), event, due):
+            return
+        if self.redacted and self._judges_hidden(event, due):
+            return
+        if not isinstance(due, ev.Event):
+            self._part(event, due)
         if (
-            tool is not None
-            and self.to_run(tool)
-            and real_tools.is_repeatable(event)
-            and not self._hidden(open.arguments)
+            isinstance(event, _CallEvent)
+            and isinstance(due, _CallEvent)
+            and due.within == event.within
         ):
+            if not self._stands(event, due):
+                self._compare_call(event, due)
+            return
+        if isinstance(event, ev.CallEnded) and isinstance(due, ev.CallEnded):
+            old, new = ([each.outcome.result, each.outcome.error_type] for each in (event, due))
+            self.compare(f"the result of call {event.index} ({event.tool})", old, new)
+        if _gist(event) != _gist(due):
+            self._part(event, due, verdict=type(event) is type(due))
+        if "data" in event:
+            self.compare("the change to the data", event["data"], due["data"])
+        match event:
+            case ev.Briefed(system):
+                self.compare("the system prompt of the turn", system or "", due["system"] or "")
+            case ev.Said(text, by="phase"):
+                self.compare("what the phase says", text, due["text"])
+            case ev.Issued(calls, by="phase" | "prompt"):  # A routine checks its own steps.
+                both = ([[c.name, c.arguments] for c in each] for each in (calls, due["calls"]))
+                self.compare(f"the calls of the {event.by}", *both)
+
+    def _due(self, event: ev.Event) -> object:
+        """The core's next event, or the effect that the record has no answer to."""
+        index = event.get("index") if isinstance(event, ev.CallEnded | ev.CallRefused) else None
+        toward = () if isinstance(event, ev.Woken) else event.within
+        due = waited_for(step(self.top, toward if index is None else (*toward, index)))
+        match due or woken(self.top):
+            case ev.Configured(within=within):  # A sub-agent's differs from its record.
+                self._compare_setup(self.top.at(within))
+                return self._due(event)
+            case Delay(then):
+                return then
+            case Collect() if isinstance(event, ev.CallEnded) and (open := self._running(event)):
+                frame = self.top.at(event.within)
+                return ev.place(ended(frame, open, self._outcome(frame, open, event)), event.within)
+            case Ask() as ask if ask.frame.within == event.within:
+                return self._answer(ask, event) or ask
+            case ev.Transitioned(reason="max_total_tokens" | "max_seconds") as limit:
+                # A request that went out beside others was sent before they had spent the limit.
+                overlapped = (
+                    event.within and ev.usage_of(event) and self.top.at(event.within).has_company
+                )
+                return event if overlapped else limit
+            case other:
+                return other
+
+    def _answer(self, ask: Ask, event: ev.Event) -> ev.Event | None:
+        """Takes the place of the model, and of toolstate's own verdicts on the way to it."""
+        frame = ask.frame
+        match event:
+            case ev.Warned() | ev.Shortened() | ev.ModelFailed() | ev.Consulted() | ev.Summarised():
+                return event
+            case ev.Filled() | ev.Issued(by="guided" | "form") | ev.Said(by="form"):
+                return event
+            case ev.Entered(cause="choose" | "leave", index=None):
+                return event
+            case ev.Said(by="guided"):
+                return with_its_move(
+                    frame, evolve(event, next_phase=None, data=None, move=None, unjudged=False)
+                )
+            case ev.Transitioned(reason=why) | ev.Entered(reason=why) if why in _OUR_STOPS:
+                return ev.place(instead_of(frame, ev.exhausted(why or "")), frame.within)
+            case ev.Transitioned(cause=cause) if cause:
+                return ev.place(instead_of(frame, ev.exhausted(cause.value)), frame.within)
+            case ev.Replied() if event.tools_withheld == ask.tools_withheld:
+                due = review(
+                    frame, event.reply, tools_withheld=ask.tools_withheld, guided=event.guided
+                )
+                rules = {event.broken_rule, due.broken_rule}
+                if self._hidden(event.reply.text) and (len(rules) == 1 or "require" not in rules):
+                    return event
+                return ev.place(due, frame.within)
+        return None
+
+    def _outcome(self, frame: Frame, open: OpenCall, event: ev.CallEnded) -> ev.Outcome:
+        tool = frame.target_of(open)
+        repeatable = real_tools.is_repeatable(event) and not self._hidden(open.arguments)
+        if isinstance(tool, Tool) and self.to_run(tool) and repeatable:
             self.compare(
                 f"the result of call {event.index} ({event.tool})",
                 real_tools.as_data(event.outcome),
-                real_tools.as_data(real_tools.run_again(scope, open)),
+                real_tools.as_data(real_tools.run_again(frame, open)),
             )
-        retry = scope.config_of(open).retry_of(event.tool)
-        return real_tools.under_present_rules(event.outcome, retry)
+        return real_tools.under_present_rules(event.outcome, frame.retry_of(tool))
 
-    def _is_running(self, event: ev.CallEnded) -> bool:
-        open = open_call(self.top.at(event.within).run, event.index)
-        return open is not None and open.status == "running"
+    def _running(self, event: ev.CallEnded) -> OpenCall | None:
+        open = open_call(run_at(self.top.run, event.within), event.index)
+        return open if open and open.status == "running" else None
 
-    def _compare_setup(self, scope: Scope) -> None:
-        recorded = scope.progress.configured
-        if recorded is None and scope.parent:
+    def _compare_setup(self, frame: Frame) -> None:
+        recorded = frame.progress.configured
+        if recorded is None and frame.parent:
             self.fail("a routine has become a sub-agent")
-        if recorded is not None and recorded is not scope.checked_setup:
-            for what, old, new in setups.compared(recorded, scope):
-                self.compare(what + " of a sub-agent" * bool(scope.parent), old, new)
-            scope.checked_setup = recorded
-
-    def _compare_event(self, event: ev.Event, due: Any) -> None:
-        hidden_move = isinstance(event, ev.Entered | ev.Stayed) and self._judges_hidden(event)
-        match event, due:
-            case _ if not isinstance(due, ev.Event) or due.within != event.within:
-                self._part(event, due)
-            case _ if isinstance(event, _CallEvent) and isinstance(due, _CallEvent):
-                if not self._stands(event, due):
-                    self._compare_call(event, due)
-            case _, ev.Entered() | ev.Stayed() if hidden_move:
-                pass
-            case _ if _gist(event) != _gist(due):
-                self._part(event, due)
-            case ev.Briefed(system), _:
-                self.compare("the system prompt of the turn", system or "", due.system or "")
-            case ev.CallEnded() as end, _:
-                self._compare_end(end, due)
-            case ev.Replied(origin="model") as said, _:
-                if said.next_phase != due.next_phase:
-                    self._part(event, due, verdict=True)
-            case ev.Replied(reply), _:
-                old, new = ([[c.name, c.arguments] for c in r.calls] for r in (reply, due.reply))
-                self.compare(f"the calls of the {due.origin}", old, new)
-
-    def _compare_end(self, event: ev.CallEnded, due: ev.CallEnded) -> None:
-        if not self._is_running(event):  # a nested run's end, which the present code has decided
-            old, new = ([each.outcome.result, each.outcome.error_type] for each in (event, due))
-            self.compare(f"the result of call {event.index} ({event.tool})", old, new)
-        if due.will_retry != event.will_retry:
-            self._part(event, due, verdict=True)
+        if recorded is not None and recorded is not frame.checked_setup:
+            for what, old, new in setups.compared(recorded, frame):
+                self.compare(f"{what} of a sub-agent" if frame.parent else what, old, new)
+            frame.checked_setup = recorded
 
     def _stands(self, event: _CallEvent, due: _CallEvent) -> bool:
         """Whether the recorded fate of a call holds even if the core now chooses another."""
@@ -243,7 +265,7 @@ class Replayer:
         if event.get("error_type") in _OUR_REFUSALS:
             return True
         mended = isinstance(event, ev.Paused) or event.get("unmended") is not None
-        if (mended or self._is_format_1) and due.get("error_type") == "BadArguments":
+        if mended and due.get("error_type") == "BadArguments":
             return True
         # No check, guard or approval rule can judge a placeholder.
         return self._hidden(_call(event).arguments) or self._hidden(_call(due).arguments)
@@ -251,32 +273,43 @@ class Replayer:
     def _compare_call(self, event: _CallEvent, due: _CallEvent) -> None:
         if _call_gist(event) != _call_gist(due):
             self._part(event, due)
-        call = _call(event)
+        call, now = _call(event), _call(due).arguments or {}
         name = f"call {call.index} ({call.tool})"
-        if isinstance(event, ev.CallRefused) and isinstance(due, ev.CallRefused):
-            if event.error_type == "Refused" and not due.error.startswith("The guard of "):
-                self.compare(f"the guard's reason for refusing {name}", event.error, due.error)
-        elif not self.top.same(call.arguments, _call(due).arguments):
+        if isinstance(call, ev.CallRefused) and isinstance(due, ev.CallRefused):
+            if call.error_type == "Refused" and not due.error.startswith("The guard of "):
+                self.compare(f"the guard's reason for refusing {name}", call.error, due.error)
+        elif isinstance(call, ev.Pending):
+            # A routine checks its own waits, and the defaults that a person is shown are ours.
+            if call.reason in ("approval", "unknown_outcome"):
+                shown = {key: value for key, value in now.items() if key in call.arguments}
+                self.compare(
+                    f"the arguments of {name}", call.arguments, shown if self._is_old else now
+                )
+        elif not self.top.same(call.arguments, now):
             resolved = (each.get("unmended") or _call(each).arguments for each in (event, due))
             self.compare(f"the arguments of {name}", *resolved)
 
-    def _judges_hidden(self, event: ev.Entered | ev.Stayed) -> bool:
-        """No `when` can judge a placeholder."""
-        if not self.redacted or event.index is None:
-            return False
-        return self._hidden(
-            run_at(self.top.run, event.within).execution_history[event.index].result
-        )
+    def _judges_hidden(self, event: ev.Event, due: object) -> bool:
+        """No function of the workflow can judge a placeholder."""
+        run = run_at(self.top.run, event.within) if event.type != "started" else self.top.run
+        now = progress(run)
+        judged = [each.value for each in now.stay.unjudged] + [
+            run.execution_history[each.index].result if each.index is not None else now.answer
+            for each in now.stay.unjudged
+        ]
+        of_the_workflow = ev.Entered | ev.Stayed | ev.Interrupted | ev.Said | ev.Issued | ev.Replied
+        broke = isinstance(due, ev.Transitioned) and due.reason == "bad_rule"
+        return (broke or isinstance(due, of_the_workflow)) and self._hidden([judged, now.data])
 
-    def _guarded(self, work: Callable[[], Any]) -> Any:
+    def _guarded(self, work: Callable[[], Any]) -> None:
         """A routine that has changed or gone is a mismatch like any other."""
         try:
-            return work()
+            work()
         except (ReplayMismatch, UsageError) as error:
             if error.run:
                 raise
             hint = "\nThe journal is redacted: code that looks into a hidden value cannot replay."
-            self.fail(f"{error}{hint * self.redacted}")
+            self.fail(f"{error}{hint}" if self.redacted else str(error))
 
     def _part(self, event: ev.Event, due: object, *, verdict: bool = False) -> NoReturn:
         self.fail(
@@ -285,28 +318,16 @@ class Replayer:
         )
 
     @property
-    def _is_format_1(self) -> bool:
-        """Format 1 checked arguments and answers less strictly, and what it accepted stands."""
-        return bool(self.top.run.events[0]["version"] == 1)
+    def _is_old(self) -> bool:
+        return self.top.progress.version < ev.VERSION
 
     def _hidden(self, data: Any) -> bool:
         return self.redacted and bool(PLACEHOLDER.search(dumps(data)))
 
 
-def _is_input(event: ev.Event) -> bool:
-    """Whether a caller or a driver made the event, and not the loop."""
-    match event:
-        case ev.Started():
-            return not event.within
-        case ev.Entered(cause="start") | ev.Moved(Trigger.RESUME_MODEL | Trigger.RESUME_TOOLS):
-            return True
-    given = ev.Configured | ev.Resumed | ev.Prompted | ev.Decided | ev.ResultAdded
-    return isinstance(event, given | ev.CallWithdrawn)
-
-
-def _gist(event: ev.Event) -> tuple[object, ...]:
-    names = ("index", "phase", "origin", *("trigger", "reason") * isinstance(event, ev.Moved))
-    return event.type, *map(event.get, names)
+def _gist(event: ev.Event) -> list[object]:
+    more = ("trigger", "reason") if isinstance(event, ev.Transitioned) else ("broken_rule",)
+    return [event.get(name) for name in (*_GIST, *more)]
 
 
 def _call(event: _CallEvent) -> ev.CallStarted | ev.CallRefused | ev.Pending:
@@ -315,11 +336,5 @@ def _call(event: _CallEvent) -> ev.CallStarted | ev.CallRefused | ev.Pending:
 
 def _call_gist(event: _CallEvent) -> tuple[object, ...]:
     """The reason for a pause is left out: it is toolstate's verdict, and stands as recorded."""
-    call = _call(event)
-    return (
-        event.type,
-        call.index,
-        call.tool,
-        call.get("error_type"),
-        event.get("effect") == "routine",
-    )
+    call, descends = _call(event), isinstance(event, ev.CallStarted) and event.effect == "routine"
+    return event.type, call.index, call.tool, call.get("error_type"), descends

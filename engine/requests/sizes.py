@@ -63,7 +63,7 @@ def _part_tokens(part: Part) -> int:
             return _FRAMING_TOKENS + tokens(part.name + dumps(part.arguments))
         case Image():
             return _IMAGE_TOKENS
-    return tokens(part.text)
+    return tokens(part.get("text", ""))
 
 
 def _shortened_result(result: Result, size: int) -> Result:

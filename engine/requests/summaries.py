@@ -36,9 +36,6 @@ def due_summary(run: OrchestrationState, window: int | None) -> tuple[Message, i
     return Message("user", text), at
 
 
-def summary_from(
-    run: OrchestrationState, reply: Reply, before: int, window: int | None
-) -> Summarised:
+def summary_from(reply: Reply, before: int, window: int | None) -> Summarised:
     text = clipped(reply.text.strip(), (window or _UNKNOWN_WINDOW) // 8)
-    earlier = progress(run).summary
-    return Summarised(text or (earlier.text if earlier else ""), before, reply.usage)
+    return Summarised(text, before, reply.usage)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from toolstate.engine.requests.sizes import message_tokens, shortened, spec_tokens
-from toolstate.states.events import Moved, Shortened
+from toolstate.states.events import Shortened, Transitioned
 from toolstate.states.messages import Message, ToolSpec
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -23,7 +23,7 @@ _WHOLE = Shortened()
 
 
 @frozen
-class Frame:
+class Wrapping:
     """What a request holds besides the conversation."""
 
     system: str
@@ -32,9 +32,11 @@ class Frame:
     instructions: str = ""  # of the present phase
 
 
-def view(run: OrchestrationState, frame: Frame, cut: Shortened | None = None) -> list[Message]:
+def view(
+    run: OrchestrationState, wrapping: Wrapping, cut: Shortened | None = None
+) -> list[Message]:
     """The messages that the model is sent."""
-    cut, messages, system = cut or progress(run).shortened, run.messages, frame.system
+    cut, messages, system = cut or progress(run).shortened, run.messages, wrapping.system
     if cut:
         # The question of the turn that the cut falls in: many templates need one to begin with.
         question = _last(messages, "user", cut.drop_before + 1)
@@ -50,15 +52,17 @@ def view(run: OrchestrationState, frame: Frame, cut: Shortened | None = None) ->
         if made := len(run.execution_history) - sum([m.role == "tool" for m in messages]):
             system += f"\n\nCalls 0 to {made - 1} have been made, and are left out to save room."
     if progress(run).handovers:
-        messages = _with_handovers(run, messages, frame, cut.drop_before if cut else 0)
+        messages = _with_handovers(run, messages, wrapping, cut.drop_before if cut else 0)
     if messages and messages[0].role == "system" and system:  # many templates read only one
         own = messages[0].text
         system, messages = system if own in system else f"{own}\n\n{system}", messages[1:]
     head = [_system_message(system)] if system else []
-    return head + messages + frame.notes
+    return head + messages + wrapping.notes
 
 
-def fit(run: OrchestrationState, frame: Frame, window: int | None) -> Shortened | Moved | None:
+def fit(
+    run: OrchestrationState, wrapping: Wrapping, window: int | None
+) -> Shortened | Transitioned | None:
     """What must happen before the next request: nothing, a shortening, or the end of the run."""
     overflowed, messages = progress(run).budget.overflowed, run.messages
     if now := progress(run).shortened:
@@ -70,12 +74,12 @@ def fit(run: OrchestrationState, frame: Frame, window: int | None) -> Shortened 
             return evolve(now or _WHOLE, cut_before=len(messages), result_tokens=size)
         return None
 
-    before = _size(run, frame, now)
+    before = _size(run, wrapping, now)
     room = before if window is None else window - min(window // 4, 2048)  # the rest is the reply's
     if before <= room and not overflowed:
         return None
-    cut = _shorten(run, frame, now or _WHOLE, min(room, before) * 3 // 4)
-    after = _size(run, frame, cut)
+    cut = _shorten(run, wrapping, now or _WHOLE, min(room, before) * 3 // 4)
+    after = _size(run, wrapping, cut)
     # The estimate is high, so the server has the last word on a request that is close.
     hopeless = window is not None and after * 7 // 8 > window
     if hopeless or (overflowed and after >= before):
@@ -86,21 +90,21 @@ def fit(run: OrchestrationState, frame: Frame, window: int | None) -> Shortened 
             f"the system prompt, the tools and the last turn need about {after} tokens, and "
             f"{verdict}: raise the model's context window (num_ctx for Ollama), or send less"
         )
-        return Moved(Trigger.LIMIT_REACHED, "context", cause)
+        return Transitioned(Trigger.LIMIT_REACHED, "context", cause)
     return cut if after < before else None
 
 
-def _shorten(run: OrchestrationState, frame: Frame, cut: Shortened, target: int) -> Shortened:
+def _shorten(run: OrchestrationState, wrapping: Wrapping, cut: Shortened, target: int) -> Shortened:
     """The mildest cut that meets `target`, or else the hardest there is."""
     messages = run.messages
     question = _last(messages, "user")
     latest = max(_last(messages, "assistant"), question)
 
     def fits(candidate: Shortened) -> bool:
-        return _size(run, frame, candidate) <= target
+        return _size(run, wrapping, candidate) <= target
 
-    # The newest results may have two thirds of what the question and the frame leave.
-    free = target - _size(run, frame, Shortened(drop_before=len(messages)))
+    # The newest results may have two thirds of what the question and the wrapping leave.
+    free = target - _size(run, wrapping, Shortened(drop_before=len(messages)))
     size = max(free * 2 // 3, _OUTLINE_TOKENS)
     while size > _OUTLINE_TOKENS and free * 2 // 3 < sum(
         message_tokens(shortened(each, size)) for each in messages[latest:] if each.result
@@ -120,13 +124,13 @@ def _shorten(run: OrchestrationState, frame: Frame, cut: Shortened, target: int)
 
 
 def _with_handovers(
-    run: OrchestrationState, seen: list[Message], frame: Frame, dropped: int
+    run: OrchestrationState, seen: list[Message], wrapping: Wrapping, dropped: int
 ) -> list[Message]:
     """An answer that led on to another phase is followed by a note, for the model to reply to."""
     now, left_out, seen = progress(run), len(run.messages) - len(seen), seen.copy()
     for at in reversed(now.handovers):
         if at > dropped:
-            latest = frame.instructions if at == now.stay.first_message else ""
+            latest = wrapping.instructions if at == now.stay.first_message else ""
             seen.insert(at - left_out, _handover(latest))
     return seen
 
@@ -142,10 +146,10 @@ def _as_seen(message: Message, at: int, cut: Shortened) -> Message:
     return shortened(message, cut.result_tokens) if at < cut.cut_before else message
 
 
-def _size(run: OrchestrationState, frame: Frame, cut: Shortened | None) -> int:
-    messages = view(run, frame, cut)
+def _size(run: OrchestrationState, wrapping: Wrapping, cut: Shortened | None) -> int:
+    messages = view(run, wrapping, cut)
     size: int = sum([each._memo.get("tokens") or message_tokens(each) for each in messages])
-    return size + sum(map(spec_tokens, frame.tools))
+    return size + sum(map(spec_tokens, wrapping.tools))
 
 
 def _last(messages: list[Message], role: str, before: int | None = None) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from toolstate.engine.stores.database import Sql
-from toolstate.states.events import CallEnded, Event, Moved, usage_of
+from toolstate.states.events import CallEnded, Event, Transitioned, usage_of
 from toolstate.states.nesting import open_calls
 from toolstate.states.record import Record
 from toolstate.states.run import OrchestrationState
@@ -175,7 +175,7 @@ def is_progress(event: Event) -> bool:
 
 
 def _ends_a_turn(event: Event) -> bool:
-    return isinstance(event, Moved) and event.trigger is Trigger.LIMIT_REACHED
+    return isinstance(event, Transitioned) and event.trigger is Trigger.LIMIT_REACHED
 
 
 def _is_writing(run: OrchestrationState) -> bool:

@@ -101,15 +101,15 @@ class Activities:
 
     def _session(self, history: History, relay: Relay) -> Session:
         run = copy_of(history.run)
-        session = Session(self._engine._config(self._deps), Resume(run, None, None, {}), run)
+        session = Session(self._engine._config(self._deps), Resume(run, None), run)
         session.watch(relay)
         return session
 
 
 def _try_call(session: Session) -> Landing:
-    with closing(session.scope), closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
+    with closing(session.frame), closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
         try:
-            waited_for(session.scope.enter_all())  # only a routine's code knows its step's tool
+            waited_for(session.frame.enter_all())  # only a routine's code knows its step's tool
             _, outcome = collect(session, running)
         except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
             raise ApplicationError(f"the tool raised {stop!r}") from None

@@ -14,7 +14,8 @@ from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.reading import load
 from toolstate.engine.requests.prompt import Prompt, to_messages
 from toolstate.states.errors import JournalError, UsageError
-from toolstate.states.run import OrchestrationState, new_id
+from toolstate.states.progress import new_id
+from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
 

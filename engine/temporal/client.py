@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from toolstate.engine.batch.folder import Folder
 from toolstate.engine.batch.results import Batch, OnProgress, Prompts, stopped_by_outage
 from toolstate.engine.batch.running import Runner
-from toolstate.engine.core.decisions import checked_decisions
+from toolstate.engine.core.inputs import resume_input
 from toolstate.engine.journal.codec import to_fields
 from toolstate.engine.journal.copying import save
 from toolstate.engine.journal.protocol import JournalLike
@@ -20,7 +20,8 @@ from toolstate.engine.temporal.batch import OnWorkers
 from toolstate.engine.tracing.observers import current_span
 from toolstate.states.errors import BadValue, ModelError, ToolstateError, UsageError, missing_extra
 from toolstate.states.events import Decided, Decision, Event, Prompted, Started
-from toolstate.states.run import OrchestrationState, new_id
+from toolstate.states.progress import new_id
+from toolstate.states.run import OrchestrationState
 from toolstate.states.values import brief, to_data
 from toolstate.tools.background import submit
 from toolstate.tools.retry import check_number
@@ -104,7 +105,10 @@ class Temporal:
         history, deadline = self._history(run), _deadline(timeout)
         resumption = self._wire.Resumption(
             None if message is None else to_fields(Prompted(to_message(message))),
-            [to_fields(Decided(str(id), 0, it)) for id, it in checked_decisions(decisions).items()],
+            [
+                to_fields(Decided(str(id), 0, it))
+                for id, it in resume_input(None, decisions).decisions.items()
+            ],
             current_span(),
         )
         if excess := self._wire.excess(self._wire.fields_of(resumption)):

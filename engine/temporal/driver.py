@@ -11,7 +11,7 @@ from toolstate.engine.core.checks import refusal
 from toolstate.engine.core.loop import advance_here, collected, run_loop
 from toolstate.engine.core.resuming import resuming, starting
 from toolstate.engine.drivers.session import Session
-from toolstate.engine.effects import Collect, Describe, Send, Wait, waited_for
+from toolstate.engine.effects import Collect, Delay, Describe, Send, waited_for
 from toolstate.engine.journal.codec import from_fields, to_fields, to_record
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.temporal import wire
@@ -40,7 +40,7 @@ class ActivityDriver:
     def go(self, cue: Cue) -> Batch:
         """Raises UsageError if the cue is a client's resumption that the run cannot take."""
         self._first = len(self.session.run.events)
-        with closing(self.session.scope):
+        with closing(self.session.frame):
             try:
                 batch = self._drive(cue.waited) if self._open(cue) else self._batch("rest")
             except BaseException as error:  # under `Engine.run`, it would reach the caller
@@ -58,7 +58,7 @@ class ActivityDriver:
 
     def _open(self, cue: Cue) -> bool:
         """Record what the cue tells. False if there is nothing to do."""
-        top = self.session.scope
+        top = self.session.frame
         events: Iterable[ev.Event] | None = ()
         if cue.halt:
             raise ToolstateError(cue.halt)
@@ -78,16 +78,16 @@ class ActivityDriver:
 
     def _end_call(self, key: ev.Within, outcome: ev.Outcome | None) -> None:
         try:
-            waited_for(self.session.scope.enter_all())
+            waited_for(self.session.frame.enter_all())
         except BaseException:  # this worker's code cannot go on, but the call has happened
             call = key[-1], self.session._call(key).call.name
             ending = ev.CallEnded(*call, outcome) if outcome else ev.CallWithdrawn(*call)
             self._record(ev.place(ending, key[:-1]))
             raise
-        self._record(collected(self.session.scope, key, outcome))
+        self._record(collected(self.session.frame, key, outcome))
 
     def _drive(self, waited: bool) -> Batch:
-        loop = run_loop(self.session.scope)
+        loop = run_loop(self.session.frame)
         answer: object = None
         while (effect := advance_here(loop, answer)) is not None:
             answer = None
@@ -100,9 +100,9 @@ class ActivityDriver:
                     pass
                 case Collect():
                     return self._batch("collect")
-                case Wait() if waited:
+                case Delay() if waited:
                     waited = False
-                case Wait():
+                case Delay():
                     return self._batch("wait", seconds=effect.then.waited)
                 case ev.ModelFailed():
                     self._record(ev.ModelFailed(_text(effect.error), within=effect.within))

@@ -79,7 +79,7 @@ class History:
     def _take(self, batch: Batch) -> None:
         try:
             for record in batch.records[len(self.run.events) - batch.first :]:
-                apply(self.run, from_record(record, self.run.id))
+                apply(self.run, from_record(record, self.run))
                 self.size += len(encode(record))
         except (BadValue, IllegalEvent) as error:
             place = f"Temporal's run {self.run.id}, event {len(self.run.events)}"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from attrs import frozen
 
-from toolstate.engine.core.scope import Scope
+from toolstate.engine.core.frame import Frame
 from toolstate.states import events as ev
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import progress
@@ -52,7 +52,7 @@ def current_span() -> dict[str, str]:
     return headers
 
 
-def observers(top: Scope, relay: Relay | None = None) -> list[Observer]:
+def observers(top: Frame, relay: Relay | None = None) -> list[Observer]:
     """Without `relay`, the run's last event is the first that they are told of."""
     # An application that has not imported a package has not configured it either.
     found: list[Observer] = []
@@ -80,7 +80,7 @@ class _Log:
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
         own = run_at(run, event.within)
         words = [_summary(own, event)]
-        if isinstance(event, ev.Prompted | ev.Replied | ev.Moved) or (
+        if isinstance(event, ev.Prompted | ev.Replied | ev.Transitioned) or (
             isinstance(event, ev.Entered) and event.cause == "exhausted"
         ):
             words.append(str(own.transitions[-1]))
@@ -111,8 +111,8 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             return f"entered ({event.reason or event.cause})"
         case ev.Stayed():
             return "stayed, since a move's when raised" if event.error else None
-        case ev.Replied():
-            return f"reply made for the {'phase' if event.origin == 'enter' else event.origin}"
+        case ev.Issued() | ev.Said():
+            return f"{event.type} by the {event.by}"
         case ev.CallStarted(index, tool):
             return f"call {index} ({tool}) started"
         case ev.CallEnded(index, tool, outcome):
@@ -124,7 +124,7 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             return f"call {pending.index} ({pending.tool}) paused for {pending.reason}"
         case ev.Decided():
             return f"call {event.index} decided: {event.decision.type}"
-        case ev.Moved():
+        case ev.Transitioned():
             return event.reason
     return None
 

@@ -14,7 +14,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from toolstate.engine.core.scope import Scope, digest
+from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.models.protocol import Model
 from toolstate.engine.tracing.observers import Relay, declared_name
@@ -22,7 +22,7 @@ from toolstate.engine.tracing.tree import Node, Tree
 from toolstate.states import events as ev
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking, Usage
 from toolstate.states.nesting import run_at
-from toolstate.states.progress import open_call
+from toolstate.states.progress import digest, open_call
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.values import as_text, encode, escaped
@@ -33,7 +33,7 @@ _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_call", "max_tokens": "l
 
 
 class Spans:
-    def __init__(self, top: Scope, relay: Relay | None) -> None:
+    def __init__(self, top: Frame, relay: Relay | None) -> None:
         self._top, self._relayed = top, relay is not None
         self._tracer = trace.get_tracer("toolstate")
         self._capture = os.environ.get(_CAPTURE, "").strip().lower() in _CAPTURING
@@ -84,7 +84,7 @@ class Spans:
         for event in events:
             if spent := ev.usage_of(event):
                 usage += spent
-            elif isinstance(event, ev.Paused | ev.Decided | ev.Moved):
+            elif isinstance(event, ev.Paused | ev.Decided | ev.Transitioned):
                 agent.add_event(event.type, _details(event), _time(event))
         standing = {"toolstate.state": run.state.value, "toolstate.pending": len(run.pending)}
         agent.set_attributes({**standing, **_tokens(usage)})
@@ -151,8 +151,8 @@ class Spans:
             self._content(node, "gen_ai.tool.call.arguments", event.arguments)
 
     def _start_chat(self, node: Node, event: ev.Event) -> None:
-        scope = self._top.at(event.within)
-        config, messages = scope.config, scope.run.messages
+        frame = self._top.at(event.within)
+        config, messages = frame.config, frame.run.messages
         self._open(node, "chat", config.model.name if config.model else "", _model(config.model))
         if not isinstance(event, ev.Replied | ev.ModelFailed):
             return
@@ -161,7 +161,7 @@ class Spans:
         if self._capture:
             asked = messages if event.get("discarded", True) else messages[:-1]
             self._content(node, "gen_ai.input.messages", [_message(each) for each in asked])
-            if system := [_part(Text(t)) for t in (system_of(scope), config.instructions) if t]:
+            if system := [_part(Text(t)) for t in (system_of(frame), config.instructions) if t]:
                 self._content(node, "gen_ai.system_instructions", system)
 
     def _open(self, node: Node, operation: str, subject: str, attributes: dict[str, Any]) -> None:
@@ -223,14 +223,14 @@ def _model(model: Model | None) -> dict[str, Any]:
     return {"gen_ai.request.model": model.name, "gen_ai.provider.name": provider} if model else {}
 
 
-def _details(event: ev.Paused | ev.Decided | ev.Moved) -> dict[str, Any]:
+def _details(event: ev.Paused | ev.Decided | ev.Transitioned) -> dict[str, Any]:
     where = {"within": event.within} if event.within else {}
     match event:
         case ev.Paused(pending):
             return {"index": pending.index, "reason": pending.reason, **where}
         case ev.Decided():
             return {"index": event.index, "decision": event.decision.type, **where}
-        case ev.Moved():
+        case ev.Transitioned():
             return {"trigger": event.trigger.value, **where}
 
 

@@ -1,0 +1,109 @@
+"""An `async def` routine, on an event loop of its own.
+
+Each step that the code awaits is put aside until all of its tasks wait. The steps that have come
+together by then are taken as one round, so gathered reads overlap.
+"""
+
+import asyncio
+import selectors
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import islice, takewhile
+from typing import Any
+
+from attrs import frozen
+
+from toolstate.engine.routines.playback import GROUP, Playback, Step, Suspended
+from toolstate.engine.routines.targets import only_reads
+from toolstate.states.errors import Cancelled, UsageError
+from toolstate.states.messages import Result
+from toolstate.states.progress import progress
+
+
+@frozen(eq=False)
+class _Request:
+    steps: Sequence[Step]
+    results: asyncio.Future[list[Result]]
+
+
+class _Selector(selectors.DefaultSelector):
+    """An event loop asks its selector to block only when no task is ready to run."""
+
+    on_idle: Callable[[], bool]
+
+    def select(self, timeout: float | None = None) -> Any:
+        return super().select(0 if timeout == 0 or self.on_idle() else timeout)
+
+
+class Gatherer:
+    def __init__(self, playback: Playback) -> None:
+        self._playback, self._failed, self._cancelled = playback, False, False
+        self._requests: list[_Request] = []
+
+    def run(self, code: Awaitable[Any]) -> Any:
+        selector = _Selector()
+        selector.on_idle = self._take_a_round
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
+            return runner.run(self._main(code))
+
+    async def results(self, steps: Sequence[Step]) -> list[Result]:
+        self._playback.check_may_step()
+        self._requests.append(request := _Request(steps, asyncio.Future()))
+        return await request.results
+
+    async def _main(self, code: Awaitable[Any]) -> Any:
+        try:
+            value = await code
+            await asyncio.sleep(0)  # A task that was made and forgotten now shows its first step.
+            if self._waiting() and not self._failed:
+                name = self._requests[0].steps[0].name
+                raise UsageError(f"the routine returned before its step {name} was awaited")
+            return value
+        finally:
+            if self._cancelled and not self._playback.stopped:  # Each task gets to clean up.
+                others = asyncio.all_tasks() - {asyncio.current_task()}
+                await asyncio.gather(*others, return_exceptions=True)
+            self._requests.clear()
+
+    def _waiting(self) -> list[_Request]:
+        self._requests = [each for each in self._requests if not each.results.done()]
+        return self._requests
+
+    def _take_a_round(self) -> bool:
+        if not self._waiting():
+            return False
+        taken = self._as_recorded() or self._next_in_line()
+        try:
+            entries = self._playback.results([step for each in taken for step in each.steps])
+        except Suspended:
+            asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+            self._raise_in_all(Suspended)
+            return True
+        results = iter(entries)
+        for request in taken:
+            request.results.set_result(list(islice(results, len(request.steps))))
+        self._failed = self._failed or not all(entry.success for entry in entries)
+        if any(entry.index in progress(self._playback.run).cancelled_calls for entry in entries):
+            self._cancelled = True
+            self._raise_in_all(lambda: Cancelled("the routine has been cancelled"))
+        return True
+
+    def _raise_in_all(self, error: Callable[[], BaseException]) -> None:
+        for request in self._waiting():
+            request.results.set_exception(error())
+
+    def _as_recorded(self) -> list[_Request]:
+        """The requests that make up the record's next round, if it has one and they are here."""
+        calls, same, taken = self._playback.recorded_round(), self._playback.same, []
+        for request in self._requests:
+            pairs = zip(request.steps, calls, strict=False)
+            if len(request.steps) <= len(calls) and all(
+                s.is_recorded_as(c, same) for s, c in pairs
+            ):
+                taken.append(request)
+                calls = calls[len(request.steps) :]
+        return [] if calls else taken
+
+    def _next_in_line(self) -> list[_Request]:
+        """The reads that are first in line go together, and a write goes alone."""
+        reads = takewhile(lambda each: only_reads(each.steps[0].target), self._requests[:GROUP])
+        return list(reads) or self._requests[:1]
