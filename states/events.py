@@ -125,6 +125,7 @@ class Started(_Event):
     metadata: dict[str, Any] = field(factory=dict)
     redacted: bool = False
     data: dict[str, Any] | None = None  # This is the first value of the workflow's data.
+    seed: str = field(default="", repr=False)  # Idempotency keys come from this, or else the id.
     zone: int = field(default=0, repr=False)  # The clock is this many seconds ahead of UTC.
     version: int = field(default=VERSION, repr=False)  # The run began under this format.
     type: Literal["started"] = "started"

@@ -71,6 +71,7 @@ def _pass_down(top: RunData, run: RunData, event: ev.Event, below: ev.Within) ->
         raise IllegalEvent(f"call {index} has no run of its own under way")
     if index not in run._nested:
         run._nested[index] = type(run)(id=f"{run.id}/{index}")
+        run._nested[index]._progress.seed = now.seed and f"{now.seed}/{index}"
     _apply(top, run._nested[index], event, below[1:])
     if usage := ev.usage_of(event):
         turns.spend(run, usage)
@@ -113,8 +114,11 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
             calls.withdrawn(run, event)
         case ev.Paused():
             calls.paused(run, event)
+            if (item := event.pending).reason == "unknown_outcome" and item.attempts and item.error:
+                top.error = top.error or f"{item.tool} may have taken effect: {item.error}"
         case ev.Decided():
             calls.decided(run, event)
+            top.error = top.error if top.exhausted_reason else None
         case ev.Woken():
             top._progress.signals.pop(event.signal or 0, None)
             if event.index is None:
@@ -123,7 +127,7 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
                 calls.woken(run, event, event.index)
         case ev.Started():
             now.version, now.zone, now.resumed = event.version, event.zone, event.at
-            now.data = event.data
+            now.data, now.seed = event.data, event.seed or now.seed
             turns.begin(run, event.messages, event.at)
         case ev.Prompted():
             turns.prompted(run, event)

@@ -129,6 +129,7 @@ class Progress:
     clock: float = 0.0  # This is the time of the latest event.
     resumed: float = 0.0  # The run was last taken up at this time.
     zone: int = 0
+    seed: str = ""
     configured: ev.Configured | None = None
     call_ids: dict[str, int] = field(factory=dict)
     handovers: tuple[int, ...] = ()  # At these positions in `messages`, a phase went on unprompted.
@@ -245,7 +246,7 @@ def entry_of(run: RunData, index: int) -> Result | None:
 
 def key_of(run: RunData, open: OpenCall) -> str:
     """The call's idempotency key."""
-    return open.repeats or digest(run.id, open.index, open.asked_at)[:32]
+    return open.repeats or digest(run._progress.seed or run.id, open.index, open.asked_at)[:32]
 
 
 def copy_of(run: Run) -> Run:

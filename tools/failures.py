@@ -29,10 +29,11 @@ def failure_of(error: Exception, effect: CallEffect, retry: Retry) -> Outcome:
         import httpx
 
         recoverable = isinstance(error, httpx.TransportError)
-    if effect == "write":
-        # A broken pipe is often the tool's own print, after its work was done.
-        recoverable = recoverable and bool(retry.writes) and not isinstance(error, BrokenPipeError)
     in_doubt = effect in ("write", "idempotent") and _is_uncertain(error)
+    if effect == "write" and recoverable:
+        in_doubt = True
+        # A broken pipe is often the tool's own print, after its work was done.
+        recoverable = bool(retry.writes) and not isinstance(error, BrokenPipeError)
     detail = masked(brief("".join(traceback.format_exception(error)), 100_000))
     note = "It may have taken effect." if in_doubt else None
     return Outcome(

@@ -53,10 +53,10 @@ def resolve(
     copier = Copier()
 
     def fill(match: re.Match[str]) -> str:
-        if match["escape"]:
-            return match[0][1:]
         if match[0] in said:
             return match[0]
+        if match["escape"]:
+            return match[0][1:]
         if match[0] in read:
             raise _ambiguous(match)
         return as_text(copier.copy(_follow(match, entry, own)))

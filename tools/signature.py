@@ -29,7 +29,7 @@ class CallContext:
     deps: Any = field(default=None, repr=False)
     attempt: int = 1
     idempotency_key: str = ""  # It is the same for every try of a call, across crashes too.
-    run_id: str = ""
+    run_id: str = field(default="", eq=False)
 
 
 class Stepper:

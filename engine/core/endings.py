@@ -22,13 +22,11 @@ def ended(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
     retry = frame.retry_of(frame.target_of(open))
     attempts = retry.attempts if retry.writes or open.effect != "write" else 1
     again = outcome.recoverable and open.failures + 1 < attempts
-    # A model can be told that a write is in doubt, and so can the caller whose prompt it was. Code
-    # would take it for a failure, and might undo what has happened, so a person is asked instead.
-    is_told = open.by_a_model or (open.by == "prompt" and frame.parent is None)
+    # A model can be told that a write is in doubt. Code would take it for a failure, and might
+    # undo what has happened, so a person is asked instead.
     in_doubt = open.writes and (outcome.in_doubt or open.in_doubt)
-    return CallEnded(
-        open.index, open.call.name, outcome, again, in_doubt and not (again or is_told)
-    )
+    unsettled = in_doubt and not again and not open.by_a_model
+    return CallEnded(open.index, open.call.name, outcome, again, unsettled)
 
 
 def outcome_of_run(inner: Frame) -> Outcome:

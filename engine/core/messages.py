@@ -29,7 +29,8 @@ def heard(top: Frame, message: Message, *, keep: bool) -> ev.Event:
             f"the run waits ({brief(_described(waiting), 300)}), and only a model can answer a "
             "message in words meanwhile: settle what waits, or cancel the run"
         )
-    return aside(top, message, f"The work on it is waiting: {_described(waiting)}.")
+    calls = ", ".join([written(each.call.name, each.call.arguments) for each in top.progress.open])
+    return aside(top, message, f"The work on {brief(calls, 1000)} waits: {_described(waiting)}.")
 
 
 def answer_to(top: Frame, message: Message) -> ev.Decided | None:

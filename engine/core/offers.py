@@ -109,7 +109,10 @@ def missed_gate(frame: Frame, phase: str) -> str | None:
 def _led_toward(phase: str, gate: Cause, dest: str, then: WorkflowSpec, now: WorkflowSpec) -> bool:
     """Whether a recorded move to `dest` left the run on the far side of the gate."""
     if now.phase(dest):
-        return phase in now.reached_from(dest, without=gate.trigger)
+        # If the trigger no longer leads straight to `dest`, a phase may have been put in between.
+        direct = any((move.trigger, move.dest) == (gate.trigger, dest) for move in now.moves)
+        beyond = not direct and dest in now.reached_from(phase, without=gate.trigger)
+        return beyond or phase in now.reached_from(dest, without=gate.trigger)
     # The destination has been renamed since, so the workflow of that time has to say. There, a
     # phase whose name is gone stands for the present one if it had one of the same tools.
     present, reached = now.phase(phase), then.reached_from(dest, without=gate.trigger)

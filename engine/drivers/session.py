@@ -90,6 +90,8 @@ class Session:
         """Apply an event and write it. Returns the event, or the one that has taken its place."""
         if self._siblings and isinstance(event, ev.CallStarted) and self._must_last(event):
             event = self._siblings.claim(self.run, event)
+        elif self._siblings and isinstance(event, ev.Decided):
+            self._siblings.agree(self.run, event)
         at = self.config.now().timestamp() if self.config.clock else time.time()
         self.torn = True
         ev.stamp(event, self.run.id, round(at * 1e6) / 1e6)
@@ -156,10 +158,13 @@ class Session:
     def _start(self, intent: Start) -> Loop:
         recorded = self._writer.load() if self._writer else None
         if self._writer is None or recorded is None:
+            seed, zone = "", zone_of(self.config.now())
             if self._writer and self._writer.run_id:
-                self.run.id = self._writer.run_id
-            zone = zone_of(self.config.now())
-            started = ev.Started(intent.messages, intent.metadata, data=intent.data, zone=zone)
+                # A store's id may be used again, so the keys still come from the random one.
+                seed, self.run.id = self.run.id, self._writer.run_id
+            started = ev.Started(
+                intent.messages, intent.metadata, data=intent.data, seed=seed, zone=zone
+            )
             return starting(self.frame, started)
         if not intent.resume_if_exists:
             raise JournalError(

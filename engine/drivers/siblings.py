@@ -7,15 +7,32 @@ remembers the writes that it has started, and the second resume is told of them 
 import threading
 from collections import OrderedDict
 
-from toolstate.states.events import CallStarted, Forked, Write
+from attrs import define, field
+
+from toolstate.states.errors import Conflict
+from toolstate.states.events import CallStarted, Decided, Deny, Forked, Write
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import key_of, open_call, progress
 from toolstate.states.run import OrchestrationState
 
-REMEMBERED_RUNS = 10_000  # Those that have written least recently are forgotten first.
+REMEMBERED_RUNS = 10_000  # Those that were resumed least recently are forgotten first.
+
+
+@define
+class _Memory:
+    tries: list[Write] = field(factory=list)
+    denied: set[str] = field(factory=set)  # These are the ids of pending items.
+
 
 _lock = threading.Lock()
-_started: OrderedDict[str, list[Write]] = OrderedDict()  # This has each try, by the run's id.
+_memories: OrderedDict[str, _Memory] = OrderedDict()
+
+
+def _memory_of(run: OrchestrationState) -> _Memory:
+    _memories[run.id] = memory = _memories.pop(run.id, None) or _Memory()
+    if len(_memories) > REMEMBERED_RUNS:
+        _memories.popitem(last=False)
+    return memory
 
 
 class Siblings:
@@ -24,24 +41,28 @@ class Siblings:
     def __init__(self) -> None:
         self._seen = 0
 
+    def agree(self, top: OrchestrationState, event: Decided) -> None:
+        """Raise rather than run a call that a person has denied."""
+        with _lock:
+            denied = _memory_of(top).denied
+            if isinstance(event.decision, Deny):
+                denied.add(event.id)
+            elif event.decision.type == "approve" and event.id in denied:
+                raise Conflict(f"{event.id} was already decided otherwise: deny")
+
     def claim(self, top: OrchestrationState, start: CallStarted) -> CallStarted | Forked:
         """The start of a write, or else news of writes that the run has to know of first."""
-        now, run = progress(top), run_at(top, start.within)
+        run, turn = run_at(top, start.within), progress(top).turn.number
         open = open_call(run, start.index)
         assert open is not None
         with _lock:
-            tries = _started.setdefault(top.id, [])
-            _started.move_to_end(top.id)
-            if len(_started) > REMEMBERED_RUNS:
-                _started.popitem(last=False)
+            tries = _memory_of(top).tries
             news, self._seen = tries[self._seen :], len(tries)
             if unknown := [each for each in news if each.tries > _tries(top, each.key)]:
                 return Forked(tuple(unknown))
             key, place = start.repeats or key_of(run, open), (*start.within, start.index)
             count = _tries(top, key) + 1
-            tries.append(
-                Write(start.tool, start.arguments, "in_doubt", key, place, count, now.turn.number)
-            )
+            tries.append(Write(start.tool, start.arguments, "in_doubt", key, place, count, turn))
         return start
 
 

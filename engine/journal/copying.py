@@ -51,7 +51,9 @@ def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
         )
     with Writer(to, create=True) as writer:
         run = OrchestrationState(id=writer.run_id or new_id())
-        for event in original.events:
+        # The calls that the two runs share keep their idempotency keys.
+        header = evolve(original.events[0], seed=progress(original).seed or original.id)  # type: ignore[call-arg]
+        for event in (header, *original.events[1:]):
             apply(run, evolve(event, run_id=run.id))
             if len(run.transitions) == at:
                 break

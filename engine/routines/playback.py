@@ -186,7 +186,7 @@ def _break_out() -> None:
     """End a loop whose bare `except:` swallows Suspended, by raising it again in that handler."""
 
     def raise_at_next_line(frame: FrameType, event: str, _: object) -> Any:
-        if event == "line" and frame.f_code.co_filename != __file__:
+        if event == "line" and frame.f_globals.get("__package__") != __package__:
             raise Suspended
         return raise_at_next_line
 

@@ -25,6 +25,10 @@ PROMISED = {
     ("exhausted", "resume_tools"): "executing_tools",
     ("awaiting_model", "next_phase"): "awaiting_model",
     ("retrying", "next_phase"): "awaiting_model",
+    ("done", "next_phase"): "awaiting_model",
+    ("exhausted", "next_phase"): "awaiting_model",
+    ("done", "limit_reached"): "exhausted",
+    ("exhausted", "limit_reached"): "exhausted",
 }
 
 

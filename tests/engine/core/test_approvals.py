@@ -84,7 +84,7 @@ def test_no_person_is_asked_about_a_call_that_cannot_run():
 
 
 def test_one_approval_buys_one_try_and_sending_it_twice_is_harmless():
-    bank = Bank(TimeoutError(), approval=True)
+    bank = Bank(TimeoutError(), approval=True, retry=ts.Retry(base_delay=0, writes=True))
     engine = scripted([paying(5), "Paid."], [bank.tool])
     run = engine.run("Go.")
     approval = {run.pending[0].id: ts.Approve()}

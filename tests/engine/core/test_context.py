@@ -47,7 +47,7 @@ def test_guards_and_approval_rules_may_be_async_and_take_the_context(driver):
     assert [each.index for each in run.pending] == [2]
 
 
-def test_a_guard_can_tell_an_imported_call_from_one_that_ran(driver):
+def test_a_guard_sees_the_calls_that_ran_and_no_imported_one(driver):
     def guard(arguments, history):
         return str([entry.imported for entry in history])
 
@@ -56,7 +56,7 @@ def test_a_guard_can_tell_an_imported_call_from_one_that_ran(driver):
         [[*adding(1), call("check")], "."], [add, ts.tool(lambda: 1, name="check", guard=guard)]
     )
     run = driver.run(engine, [*earlier, {"role": "user", "content": "More."}])
-    assert run.execution_history[-1].error == "[True, False]"
+    assert run.execution_history[-1].error == "[False]"
 
 
 @pytest.mark.parametrize("lack", ["deps", "tool"])

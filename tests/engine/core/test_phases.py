@@ -96,7 +96,7 @@ def test_a_reply_causes_one_move_and_loses_its_later_writes_even_if_approved(dri
 def test_of_the_moves_that_match_the_first_declared_is_taken(driver):
     moves = [
         Move("a", "b", after="add", when=lambda total: total > 5),
-        Move(["a", "b"], "c", after="add", when=lambda total: total),
+        Move(["a", "b"], "c", after="add", when=lambda total: total > 0),
         Move("*", "b", after="add"),
     ]
     workflow = Workflow([Phase("a"), Phase("b"), Phase("c")], moves)
@@ -158,9 +158,9 @@ def test_a_typed_answer_routes_the_turn_to_the_next_phase(driver, kind):
     assert engine.model.requests[1].messages[-1].role == "user"
 
 
-def test_an_answer_ends_the_turn_if_its_when_raises(driver):
+def test_an_answer_whose_when_raises_ends_the_turn_as_a_bad_rule(driver):
     run = driver.run(router(lambda ticket: 1 / 0, [TICKET]))
-    assert (run.phases, run.output) == (["sort"], Ticket("refund"))
+    assert (run.phases, run.exhausted_reason) == (["sort"], "bad_rule")
     assert "ZeroDivisionError" in run.events[-1].error
 
 

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 
 import cattrs
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import toolstate as ts
@@ -52,7 +52,7 @@ scenarios = st.fixed_dictionaries(
             max_total_tokens=st.none() | st.integers(1, 150),
             max_parallel=st.none() | st.integers(1, 3),
         ),
-        "retry": st.builds(ts.Retry, st.integers(1, 3), st.just(0)),
+        "retry": st.builds(ts.Retry, st.integers(1, 3), st.just(0), writes=st.booleans()),
         "moves": st.lists(
             st.sampled_from([ts.Approve(), ts.Approve(), ts.Deny("no"), ts.Resolve(1), "More."]),
             max_size=5,
@@ -74,7 +74,9 @@ def play(script, limits, retry, moves, *, asynchronous):
         return {"value": value}
 
     tools = [ts.tool(work, name=name, **options) for name, options in OPTIONS.items()]
-    engine = ts.Engine(ts.Scripted([*script, *["The end."] * 7]), tools, limits=limits, retry=retry)
+    engine = ts.Engine(
+        ts.Scripted([*script, *["The end."] * 15]), tools, limits=limits, retry=retry
+    )
 
     def call(method, *given, **options):
         if asynchronous:
@@ -84,6 +86,8 @@ def play(script, limits, retry, moves, *, asynchronous):
     runs = [call("run", "Go.")]
     for move in [*moves, "That is all."]:
         if isinstance(move, str):
+            while unknown := [e.id for e in runs[-1].pending if e.reason == "unknown_outcome"]:
+                runs.append(call("resume", runs[-1], decisions=dict.fromkeys(unknown, ts.Deny())))
             runs.append(call("resume", runs[-1], move))
         else:
             decisions = {each.id: move for each in runs[-1].pending[-1:]}
@@ -97,6 +101,7 @@ def play(script, limits, retry, moves, *, asynchronous):
     database=None,
     deadline=None,
     suppress_health_check=[HealthCheck.too_slow],
+    phases=[Phase.generate],
 )
 @given(scenarios)
 def test_the_promises_of_the_machine_hold_for_any_run(scenario):
@@ -145,7 +150,9 @@ def assert_each_call_has_one_result(run):
 
 
 def assert_no_finished_call_ran_again(run, tries, retry):
-    finished = set()
+    # A call that repeats one in doubt takes its key, so only the others can be told apart.
+    repeated = {e.repeats for e in run.events if e.type == "call_started"}
+    tries, finished = [each for each in tries if each[0] not in repeated], set()
     for key, last in tries:
         assert key not in finished
         finished |= {key} if last else set()

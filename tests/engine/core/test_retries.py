@@ -36,7 +36,9 @@ def test_a_recoverable_failure_passes_through_retrying_and_finished_calls_stay_f
 
 
 def test_when_the_attempts_are_spent_the_model_gets_the_last_real_error():
-    flaky = failing(TimeoutError("one"), TimeoutError("two"), ConnectionResetError("three"))
+    flaky = failing(
+        TimeoutError("one"), TimeoutError("two"), ConnectionResetError("three"), read_only=True
+    )
     engine = scripted([ts.call("flaky"), "It failed."], [flaky])
     run = engine.run("Go.")
     assert triggers(run).count("tool_failed") == 2
@@ -54,11 +56,12 @@ def test_when_the_attempts_are_spent_the_model_gets_the_last_real_error():
 @pytest.mark.parametrize(
     ("error", "options", "attempts"),
     [
-        (ConnectionError(), {}, 2),
+        (ConnectionError(), {}, 1),
+        (ConnectionError(), {"retry": ts.Retry(base_delay=0, writes=True)}, 2),
         (ValueError(), {"read_only": True}, 1),
         (FileNotFoundError(), {"read_only": True}, 1),
         (StopIteration(), {"read_only": True, "timeout": 20}, 1),
-        (KeyError(), {"retry": ts.Retry(base_delay=0, on=[LookupError])}, 2),
+        (KeyError(), {"retry": ts.Retry(base_delay=0, on=[LookupError]), "read_only": True}, 2),
         (ConnectionError(), {"retry": ts.Retry(attempts=1)}, 1),
         (httpx.ReadTimeout(""), {"read_only": True}, 2),
         (httpx.ConnectError(""), {"idempotent": True}, 2),
@@ -93,7 +96,7 @@ def test_waits_double_up_to_the_cap_and_none_follows_the_last_try(drive):
     outage = drive(scripted([ConnectionError("refused")] * 4, retry=retry))
     assert (outage.exhausted_reason, outage.final_result) == ("model_unavailable", None)
     assert "refused" in outage.error
-    flaky = failing(*[TimeoutError()] * 4)
+    flaky = failing(*[TimeoutError()] * 4, read_only=True)
     run = drive(scripted([ts.call("flaky"), "."], [flaky], retry=retry))
     assert waits(outage) == waits(run) == [0.01, 0.02, 0.03]
     assert run.events[-1].at - run.events[0].at >= 0.059

@@ -47,7 +47,7 @@ def test_no_more_than_max_parallel_reads_run_at_once(drive):
 
 
 @both_drivers
-@pytest.mark.parametrize("options", [{}, {"idempotent": True}])
+@pytest.mark.parametrize("options", [{"retry": ts.Retry(3, 0, writes=True)}, {"idempotent": True}])
 def test_writes_run_alone_in_order_and_a_later_read_waits_for_their_retries(drive, options):
     log = []
 

@@ -8,7 +8,7 @@ import toolstate as ts
 
 READS, WRITES = ("look", "check"), ("pay", "mail", "ship")
 TOOLS = (*READS, *WRITES)
-CONDITIONS = (None, None, lambda value: value == 1, lambda value: 1 / value)
+CONDITIONS = (None, None, lambda value: value == 1, lambda value: 1 / value > 0)
 
 
 class World(ts.Model):
@@ -107,7 +107,7 @@ def test_no_tool_runs_outside_its_phase_or_before_its_prerequisites_and_every_ru
             if event.type == "entered":
                 world.phase = event.phase
                 world.causes |= {started[event.index]} if event.cause == "after" else set()
-            elif event.type == "replied" and not event.within:
+            elif event.type in ("replied", "issued") and not event.within:
                 world.asked_in = world.phase
             elif event.type == "call_started" and not event.within:
                 started[event.index] = event.tool

@@ -1,5 +1,3 @@
-import warnings
-
 import pytest
 from scripting import both_drivers, results_in
 
@@ -45,18 +43,8 @@ def test_other_tools_are_still_retried(option):
     assert len(paid) == 3
 
 
-def test_an_engine_warns_once_of_a_write_that_it_repeats():
-    engine, paid = paying(TimeoutError(), ts.Retry(3, 0))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        runs = [engine.run("Pay.") for _ in range(2)]
-    assert len(paid) == 6
-    assert sum("Retry(writes=False)" in str(each.message) for each in caught) == 1
-    assert runs[0].execution_history[0].note == "It may have taken effect."
-
-
 def test_an_approved_write_that_timed_out_pauses_as_an_unknown_outcome():
-    engine, paid = paying(TimeoutError(), ts.Retry(3, 0), approval=True)
+    engine, paid = paying(TimeoutError(), ts.Retry(3, 0, writes=True), approval=True)
     run = engine.run("Pay.")
     assert [each.reason for each in run.pending] == ["approval"]
     run = engine.resume(run, decisions={run.pending[0].id: ts.Approve()})

@@ -274,7 +274,7 @@ def test_resuming_asks_a_person_before_it_repeats_a_write_that_timed_out(driver,
 
 
 def test_a_routine_that_runs_out_of_time_names_a_write_that_it_was_to_retry(driver):
-    @ts.tool(retry=ts.Retry(base_delay=PATIENCE))
+    @ts.tool(retry=ts.Retry(base_delay=PATIENCE, writes=True))
     def pay():
         raise TimeoutError
 
@@ -308,17 +308,16 @@ def test_the_writes_of_a_read_only_routine_are_refused_at_any_depth(driver, pay,
     assert not paid
 
 
-def test_a_new_message_ends_a_paused_routine_without_running_its_code(pay, tmp_path):
+def test_a_new_message_ends_a_routine_that_waits_for_an_approval(pay, tmp_path):
     @ts.routine
     def job(steps: ts.Steps):
-        starts.append(1)
         steps.call(pay, amount=1)
-        steps.ask("More?")
+        steps.call(ts.tool(echo, approval=True), value=1)
 
-    starts, engine = [], scripted([JOB, "Stopped."], [job])
+    engine = scripted([JOB, "Stopped."], [job])
     run = engine.resume(engine.run("Go.", journal=tmp_path / "run"), "Stop.")
-    assert (run.final_result, run.pending, starts) == ("Stopped.", [], [1])
-    assert "took effect: pay(amount=1)" in results_in(engine.model.requests[1])[0]["error"]
+    assert (run.final_result, run.pending) == ("Stopped.", [])
+    assert "took effect: pay(amount=1)" in results_in(engine.model.requests[1])[0]["note"]
     assert ts.replay(tmp_path / "run", engine) == run
 
 

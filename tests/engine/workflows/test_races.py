@@ -114,7 +114,7 @@ class Stall:
         assert used == coins[: len(used)]
         if "coin" in [each.name for each in run.waits]:
             assert used == coins
-        counted = run.data["tips"]
+        counted = run.to_dict()["data"]["tips"]
         assert counted == tips[: len(counted)]
         if run.phase == "open" and not self.cancelled:
             assert counted == tips
