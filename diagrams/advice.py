@@ -12,6 +12,8 @@ _TYPES = {"boolean": "yes or no", "integer": "a whole number", "number": "a numb
 
 
 def exhausted(reason: str | None) -> str:
+    if reason == "cancelled":
+        return "Cancelled"
     return f"Exhausted ({line(reason or 'a limit')})"
 
 
@@ -33,13 +35,16 @@ def why_pending(pending: Pending) -> str:
     """What follows the name of the tool."""
     if pending.reason == "question":
         return "waits for an answer"
+    if pending.reason == "signal":
+        return "waits for the signal"
+    if pending.reason == "timer":
+        return "sleeps"
     if pending.reason == "unknown_outcome":
         return "may already have taken effect"
     return "waits for approval to run again" if pending.attempts else "waits for approval"
 
 
 def earlier_tries(pending: Pending) -> str | None:
-    # A journal of format 1 does not count them.
     if not pending.attempts and pending.reason != "unknown_outcome":
         return None
     tries = f"{pending.attempts:,} times" if pending.attempts > 1 else "before"

@@ -47,12 +47,12 @@ def dataflow(run: OrchestrationState, moments: Sequence[Moment]) -> Graph:
 
 
 def tone_of(view: CallView) -> Tone:
-    match view.status:
+    match view.node.status:
         case "ok":
-            return "retried" if view.attempts > 1 else "ok"
+            return "retried" if view.node.attempts > 1 else "ok"
         case "paused":
             return "held"
-        case "running":
+        case "running" | "lost":
             return "open"
         case "waiting" | "approved":
             return "idle"
@@ -83,7 +83,7 @@ def _groups(views: list[CallView]) -> list[list[CallView]]:
 
 
 def _id(group: list[CallView]) -> str:
-    return "call" + "_".join(map(str, group[0].place))
+    return "call" + "_".join(map(str, group[0].place)).replace("-", "Aside")
 
 
 def _in_order(nodes: list[Node], parent: str | None = None) -> Iterator[Node]:
@@ -98,12 +98,12 @@ def _node(group: list[CallView], parent: str | None) -> Node:
     numbers = tuple(map(call_number, sorted(view.place for view in group)))
     if len(group) == 1:
         lines = [first.listed(_WIDTH), line(first.standing(_WIDTH), _WIDTH + 10)]
-        if first.attempts > 1:
-            lines.append(f"retried: {first.attempts:,} tries")
+        if first.node.attempts > 1:
+            lines.append(f"retried: {first.node.attempts:,} tries")
         return Node(id, first.name, tuple(filter(None, lines)), tone_of(first), numbers, parent)
     tones = Counter(map(tone_of, group))
-    title = f"{line(first.tool, 40)} \N{MULTIPLICATION SIGN}{len(group):,}"
-    if any(view.tool != first.tool for view in group):
+    title = f"{line(first.node.tool, 40)} \N{MULTIPLICATION SIGN}{len(group):,}"
+    if any(view.node.tool != first.node.tool for view in group):
         title = f"{len(group):,} other calls"
     names = list(numbers)
     if len(names) > 4:

@@ -75,8 +75,9 @@ def _node(node: Node) -> str:
     rows = [f"<b>{_text(node.title)}</b>"]
     rows += [f'<font point-size="10">{_text(line)}</font>' for line in node.lines]
     style = "rounded,filled,dashed" if node.tone in DASHED else "rounded,filled"
+    borders = ", peripheries=2" if node.final else ""
     return (
-        f'{node.id} [label={_label(rows)}, style="{style}", color="{stroke}", '
+        f'{node.id} [label={_label(rows)}, style="{style}"{borders}, color="{stroke}", '
         f'fillcolor="{fill}", penwidth={2.5 if node.tone in TROUBLE else 1.2}]'
     )
 

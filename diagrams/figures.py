@@ -43,6 +43,8 @@ _ROUTES: dict[tuple[str, str], tuple[list[Point], Point, str, bool]] = {
     (_SPENT, _MODEL): ([(426, 330), (268, 330), (268, 100)], (260, 304), "end", True),
     (_TOOLS, _SPENT): ([(734, 100), (734, 312), (594, 312)], (726, 304), "end", True),
     (_SPENT, _TOOLS): ([(594, 330), (752, 330), (752, 100)], (744, 346), "end", False),
+    (_DONE, _SPENT): ([(58, 100), (58, 364), (460, 364), (460, 344)], (66, 356), "start", True),
+    (_SPENT, _SPENT): ([(500, 344), (500, 364), (540, 364), (540, 344)], (548, 376), "start", True),
 }
 
 
@@ -52,7 +54,7 @@ def path(graph: Graph) -> Html:
         "svg.path",
         *map(_move, graph.edges),
         *map(_state, graph.nodes),
-        viewBox="0 0 780 366",
+        viewBox="0 0 780 382",
         role="img",
         aria_label="The five states, with the transitions that this run took",
     )
@@ -145,7 +147,7 @@ def _move(edge: Edge) -> Html:
 
 def _card(node: Node, rows: str, depth: int) -> Html:
     return tag(
-        f"div.card.{node.tone}",
+        f"div.card.final.{node.tone}" if node.final else f"div.card.{node.tone}",
         tag("b", tag("span.mark", MARKS.get(node.tone)), node.title),
         *(tag("span", line) for line in node.lines),
         style=f"grid-row:{rows};--depth:{depth}",

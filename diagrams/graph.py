@@ -32,6 +32,7 @@ class Node:
     tone: Tone = "plain"
     calls: tuple[str, ...] = ()  # These are the numbers of the calls that the node stands for.
     parent: str | None = None  # A step's parent is the node of the call that it is a step of.
+    final: bool = False  # A final phase has a double border, as in other drawings of machines.
 
 
 @frozen

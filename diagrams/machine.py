@@ -8,10 +8,12 @@ from toolstate.diagrams.text import line
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import TABLE, State, Transition
 
-_WAITS = {  # the gravest first
+_WAITS = {  # The gravest wait comes first.
     "unknown_outcome": "waits: outcome unknown",
     "approval": "waits for approval",
     "question": "waits for an answer",
+    "signal": "waits for a signal",
+    "timer": "waits for a timer",
 }
 
 
@@ -46,14 +48,18 @@ def path(run: OrchestrationState) -> Graph:
 
 def ending(run: OrchestrationState) -> tuple[Tone, str]:
     """How the run stands in its last state."""
+    kinds = {wait.kind for wait in run.waits}
+    waits = next((words for kind, words in _WAITS.items() if kind in kinds), None)
     if run.state is State.DONE:
-        return "ok", "ended here"
+        return "ok", waits or "ended here"
+    if run.exhausted_reason == "cancelled":
+        return "denied", "ended: cancelled"
     if run.exhausted_reason == "call_failed":
         return "failed", "ended: the call failed"
     if run.state is State.EXHAUSTED:
         return "failed", f"ended: {line(run.exhausted_reason or 'a limit', 20)}"
-    if reasons := {pending.reason for pending in run.pending}:
-        return "held", next(words for reason, words in _WAITS.items() if reason in reasons)
+    if waits and any(wait.pending for wait in run.waits):
+        return "held", waits
     return ("failed", "stopped by an error") if run.error else ("held", "unfinished")
 
 

@@ -71,7 +71,7 @@ def _nodes(graph: Graph, parent: str | None) -> Iterator[str]:
 
 def _node(node: Node) -> str:
     rows = [f"<b>{_text(node.title)}</b>", *map(_text, node.lines)]
-    return f"{node.id}({_label(rows)})"
+    return f"{node.id}[[{_label(rows)}]]" if node.final else f"{node.id}({_label(rows)})"
 
 
 def _edge(edge: Edge) -> str:

@@ -1,92 +1,85 @@
 """What a person is shown of one thing that happened, and of one call."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, Literal
 
 from attrs import frozen
 
-from toolstate.diagrams.advice import why_pending
+from toolstate.diagrams.advice import question_of, why_pending
 from toolstate.diagrams.text import call_number, count, line, value_line
 from toolstate.states import events as ev
-from toolstate.states.messages import Image, Usage
+from toolstate.states.call_tree import CallNode, Status
+from toolstate.states.messages import Image, Result, Usage
 from toolstate.states.table import State, Transition
 from toolstate.states.values import brief
 
-Actor = Literal["user", "model", "tool", "engine"]
-# retried: this try failed and another follows. paused: the call waits for a person.
-Status = Literal["waiting", "running", "ok", "failed", "retried", "paused", "approved", "denied"]
-_SHORTEST_ARGUMENT = 16  # characters, with its name
+# The world is whatever sends a signal, cancels a run or moves it, and is also the passing of time.
+Actor = Literal["user", "model", "tool", "engine", "world"]
+_SHORTEST_ARGUMENT = 16  # An argument keeps at least this many characters, its name included.
 
 
-@frozen(kw_only=True)
+@frozen
 class CallView:
-    """What is known of one call at one step."""
+    """A call as it stood at one moment."""
 
-    place: ev.Within  # its index, after those of the calls that it is within
-    tool: str
-    asked: Any  # the arguments as the model wrote them
-    arguments: dict[str, Any] | None = None  # as resolved and mended, once they are
-    origin: ev.Origin = "model"
-    callers: tuple[str, ...] = ()  # the tools of the calls that it is within
-    question: str | None = None  # if it is one, put to a person
-    recovered: bool = False  # found in the reply's text
-    imported: bool = False  # it came with the prompt, and this run did not make it
-    status: Status = "waiting"
-    attempts: int = 0
-    outcome: ev.Outcome | None = None  # the result or the error of the latest try
-    pending: ev.Pending | None = None
+    node: CallNode  # This is a copy, which later events do not change.
+    outcome: ev.Outcome | Result | None = None  # The latest try has ended in this way.
+
+    @property
+    def place(self) -> ev.Within:
+        return self.node.place
 
     @property
     def name(self) -> str:
-        return f"{call_number(self.place)} {line(self.tool, 40)}"
+        return f"{call_number(self.place)} {line(self.node.tool, 40)}"
+
+    @property
+    def imported(self) -> bool:
+        return bool(self.node.entry and self.node.entry.imported)
+
+    @property
+    def question(self) -> str | None:
+        return question_of(self.node.pending) if self.node.pending else None
 
     @property
     def kind(self) -> tuple[object, ...]:
         """Only calls of one kind may be folded together."""
+        tools, call = [self.node.tool], self.node.parent
+        while call:
+            tools.append(call.tool)
+            call = call.parent
         outcome = self.outcome or ev.Outcome()
-        return self.callers, self.tool, self.imported, outcome.error_type, outcome.error
+        return *tools, self.imported, outcome.error_type, outcome.error
 
     def listed(self, length: int = 60) -> str:
-        """The arguments on one line: as resolved once they are, and as asked until then."""
         if self.question is not None:
             return value_line(self.question, length)
-        shown = self.asked if self.arguments is None else self.arguments
-        if not isinstance(shown, dict):
-            return value_line(shown, length)
-        pairs = zip(shown.items(), range(length), strict=False)
-        listed = [f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs]
-        # The longest arguments give way, so that one of them does not push out the rest.
-        each = length
-        while each > _SHORTEST_ARGUMENT and sum(min(each, len(a)) + 2 for a in listed) > length + 2:
-            each -= 1
-        return line(", ".join(brief(argument, each) for argument in listed), length)
+        return values_line(self.node.arguments, length)
 
     def signature(self, length: int = 60) -> str:
         return f"{self.name}({self.listed(length)})"
 
     def standing(self, length: int = 80) -> str:
         """The result, or else the status in words."""
-        return "(imported) " * self.imported + self._standing(length)
-
-    def _standing(self, length: int) -> str:
-        outcome = self.outcome or ev.Outcome()
-        match self.status:
+        outcome, node = self.outcome or ev.Outcome(), self.node
+        words: str = node.status
+        match node.status:
             case "ok":
-                return f"→ {pictured(outcome.images)}{value_line(outcome.result, length)}"
+                words = f"→ {pictured(outcome.images)}{value_line(outcome.result, length)}"
             case "failed":
-                return f"failed: {line(outcome.error or '', length)}"
+                words = f"failed: {line(outcome.error or '', length)}"
             case "retried":
-                return f"failed on try {self.attempts}: {line(outcome.error or '', length)}"
-            case "paused" if self.pending and self.pending.reason != "unknown_outcome":
-                return why_pending(self.pending)
+                words = f"failed on try {node.attempts}: {line(outcome.error or '', length)}"
+            case "paused" if node.pending and node.pending.reason != "unknown_outcome":
+                words = why_pending(node.pending)
             case "paused":
-                return "waits for a person: outcome unknown"
+                words = "waits for a person: outcome unknown"
             case "waiting":
-                return "not started"
-            case "running":
-                return "started"
-            case "approved" | "denied":
-                return self.status
+                words = "not started"
+            case "running" | "lost":
+                words = "started"
+        return f"(imported) {words}" if self.imported else words
 
 
 @frozen(kw_only=True)
@@ -96,29 +89,46 @@ class Moment:
     actor: Actor
     title: str
     status: Status | None = None
-    within: ev.Within = ()  # the call of a routine or sub-agent that it is part of
-    state: State = State.AWAITING_MODEL  # of the top run, after the step
-    transition: Transition | None = None  # of the top run
-    phase: str | None = None  # of the top run
-    entered: str | None = None  # the phase that the step begins
-    opens: bool = False  # the steps of its call follow
-    at: float = 0.0  # seconds since the epoch
-    elapsed: float = 0.0  # seconds since the start, less those spent paused or crashed
+    within: ev.Within = ()  # The moment is part of this nested run.
+    # The next three fields describe the top run after the moment.
+    state: State = State.AWAITING_MODEL
+    transition: Transition | None = None
+    phase: str | None = None
+    entered: str | None = None  # The moment begins this phase.
+    opens: bool = False  # The moments of its call's own run follow.
+    answers: bool = False  # The message is an answer, of the model's or of code's.
+    at: datetime | None = None  # This is in the zone of the engine's clock.
+    elapsed: float = 0.0  # The run has been at work for this many seconds.
+    rested: float = 0.0  # The moment ends a long rest of this many seconds.
     duration: float | None = None
     message: str = ""
     thinking: str = ""
-    images: tuple[Image, ...] = ()  # those of the message
+    images: tuple[Image, ...] = ()
     error: str | None = None
     usage: Usage | None = None
-    asks: tuple[CallView, ...] = ()  # the calls that a reply asks for
-    consulted: tuple[ev.Consulted, ...] = ()  # guided mode's questions that led to it
-    call: CallView | None = None  # the call that the step is about
+    values: tuple[tuple[str, Any], ...] = ()  # Each of these has a heading, such as "Data".
+    asks: tuple[CallView, ...] = ()
+    consulted: tuple[ev.Consulted, ...] = ()  # These narrow questions led to the moment.
+    call: CallView | None = None  # The moment is about this call.
 
 
 def calls(moments: Iterable[Moment]) -> list[CallView]:
     """Every call as it last stood, in the order asked, with its own steps after it."""
     views = {view.place: view for moment in moments for view in (*moment.asks, moment.call) if view}
-    return [views[place] for place in sorted(views)]
+    # The calls of asides, whose numbers are negative, come last.
+    return sorted(views.values(), key=lambda v: (v.place[0] < 0, abs(v.place[0]), v.place))
+
+
+def values_line(values: Any, length: int = 60) -> str:
+    """Named values on one line. The longest give way, so that one does not push out the rest."""
+    if not isinstance(values, dict):
+        return value_line(values, length)
+    pairs = zip(values.items(), range(length), strict=False)
+    listed = [f"{key[:length]}={value_line(item, length)}" for (key, item), _ in pairs]
+    each = length
+    while each > _SHORTEST_ARGUMENT and sum(min(each, len(a)) + 2 for a in listed) > length + 2:
+        each -= 1
+    return line(", ".join(brief(argument, each) for argument in listed), length)
 
 
 def consulted_line(event: ev.Consulted) -> str:

@@ -1,28 +1,39 @@
-"""The user's workflow as a graph, bare or with a run drawn on it."""
+"""The user's workflow as a graph: bare, with one run drawn on it, or with counts of many."""
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from attrs import evolve
 
 from toolstate.diagrams.graph import Edge, Graph, Node, Tone
 from toolstate.diagrams.machine import ending, numbered
-from toolstate.diagrams.text import count, line
-from toolstate.states.events import CallStarted, Configured, Entered, Paused
+from toolstate.diagrams.text import count, duration, line
+from toolstate.states.coverage import Traffic, Way, ways, ways_taken
+from toolstate.states.events import Configured
 from toolstate.states.run import OrchestrationState
 from toolstate.states.workflow import MoveSpec, PhaseSpec, WorkflowSpec
 
-_WIDTH = 36  # characters in a line of a node
-_TOOLS_LISTED = 12
+_WIDTH = 36  # A line of a node holds this many characters.
+_NAMES_LISTED = 12
 _PHASES_LISTED = 8
 _ANY = Node("anyPhase", "any other phase", tone="idle")
+_TRIGGERS = {
+    "after": "after {}",
+    "failed": "if {} fails",
+    "signal": "on the signal {}",
+    "timeout": "after {}",
+    "choose": "the model chooses",
+    "operator": "an operator moves it",
+    "renamed": "renamed",
+}
 
-Way = tuple[str, str, str, str | None]  # the source, dest, kind and tool of a move
+# Given a way that was taken and the words for its trigger, this gives the first lines of its label.
+Marker = Callable[[Way, str], tuple[str, ...]]
 
 
 def phases(workflow: WorkflowSpec) -> Graph:
-    return _graph(workflow, {}, "plain")
+    return _graph(workflow, (), lambda _, words: (words,), "plain")
 
 
 def phases_of(run: OrchestrationState) -> Graph | None:
@@ -30,18 +41,33 @@ def phases_of(run: OrchestrationState) -> Graph | None:
     configured = (e for e in reversed(run.events) if isinstance(e, Configured) and not e.within)
     if (workflow := next((each.workflow for each in configured if each.workflow), None)) is None:
         return None
-    # The run may have been in phases that its workflow has since lost.
-    listed = {phase.name for phase in workflow.phases}
-    lost = [PhaseSpec(name) for name in dict.fromkeys(run.phases) if name not in listed]
-    workflow = evolve(workflow, phases=(*workflow.phases, *lost))
-    graph, (tone, words) = _graph(workflow, _taken(run), "idle"), ending(run)
-    nodes, entered = list(graph.nodes), set(run.phases)
+    places: dict[Way, list[int]] = defaultdict(list)
+    for number, way in enumerate(ways_taken(run), 1):
+        places[way].append(number)
+    workflow, entered = _with(workflow, run.phases), set(run.phases)
+    graph = _graph(workflow, places, lambda way, words: numbered(words, places[way]), "idle")
+    nodes, (tone, words) = list(graph.nodes), ending(run)
     for number, phase in enumerate(workflow.phases):
         if phase.name == run.phase:
             nodes[number] = evolve(nodes[number], lines=(*nodes[number].lines, words), tone=tone)
         elif phase.name in entered:
             nodes[number] = evolve(nodes[number], tone="taken")
     return evolve(graph, nodes=tuple(nodes))
+
+
+def counted(workflow: WorkflowSpec, traffic: Traffic) -> Graph:
+    """A workflow with how many runs took each move, and how many rest in each phase."""
+    workflow, took = _with(workflow, traffic.entered), traffic.took
+    graph = _graph(workflow, took, lambda way, words: (words, count(took[way], "run")), "idle")
+    nodes = list(graph.nodes)
+    for number, phase in enumerate(workflow.phases):
+        lines = nodes[number].lines
+        if resting := traffic.resting[phase.name]:
+            lines += ("1 run rests here" if resting == 1 else f"{resting:,} runs rest here",)
+        if traffic.entered[phase.name]:
+            nodes[number] = evolve(nodes[number], lines=lines, tone="taken")
+    caption = f"{count(traffic.runs, 'run')}. What is dashed, no run has reached."
+    return evolve(graph, nodes=tuple(nodes), caption=caption)
 
 
 def visited(graph: Graph) -> Graph:
@@ -55,78 +81,85 @@ def visited(graph: Graph) -> Graph:
     return evolve(graph, nodes=nodes, edges=edges, caption=caption)
 
 
-def trigger(kind: str, tool: str | None) -> str:
-    """What causes a move, in the words that declare it."""
-    if kind == "after":
-        return f"after {line(tool or '', 40)}"
-    return "the model chooses" if kind == "choose" else f"on {kind}"
+def trigger(kind: str, name: str | None) -> str:
+    """What causes a move, in words. `name` is that of its tool, signal or timer."""
+    if kind == "timeout":
+        name = duration(float(name.removesuffix(" s"))) if name else "its time"
+    return _TRIGGERS.get(kind, f"on {kind}").format(line(name or "", 40))
 
 
-def _taken(run: OrchestrationState) -> dict[Way, list[int]]:
-    """The places of each move in the run's order."""
-    taken: dict[Way, list[int]] = defaultdict(list)
-    tools: dict[int | None, str] = {}
-    phase, moves = "", 0
-    for event in run.events:
-        match event:
-            case CallStarted(index, tool, within=()):
-                tools[index] = tool
-            case Paused(pending, within=()):
-                tools[pending.index] = pending.tool
-            case Entered(dest, cause, index, within=()):
-                if phase and cause != "start":
-                    moves += 1
-                    taken[phase, dest, cause, tools.get(index)].append(moves)
-                phase = dest
-    return taken
+def _with(workflow: WorkflowSpec, entered: Iterable[str]) -> WorkflowSpec:
+    """A run may have been in phases that its workflow has since lost."""
+    listed = {phase.name for phase in workflow.phases}
+    lost = [PhaseSpec(name) for name in dict.fromkeys(entered) if name not in listed]
+    return evolve(workflow, phases=(*workflow.phases, *lost))
 
 
-def _graph(workflow: WorkflowSpec, taken: dict[Way, list[int]], tone: Tone) -> Graph:
+def _graph(workflow: WorkflowSpec, taken: Collection[Way], mark: Marker, tone: Tone) -> Graph:
     """`tone` is that of whatever has not been taken."""
     ids = {phase.name: f"phase{number}" for number, phase in enumerate(workflow.phases)}
-    nodes = [Node(ids[p.name], line(p.name, 60), _about(p), tone) for p in workflow.phases]
-    edges, left = [], dict(taken)
-    for move in workflow.moves:
-        # A line from every phase would hide the rest of the picture.
-        from_all = len(move.sources) > 2 and {*move.sources, move.dest} == ids.keys()
-        from_all = from_all and move.dest not in move.sources
-        if from_all:
-            edges.append(Edge(_ANY.id, ids[move.dest], _label(move), tone))
-        for source in move.sources:
-            places = left.pop((source, move.dest, move.kind, move.tool), [])
-            if places or not from_all:
-                label = _label(move, places)
-                edges.append(Edge(ids[source], ids[move.dest], label, "taken" if places else tone))
-    for (source, dest, kind, tool), places in left.items():
-        edges.append(Edge(ids[source], ids[dest], numbered(trigger(kind, tool), places), "taken"))
-    if any(edge.source == _ANY.id for edge in edges):
+    nodes = [
+        Node(ids[phase.name], line(phase.name, 60), _about(phase), tone, final=phase.final)
+        for phase in workflow.phases
+    ]
+    edges, unlisted = [], dict.fromkeys(taken)
+    may_be_left = {phase.name for phase in workflow.phases if not phase.final}
+
+    def edge(way: Way, rest: tuple[str, ...]) -> Edge:
+        words, ends = trigger(way.kind, way.name), (ids[way.source], ids[way.dest or way.source])
+        if way in taken:
+            return Edge(*ends, (*mark(way, words), *rest), "taken")
+        return Edge(*ends, (words, *rest), tone)
+
+    for move, its_ways in zip(workflow.moves, ways(workflow), strict=True):
+        drawn = its_ways
+        if move.dest and len(its_ways) > 2 and set(move.sources) == may_be_left - {move.dest}:
+            # A line from every phase would hide the rest of the picture.
+            label = trigger(move.kind, move.name), *_terms(move)
+            edges.append(Edge(_ANY.id, ids[move.dest], label, tone))
+            drawn = [way for way in its_ways if way in taken]
+        for way in drawn:
+            edges.append(edge(way, _terms(move)))
+            unlisted.pop(way, None)
+    edges += [edge(way, ()) for way in unlisted]
+    if any(each.source == _ANY.id for each in edges):
         nodes.append(_ANY)
     return Graph("phases", tuple(nodes), tuple(edges), start=nodes[0].id)
 
 
 def _about(phase: PhaseSpec) -> tuple[str, ...]:
-    lines = _names("tools: ", phase.tools)
+    lines = [line(f"form for {phase.form}", _WIDTH)] if phase.form else []
+    offered = [name for name in phase.tools if name not in (*phase.private, phase.form)]
+    lines += _names("tools: ", offered)
+    lines += _names("private: ", phase.private)
     lines += _names("on entry: ", [call.name for call in phase.enter])
+    lines += [line(f"{name} = data.{field}", 2 * _WIDTH) for name, field in phase.bind.items()]
+    if phase.say is not None:
+        lines.append(line(f"says: {phase.say}", _WIDTH) if phase.say else "says a text")
     if phase.output is not None:
         lines.append("gives a typed answer")
     if phase.model:
         lines.append(line(f"model: {phase.model}", _WIDTH))
+    if phase.final:
+        lines.append("final")
     return tuple(lines)
 
 
 def _names(heading: str, names: Sequence[str]) -> list[str]:
-    text = ", ".join(line(name, 64) for name in names[:_TOOLS_LISTED])
-    if more := len(names[_TOOLS_LISTED:]):
+    text = ", ".join(line(name, 64) for name in names[:_NAMES_LISTED])
+    if more := len(names[_NAMES_LISTED:]):
         text += f" and {more:,} more"
     return _wrapped(heading + text, _WIDTH) if names else []
 
 
-def _label(move: MoveSpec, places: Sequence[int] = ()) -> tuple[str, ...]:
-    words = trigger(move.kind, move.tool)
-    lines = numbered(words, places) if places else (words,)
+def _terms(move: MoveSpec) -> tuple[str, ...]:
+    """What a move's label says after its trigger."""
+    lines = _wrapped(line(move.description or "", 60), 22)
     if move.conditional:
-        return (*lines, "if a condition holds")
-    return (*lines, *_wrapped(line(move.description or "", 60), 22))
+        lines.append("if a condition holds")
+    if move.dest is None:
+        lines.append("sets data and stays")
+    return tuple(lines)
 
 
 def _wrapped(text: str, width: int) -> list[str]:

@@ -28,8 +28,8 @@ class Arrow:
     dest: Party
     text: str
     tone: Tone = "plain"
-    kind: object = None  # only arrows of one kind may be folded together
-    depth: int = 0  # how many calls it is within
+    kind: object = None  # Only arrows of one kind may be folded together.
+    depth: int = 0  # The arrow is within this many calls.
 
 
 @frozen
@@ -46,11 +46,11 @@ class ArrowGroup:
 
 def sequence(moments: Sequence[Moment]) -> list[ArrowGroup]:
     arrows: list[Arrow] = []
-    message = 0  # where the user's last one is
+    message = 0  # The user's last message is at this position.
     for number, moment in enumerate(moments):
-        if moment.within:
+        if moment.within and moment.within[-1] >= 0:  # An aside is drawn like any other turn.
             arrows += _within_a_call(number, moment)
-        elif moment.asks and moment.asks[0].origin == "prompt":
+        elif moment.asks and moment.asks[0].node.by == "prompt":
             # The user's message was this call, and no model saw it.
             arrows[message : message + 1] = [evolve(_asking(number, moment.asks[0]), source="user")]
         else:
@@ -71,7 +71,7 @@ def sequence(moments: Sequence[Moment]) -> list[ArrowGroup]:
 
 
 def _fitting(groups: list[ArrowGroup]) -> int:
-    """How many blocks fill less than half a picture."""
+    """How many groups fill less than half a picture."""
     room, fitted = MAX_ARROWS // 2, 0
     while (room := room - len(groups[fitted].arrows)) > 0:
         fitted += 1
@@ -96,18 +96,20 @@ def _arrows(number: int, moment: Moment) -> Iterator[Arrow]:
             yield _about_call(number, moment, moment.call)
     elif moment.entered:
         yield Arrow(number, "model", "model", title, "taken", moment.entered)
+    elif moment.actor == "world":
+        yield Arrow(number, "model", "model", title, "plain", bool(moment.rested))
     elif moment.status == "failed":
         tone: Tone = "retried" if moment.state is State.RETRYING else "failed"
         yield Arrow(number, "model", "model", title, tone, moment.error)
     elif moment.actor == "user":
-        yield Arrow(number, "user", "model", said)
-    elif moment.actor == "model" and not moment.asks:
+        yield Arrow(number, "user", "model", f"Aside: {said}" if moment.within else said)
+    elif moment.answers:
         handed_on = moment.transition and moment.transition.trigger is Trigger.NEXT_PHASE
         yield Arrow(number, "model", "model" if handed_on else "user", said, "ok")
     for view in moment.asks:
         arrow = _asking(number, view)
         on_entry = evolve(arrow, source="tools", text=f"On entry: {arrow.text}")
-        yield on_entry if view.origin == "enter" else arrow
+        yield on_entry if view.node.by == "phase" else arrow
 
 
 def _asking(number: int, view: CallView) -> Arrow:
@@ -120,11 +122,11 @@ def _within_a_call(number: int, moment: Moment) -> Iterator[Arrow]:
     text, depth = line(moment.title, _WIDTH + 16), len(moment.within)
     note = Arrow(number, "tools", "tools", text, depth=depth)
     if moment.call is None:
-        if moment.status or moment.entered or (moment.actor == "model" and not moment.asks):
+        if moment.status or moment.entered or moment.answers:
             text = line(f"{call_number(moment.within)} {moment.title}", _WIDTH)
             tone: Tone = "failed" if moment.status else "plain"
             yield evolve(note, text=text, tone=tone, kind=(moment.error, moment.entered))
-    elif moment.actor == "user" or moment.status == "paused":
+    elif moment.actor == "user" or _asks_a_person(moment.call):
         yield evolve(_about_call(number, moment, moment.call), text=text)
     elif moment.status:
         tone = "taken" if moment.opens else "ok" if moment.status == "ok" else tone_of(moment.call)
@@ -133,13 +135,18 @@ def _within_a_call(number: int, moment: Moment) -> Iterator[Arrow]:
 
 def _about_call(number: int, moment: Moment, view: CallView) -> Arrow:
     text = moment.title if moment.actor == "user" else f"{view.name} {view.standing(_WIDTH)}"
-    asker: Party = "user" if view.origin == "prompt" else "model"
+    asker: Party = "user" if view.node.by == "prompt" else "model"
     arrow = Arrow(number, "tools", asker, line(text, _WIDTH), tone_of(view), view.kind)
     if moment.actor == "user":
-        tone: Tone = "denied" if view.status == "denied" else "plain"
+        tone: Tone = "denied" if view.node.status == "denied" else "plain"
         return evolve(arrow, source="user", dest="tools", tone=tone)
-    if view.status == "paused":
+    if _asks_a_person(view):
         return evolve(arrow, dest="user")
-    if view.status in ("retried", "running", "waiting"):
+    if view.node.status in ("retried", "running", "waiting", "paused"):
         return evolve(arrow, dest="tools")
-    return evolve(arrow, tone="ok") if view.status == "ok" else arrow
+    return evolve(arrow, tone="ok") if view.node.status == "ok" else arrow
+
+
+def _asks_a_person(view: CallView) -> bool:
+    pending = view.node.pending
+    return view.node.status == "paused" and pending is not None and pending.is_for_a_person

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from toolstate.states.values import brief
@@ -44,19 +45,34 @@ def value_line(value: Any, length: int = 80) -> str:
 
 
 def call_number(place: Sequence[int]) -> str:
-    """Such as `$[2]`, or `$[2]/0` for the first step of that call."""
-    return "/".join([f"$[{place[0]}]", *map(str, place[1:])])
+    """Such as `$[2]`, or `$[2]/0` for the first step of that call, or `aside1/0`."""
+    top = f"$[{place[0]}]" if place[0] >= 0 else f"aside{-place[0]}"
+    return "/".join([top, *map(str, place[1:])])
 
 
 def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def seconds(duration: float) -> str:
-    if duration < 0.001:
+def seconds(time: float) -> str:
+    """A time that was measured, rounded to one unit."""
+    if time < 0.001:
         return "<1 ms"
-    if duration < 1:
-        return f"{duration * 1000:.0f} ms"
-    if duration < 120:
-        return f"{duration:.1f} s"
-    return f"{duration / 60:.1f} min"
+    if time < 1:
+        return f"{time * 1000:.0f} ms"
+    for unit, size, limit in ("s", 1, 120), ("min", 60, 120), ("hours", 3600, 48):
+        if time < size * limit:
+            return f"{time / size:.1f} {unit}"
+    return f"{time / 86400:,.1f} days"
+
+
+def duration(time: float) -> str:
+    """A time that a user has set, in the largest unit that gives it exactly."""
+    for unit, size in ("day", 86400), ("hour", 3600), ("minute", 60):
+        if time and time % size == 0:
+            return count(int(time // size), unit)
+    return f"{time:,.12g} s"
+
+
+def date(time: datetime) -> str:
+    return time.strftime("%a %Y-%m-%d %H:%M:%S %Z")

@@ -7,10 +7,10 @@ import pytest
 import toolstate as ts
 
 
-def drawn(run, view):
+def drawn(run, view, **options):
     """The lines of text that Graphviz puts in each node, and on each edge."""
     pytest.importorskip("pygraphviz")
-    svg = ElementTree.fromstring(ts.diagram(run, view=view, format="svg"))
+    svg = ElementTree.fromstring(ts.diagram(run, view=view, format="svg", **options))
     assert not svg.findall(".//{*}script")
     nodes, edges = {}, []
     for group in svg.iterfind(".//{*}g[@class]"):

@@ -7,7 +7,7 @@ from toolstate.diagrams.advice import earlier_tries
 from toolstate.diagrams.markup import Html, tag
 from toolstate.diagrams.moment import CallView, Moment
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.text import call_number, line, seconds
+from toolstate.diagrams.text import call_number, date, line, seconds
 from toolstate.states.events import Consulted
 from toolstate.states.values import dumps
 
@@ -26,12 +26,14 @@ def detail(moment: Moment, fields: Fields) -> Html:
         facts = [f"within {call_number(moment.within)}"]
     if moment.phase:
         facts.append(f"phase {line(moment.phase, 60)}")
+    if moment.at:
+        facts.append(date(moment.at))
     if moment.duration is not None:
         facts.append(f"took {seconds(moment.duration)}")
     if moment.usage:
         facts.append(f"{moment.usage.input_tokens:,} tokens in, {moment.usage.output_tokens:,} out")
-    if view and view.attempts > 1:
-        facts.append(f"try {view.attempts:,}")
+    if view and view.node.attempts > 1:
+        facts.append(f"try {view.node.attempts:,}")
     if view and view.outcome and view.outcome.error_type:
         facts.insert(0, view.outcome.error_type)
     asks = [each.signature(200) for each in moment.asks[:_CALLS_LISTED]]
@@ -47,6 +49,7 @@ def detail(moment: Moment, fields: Fields) -> Html:
             fields.text("Thinking", moment.thinking),
             fields.text("Instructions" if moment.entered else "Message", moment.message),
             fields.images(moment.images),
+            *(fields.value(name, value) for name, value in moment.values),
             named("Calls", tag("pre.value", "\n".join(asks))) if asks else None,
             fields.text("Questions", "\n\n".join(map(_consulted, moment.consulted)), "pre"),
             *(_about_call(view, fields) if view else ()),
@@ -59,22 +62,22 @@ def _consulted(event: Consulted) -> str:
 
 
 def _about_call(view: CallView, fields: Fields) -> Iterator[Html | None]:
-    outcome = view.outcome
+    outcome, node = view.outcome, view.node
     if view.imported:
         yield fields.text("Imported", "It came with the prompt. This run did not make the call.")
-    if view.status not in ("ok", "failed", "retried"):
+    if node.status not in ("ok", "failed", "retried"):
         yield fields.text("Status", view.standing())
-    if view.pending:
-        yield fields.text("Earlier tries", earlier_tries(view.pending))
+    if node.status == "paused" and node.pending:
+        yield fields.text("Earlier tries", earlier_tries(node.pending))
     if outcome:
         yield fields.text("Note", outcome.note)
     # The arguments are compared as text, since Python takes 1, 1.0 and True for equal.
-    if view.arguments is None or repr(view.arguments) == repr(view.asked):
-        yield fields.value("Arguments", view.asked)
+    if repr(node.arguments) == repr(node.asked.arguments):
+        yield fields.value("Arguments", node.arguments)
     else:
-        yield fields.value("Arguments as asked", view.asked)
-        yield fields.value("Arguments as resolved", view.arguments)
-    if outcome and view.status == "ok":
+        yield fields.value("Arguments as asked", node.asked.arguments)
+        yield fields.value("Arguments as resolved", node.arguments)
+    if outcome and node.status == "ok":
         yield fields.value("Result", outcome.result)
         yield fields.images(outcome.images)
     if outcome and outcome.detail:

@@ -11,7 +11,7 @@ from toolstate.diagrams.dataflow import dataflow
 from toolstate.diagrams.machine import path
 from toolstate.diagrams.markup import Html, join, tag
 from toolstate.diagrams.moment import Moment, calls
-from toolstate.diagrams.phases import phases, phases_of, visited
+from toolstate.diagrams.phases import counted, phases, phases_of, visited
 from toolstate.diagrams.report.detail import detail
 from toolstate.diagrams.report.fields import LONGEST_VALUE, Fields
 from toolstate.diagrams.report.rows import rows
@@ -19,6 +19,7 @@ from toolstate.diagrams.report.summary import headline, question, summary
 from toolstate.diagrams.sequence import sequence
 from toolstate.diagrams.text import line
 from toolstate.diagrams.timeline import timeline
+from toolstate.states.coverage import Traffic
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.workflow import WorkflowSpec
@@ -61,8 +62,8 @@ def preview(run: OrchestrationState) -> str:
     return _fragment(summary(run, moments), _phases(run) or figures.path(path(run)), flow)
 
 
-def workflow_preview(workflow: WorkflowSpec) -> str:
-    return _fragment(figures.column(phases(workflow)))
+def workflow_preview(workflow: WorkflowSpec, traffic: Traffic | None = None) -> str:
+    return _fragment(figures.column(counted(workflow, traffic) if traffic else phases(workflow)))
 
 
 def _fragment(*parts: Html | None) -> str:
@@ -82,8 +83,8 @@ def _opening(run: OrchestrationState, moments: Sequence[Moment]) -> int:
     """The step that a reader wants first: what waits for them, or where the run stopped."""
     if run.state is State.DONE:
         return 0
-    waiting = {pending.id for pending in run.pending}
+    waiting = {wait.pending.id for wait in run.waits if wait.pending}
     for number, moment in enumerate(moments):
-        if moment.call and moment.call.pending and moment.call.pending.id in waiting:
+        if moment.call and moment.call.node.pending and moment.call.node.pending.id in waiting:
             return number
     return len(moments) - 1

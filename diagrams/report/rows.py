@@ -57,13 +57,22 @@ def _folded(items: list[Html], keys: list[Hashable]) -> Iterator[Html]:
 def _likeness(moment: Moment) -> tuple[object, ...]:
     views = (moment.call,) if moment.call else moment.asks
     kinds = (view.kind for view in views)
-    return moment.actor, moment.status, moment.transition, moment.error, moment.entered, *kinds
+    return (
+        moment.actor,
+        bool(moment.rested),
+        moment.status,
+        moment.transition,
+        moment.error,
+        moment.entered,
+        *kinds,
+    )
 
 
 def _row(number: int, moment: Moment) -> Html:
     tone, move = _tone(moment), moment.transition
+    heading = ".phase" if moment.entered else ".rest" if moment.rested else ""
     return tag(
-        f"button.step.{moment.actor}.{tone}" + ".phase" * bool(moment.entered),
+        f"button.step.{moment.actor}.{tone}{heading}",
         tag("span.time", f"{moment.elapsed:.1f} s"),
         tag("span.mark", MARKS.get(tone)),
         tag("span.title", moment.title),

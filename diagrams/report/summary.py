@@ -19,8 +19,9 @@ from toolstate.diagrams.machine import ending
 from toolstate.diagrams.markup import Html, tag
 from toolstate.diagrams.moment import Moment, calls
 from toolstate.diagrams.report.fields import Fields, named
-from toolstate.diagrams.text import call_number, count, line, seconds
+from toolstate.diagrams.text import call_number, count, date, line, seconds
 from toolstate.states.events import Configured, Pending
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
@@ -32,7 +33,9 @@ def headline(run: OrchestrationState) -> str:
         return "Done"
     if run.state is State.EXHAUSTED:
         return exhausted(run.exhausted_reason)
-    return "Paused" if run.pending else f"Unfinished in {run.state}"
+    if run.pending:
+        return "Paused"
+    return "Waiting" if any(wait.pending for wait in run.waits) else f"Unfinished in {run.state}"
 
 
 def question(moments: Sequence[Moment]) -> str:
@@ -50,11 +53,12 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
             count(usage.total_tokens, "token"),
             f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
         ),
-        (seconds(moments[-1].elapsed if moments else 0), "not counting pauses"),
+        (seconds(moments[-1].elapsed if moments else 0), _pauses(moments)),
     ]
     fields, pending = Fields(_LINES), run.pending
     more = len(pending) - PENDING_LISTED
-    unfinished = moments and run.state is not State.DONE
+    unfinished = moments and run.state is not State.DONE and run.exhausted_reason != "cancelled"
+    data = progress(run).data
     return tag(
         "div.summary",
         tag(
@@ -67,13 +71,33 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
             fields.text("Prompt", question(moments)),
             fields.text("Phases", " → ".join(line(name, 60) for name in run.phases)),
             fields.text("Answer", run.final_result),
+            fields.text("Aside", run.aside),
             fields.text("Error", run.error),
-            *(_pending(each, fields) for each in pending[:PENDING_LISTED]),
+            fields.value("Data", data, compact=True) if data else None,
+            fields.value("Form", run.form.values, compact=True) if run.form else None,
+            fields.text("Waits", "\n".join(_waits(run))),
+            *(_pending(run, each, fields) for each in pending[:PENDING_LISTED]),
             fields.text("Pending", f"and {more:,} more") if more > 0 else None,
             _next(pending, run.exhausted_reason) if unfinished else None,
             fields.value("Metadata", run.metadata) if run.metadata else None,
         ),
     )
+
+
+def _pauses(moments: Sequence[Moment]) -> str:
+    rested = sum(moment.rested for moment in moments)
+    return f"and {seconds(rested)} at rest" if rested else "not counting pauses"
+
+
+def _waits(run: OrchestrationState) -> Iterator[str]:
+    """The signals and timers that the run waits for. What waits for a person has a box."""
+    for wait in run.waits:
+        if wait.kind == "signal":
+            yield f"For the signal {line(wait.name)}" + (
+                f", until {date(wait.due)}" if wait.due else ""
+            )
+        elif wait.kind == "timer":
+            yield f"For a timer, until {date(wait.due)}" if wait.due else "For a timer"
 
 
 def _models(run: OrchestrationState) -> Iterator[str]:
@@ -91,7 +115,7 @@ def _next(pending: Sequence[Pending], reason: str | None) -> Html:
     )
 
 
-def _pending(pending: Pending, fields: Fields) -> Html:
+def _pending(run: OrchestrationState, pending: Pending, fields: Fields) -> Html:
     """Each argument has a row of its own, so that a long one hides no other."""
     arguments = islice(pending.arguments.items(), _ARGUMENTS_LISTED)
     more, tries = len(pending.arguments) - _ARGUMENTS_LISTED, earlier_tries(pending)
@@ -106,6 +130,9 @@ def _pending(pending: Pending, fields: Fields) -> Html:
             "div.pending.held",
             tag("p", name, f" {why_pending(pending)} (id {line(pending.id)})"),
             tag("p", tries) if tries else None,
+            tag("p", f"It lapses {date(progress(run).local(pending.due))}.")
+            if pending.due
+            else None,
             tag("dl", *rows),
             tag("p.note", f"and {count(more, 'more argument')}") if more > 0 else None,
         ),

@@ -2,17 +2,20 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
 
-from toolstate.engine.compare.calls import Made, Run, calls_of, own_events, state_of
+from toolstate.engine.compare.calls import Run, own_events, same_call, state_of
 from toolstate.engine.replay import differences, setups
 from toolstate.engine.replay.matching import fits
 from toolstate.states import events as ev
+from toolstate.states.call_tree import CallNode, calls_of
+from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Image, Message
 from toolstate.states.nesting import nested_runs
+from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 from toolstate.states.values import dumps, written
@@ -38,7 +41,7 @@ class Diff:
 
 
 def diff(a: Run, b: Run) -> Diff:
-    """How two states or journals differ in set-up, messages, phases, calls and answers.
+    """How two runs differ in set-up, answers, messages, signals, phases, data and calls.
 
     Ids, times, tokens, retries and what the tools returned do not count.
     """
@@ -63,19 +66,26 @@ def ending(run: OrchestrationState) -> str:
 
 
 def answers(run: OrchestrationState) -> Iterator[tuple[int, str]]:
-    """With each one's turn. A typed answer is its data, however the model laid that out."""
+    """Each answer and its turn. A typed answer is its data, however the model laid that out."""
     turn = 0
     for event in own_events(run):
         turn += sum(message.role == "user" for message in _given(event))
         if isinstance(event, ev.Replied) and event.trigger is Trigger.END_TURN:
-            typed = event.output is not None
-            yield turn, dumps(_ordered(event.output)) if typed else event.reply.text
+            text = event.reply.text
+        elif isinstance(event, ev.Said) and event.next_phase is None:
+            text = event.text
+        else:
+            continue
+        yield turn, text if event.output is None else dumps(_ordered(event.output))
 
 
 def _parts(run: OrchestrationState) -> dict[str, Any]:
     messages = [each for event in own_events(run) for each in _given(event)]
+    signals = [event for event in run.events if isinstance(event, ev.Signalled)]
     return _setup(run, "") | {
         "Messages": "\n".join(map(_said, messages)),
+        "Signals": "\n".join(f"{e.name} {dumps(_ordered(e.data))}" for e in signals) or "(none)",
+        "Data": progress(run).data,
         "Phases": " → ".join(run.phases) or "(none)",
         "Answer": "\n\n".join(text for _, text in answers(run)) or "(none)",
         "Ending": ending(run),
@@ -88,7 +98,8 @@ def _setup(run: OrchestrationState, of: str) -> dict[str, Any]:
     for event in own_events(run):
         for what, value in _settings(event):
             known = values.setdefault(what + of, [])
-            known += [value] * (known[-1:] != [value])
+            if known[-1:] != [value]:
+                known.append(value)
     parts = {}
     for what, known in values.items():
         texts = all(isinstance(each, str) for each in known)
@@ -125,19 +136,21 @@ def _said(message: Message) -> str:
     for part in message.parts:
         if isinstance(part, Call):
             pieces.append(written(part.name, _ordered(part.arguments)))
+        elif isinstance(part, Fill):  # The id of a showing differs from one run to the next.
+            pieces.append(dumps(_ordered([part.form, part.values, bool(part.agree)])))
         elif isinstance(part, Image):
             pieces.append(f"[{part.media_type} {zlib.crc32(part.data.encode()):08x}]")
     return " ".join(filter(None, pieces))
 
 
-def _agree(a: tuple[Made, ...], b: tuple[Made, ...]) -> bool:
+def _agree(a: Sequence[CallNode], b: Sequence[CallNode]) -> bool:
     return len(a) == len(b) and all(
-        x.matches(y) and x.error_type == y.error_type and _agree(x.steps, y.steps)
+        same_call(x, y) and x.error_type == y.error_type and _agree(x.steps, y.steps)
         for x, y in zip(a, b, strict=True)
     )
 
 
-def _listed(calls: Iterable[Made], indent: str = "") -> Iterator[str]:
+def _listed(calls: Iterable[CallNode], indent: str = "") -> Iterator[str]:
     for call in calls:
         text = written(call.tool, dict(sorted(call.arguments.items())))
         if len(text) > _WIDTH:  # A long argument must not push the others out of sight.

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from toolstate.engine.compare.calls import NOT_RECORDED, Made, calls_of, own_events, with_steps
+from toolstate.engine.compare.calls import NOT_RECORDED, described, same_call
 from toolstate.engine.compare.diffs import answers, ending
 from toolstate.engine.compare.scores import Verdict
 from toolstate.engine.engine import Engine
-from toolstate.states.events import Paused
+from toolstate.states.call_tree import CallNode, calls_of, with_steps
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.values import brief
 
-_InTurn = tuple[int, Made]
+_InTurn = tuple[int, CallNode]
 
 
 def judge(
@@ -22,14 +22,16 @@ def judge(
     writes = [(turn, call) for turn, call in old if _times_made(call)]
     missing, extra = [], [(turn, call) for turn, call in new for _ in range(_times_made(call))]
     for turn, write in writes:
-        twin = next((each for each in extra if each[0] == turn and each[1].matches(write)), None)
+        twin = next((each for each in extra if each[0] == turn and same_call(each[1], write)), None)
         if twin:
             extra.remove(twin)
         else:
             missing.append((turn, write))
     reads = [] if writes else [(turn, call) for turn, call in old if _is_lookup(call)]
     looked_up = [call for _, call in new if _is_lookup(call)]
-    missing += [(turn, read) for turn, read in reads if not any(map(read.matches, looked_up))]
+    missing += [
+        (turn, read) for turn, read in reads if not any(same_call(read, each) for each in looked_up)
+    ]
 
     faults = [] if run.state is State.DONE else [f"It is {ending(run)}."]
     one_turn = sum(message.role == "user" for message in run.messages) == 1
@@ -40,18 +42,20 @@ def judge(
         ("Denied in the recording, and now put to no one", _unasked(run)),
     ):
         if calls:
-            listed = (str(call) if one_turn else f"{call} in turn {turn}" for turn, call in calls)
+            listed = (
+                described(call) + ("" if one_turn else f" in turn {turn}") for turn, call in calls
+            )
             faults.append(f"{what}: {brief(', '.join(listed), 500)}.")
     if faults:
         return "failed", " ".join(faults)
     denied = [call for _, call in old if _is_denied(call)]
-    asked_again = denied and all(any(each.matches(call) for _, call in new) for each in denied)
+    asked_again = denied and all(any(same_call(each, call) for _, call in new) for each in denied)
     if writes or reads or asked_again or list(answers(run)) == list(answers(recorded)):
         return "passed", None
     return "not_judged", "The recording has no call to compare, and the answers differ."
 
 
-def _times_made(call: Made) -> int:
+def _times_made(call: CallNode) -> int:
     """How often a write took effect, may have, or would have outside a rehearsal."""
     entry = call.entry
     if call.effect not in ("write", "idempotent"):
@@ -64,7 +68,7 @@ def _times_made(call: Made) -> int:
     return max(1, entry.attempts) if call.effect == "write" else 1
 
 
-def _is_retried(call: Made, engine: Engine) -> bool:
+def _is_retried(call: CallNode, engine: Engine) -> bool:
     """A rehearsal gives each call one try, so the engine's settings must say if it would go on."""
     entry = call.entry
     if call.effect != "write" or not entry or entry.success or entry.error_type == NOT_RECORDED:
@@ -84,18 +88,17 @@ def _calls(run: OrchestrationState) -> Iterator[_InTurn]:
     return ((top.turn, call) for top in calls_of(run) for call in with_steps([top]))
 
 
-def _is_lookup(call: Made) -> bool:
+def _is_lookup(call: CallNode) -> bool:
     """A question to the user is a read too, but no two runs word it alike."""
     succeeded = call.entry is not None and call.entry.success
     return call.effect == "read" and succeeded and call.tool != "ask_user"
 
 
-def _is_denied(call: Made) -> bool:
+def _is_denied(call: CallNode) -> bool:
     return call.effect in ("write", "idempotent") and call.error_type == "Denied"
 
 
 def _unasked(run: OrchestrationState) -> list[_InTurn]:
     """The writes that got a recorded denial, though the engine would have made them unasked."""
-    asked = {event.pending.index for event in own_events(run) if isinstance(event, Paused)}
     denied = (call for call in calls_of(run) if _is_denied(call))
-    return [(call.turn, call) for call in denied if call.entry and call.entry.index not in asked]
+    return [(call.turn, call) for call in denied if call.pending is None]

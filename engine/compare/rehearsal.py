@@ -9,15 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from toolstate.engine.compare.calls import (
-    NOT_RECORDED,
-    Made,
-    Run,
-    calls_of,
-    own_events,
-    state_of,
-    with_steps,
-)
+from toolstate.engine.compare.calls import NOT_RECORDED, Run, own_events, same_call, state_of
 from toolstate.engine.config import Config
 from toolstate.engine.core.inputs import Input
 from toolstate.engine.core.loop import advance
@@ -26,6 +18,7 @@ from toolstate.engine.drivers.sync import drive
 from toolstate.engine.effects import Collect, Loop
 from toolstate.engine.engine import Engine
 from toolstate.states import events as ev
+from toolstate.states.call_tree import CallNode, CallTree, calls_of, with_steps
 from toolstate.states.errors import ModelError, UsageError, expect
 from toolstate.states.messages import Call
 from toolstate.states.progress import open_call
@@ -78,23 +71,29 @@ class _Record:
     """Of equal calls it gives the one from the same turn, and from between the same writes."""
 
     def __init__(self, recorded: OrchestrationState) -> None:
-        self._places: dict[Made, tuple[int, int]] = {}  # the turn, and the writes up to the call
-        self._used: set[Made] = set()
+        self._places: dict[
+            CallNode, tuple[int, int]
+        ] = {}  # the turn, and the writes up to the call
+        self._used: set[CallNode] = set()
         self._writes = writes = 0
+        self._written = {each.place for each in recorded.writes if each.outcome != "not_made"}
         for top in calls_of(recorded):
             for call in with_steps([top]):
-                writes += call.writes
+                writes += self._wrote(call)
                 # Whether the engine refuses a call is for the present one to say.
                 if call.entry and (call.effect or call.entry.success):
                     self._places[call] = top.turn, writes
 
-    def take(self, asked: Made) -> Made | None:
-        def remoteness(call: Made) -> tuple[bool, bool, int]:
+    def _wrote(self, call: CallNode) -> bool:
+        return call.place in self._written
+
+    def take(self, asked: CallNode) -> CallNode | None:
+        def remoteness(call: CallNode) -> tuple[bool, bool, int]:
             turn, writes = self._places[call]
             spent = call.effect != "read" and call in self._used
-            return turn != asked.turn, spent, abs(writes - call.writes - self._writes)
+            return turn != asked.turn, spent, abs(writes - self._wrote(call) - self._writes)
 
-        equal = [call for call in self._places if asked.matches(call)]
+        equal = [call for call in self._places if same_call(asked, call)]
         if not equal:
             return None
         least = min(map(remoteness, equal))
@@ -102,7 +101,7 @@ class _Record:
         found = next((call for call in nearest if call not in self._used), nearest[-1])
         for call in with_steps([found]):
             self._used.add(call)
-            if call.writes and call in self._places:
+            if self._wrote(call) and call in self._places:
                 self._writes = self._places[call][1]
         return found
 
@@ -111,6 +110,7 @@ class _Rehearsal(Session):
     def __init__(self, config: Config, intent: Start | Resume, record: _Record) -> None:
         super().__init__(config, intent)
         self._record = record
+        self._tree: CallTree | None = None
 
     def open(self) -> Loop:
         return self._without_tools(super().open())
@@ -139,8 +139,10 @@ class _Rehearsal(Session):
         open = open_call(self.run, start.index)
         assert open is not None
         tool = self.frame.config_of(open).tools[start.tool]
-        turn = sum(message.role == "user" for message in self.run.messages)
-        found = self._record.take(Made(start.tool, start.arguments, tool._spec, turn))
+        self._tree = self._tree or CallTree(self.run)
+        self._tree.advance()
+        asked = self._tree.at((*start.within, start.index))
+        found = self._record.take(evolve(asked, arguments=start.arguments))
         if found and found.effect:
             return _retold(start, found)
         outcome = _outcome(found) if found else _NO_RESULT
@@ -148,7 +150,7 @@ class _Rehearsal(Session):
         return iter([evolve(start, effect=tool._effect), end])
 
 
-def _retold(start: ev.CallStarted, call: Made) -> Iterator[ev.Event]:
+def _retold(start: ev.CallStarted, call: CallNode) -> Iterator[ev.Event]:
     """A recorded call as one try. Its steps come with it, for the guards and the reader."""
     yield evolve(start, effect=call.effect or "read")
     if call.effect == "routine":
@@ -165,7 +167,7 @@ def _retold(start: ev.CallStarted, call: Made) -> Iterator[ev.Event]:
     yield ev.CallEnded(start.index, start.tool, _outcome(call), within=start.within)
 
 
-def _outcome(call: Made) -> ev.Outcome:
+def _outcome(call: CallNode) -> ev.Outcome:
     if call.entry is None:
         return _NO_RESULT
     return ev.Outcome(

@@ -1,5 +1,6 @@
 """Which calls of a run belong in its routine, and what the record says about each."""
 
+from collections import defaultdict
 from typing import Any
 
 from attrs import define, evolve, field
@@ -7,6 +8,7 @@ from attrs import define, evolve, field
 from toolstate.engine.compiling.python import quoted
 from toolstate.engine.journal.redaction import PLACEHOLDER
 from toolstate.states import events as ev
+from toolstate.states.call_tree import CallTree
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.nesting import nested_runs
 from toolstate.states.origins import Flow, Given, Joined, Path, Source, Taken, origins, taken_in
@@ -15,7 +17,7 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.values import as_text
 
 # These moves only steer the model, so a routine loses nothing by them unless they have a `when`.
-_STEERING = ("start", "choose", "answer", "exhausted")
+_STEERING = ("start", "renamed", "choose", "answer", "exhausted")
 
 
 @define
@@ -33,7 +35,7 @@ class PlannedCall:
 
 
 @define
-class Plan:
+class RoutinePlan:
     redacted: bool
     steps: dict[int, PlannedCall] = field(factory=dict)  # The key is the index of the call.
     failed: int = 0
@@ -41,40 +43,38 @@ class Plan:
 
 
 @define
-class _Course:
-    """How a run went through its workflow. A text key is a call's id, and a number its index."""
+class _Gates:
+    """The gates of a run's way through its workflow, by the index of a call."""
 
-    asked: dict[str, tuple[ev.Configured, str | None]] = field(factory=dict)
-    gates_before: dict[str, list[str]] = field(factory=dict)
-    gates: dict[int, str] = field(factory=dict)
+    before: dict[int, list[str]] = field(factory=lambda: defaultdict(list))
+    after: dict[int, str] = field(factory=dict)
     moved: set[int] = field(factory=set)
 
 
-def plan_of(run: OrchestrationState) -> Plan:
+def plan_of(run: OrchestrationState) -> RoutinePlan:
     """The run's own calls that succeeded, but for the model's choices of a phase."""
-    header = run.events[0] if run.events else None
-    plan, course = Plan(isinstance(header, ev.Started) and header.redacted), _course_of(run)
+    header, tree = run.events[0] if run.events else None, CallTree(run)
+    plan, gates = RoutinePlan(isinstance(header, ev.Started) and header.redacted), _gates(tree)
     passed: list[str] = []  # These gates lie between the last planned call and the next.
     for index, flows in origins(run).items():
-        if (entry := entry_of(run, index)) is None:
+        call = tree.at((index,))
+        if (entry := call.entry) is None:
             plan.unfinished += 1
             continue
-        if entry.imported or entry.call_id not in course.asked:  # It was obtained elsewhere.
+        if call.by is None:  # The result was obtained elsewhere.
             continue
-        setup, phase = course.asked[entry.call_id]
-        passed += course.gates_before.get(entry.call_id, ())
-        moves = setup.workflow.moves if setup.workflow else ()
+        passed += gates.before[index]
+        moves = call.setup.workflow.moves if call.setup and call.setup.workflow else ()
         if not entry.success:
             plan.failed += 1
         if not entry.success or any(m.kind == "choose" and m.tool == entry.tool for m in moves):
-            if index in course.gates:
-                passed.append(course.gates[index])
+            if index in gates.after:
+                passed.append(gates.after[index])
             continue
-        specs = (spec for spec in setup.specs if spec.name == entry.tool)
         nested = nested_runs(run).get(index)
         plan.steps[index] = PlannedCall(
             entry,
-            next(specs, ToolSpec(entry.tool, "", {})),
+            call.spec or ToolSpec(entry.tool, "", {}),
             {
                 name: Given(entry.arguments[name], True)
                 if _is_broken(run, flow)
@@ -82,52 +82,50 @@ def plan_of(run: OrchestrationState) -> Plan:
                 for name, flow in flows.items()
                 if name in entry.arguments
             },
-            phase,
+            call.phase,
             bool(nested and nested.usage.requests),
             passed,
-            course.gates.get(index),
-            index in course.moved,
+            gates.after.get(index),
+            index in gates.moved,
         )
         passed = []
     return plan
 
 
-def _course_of(run: OrchestrationState) -> _Course:
-    """A `when` that said no is as much a gate as one that said yes."""
-    course, setup, phase = _Course(), ev.Configured(""), None
-    passed: list[str] = []  # These gates come before the next call that is asked for.
+def _gates(tree: CallTree) -> _Gates:
+    """Take the tree through its run. A `when` that said no is a gate too."""
+    gates, top = _Gates(), tree.branches[()]
 
     def has_when(kind: str, tool: str | None = None) -> bool:
-        moves = setup.workflow.moves_from(phase) if setup.workflow else ()
+        moves = top.setup.workflow.moves_from(top.phase) if top.setup and top.setup.workflow else ()
         return any(m.conditional and m.kind == kind and tool in (None, m.tool) for m in moves)
 
-    for event in run.events:
+    for number, event in enumerate(tree.run.events, 1):
+        passed, phase = gates.before[len(top.calls)], _named(top.phase)
         match event:
             case _ if event.within:
                 pass
-            case ev.Configured():
-                setup = event
-            case ev.Replied(reply) if reply.calls and not event.discarded:
-                course.asked |= {call.id: (setup, phase) for call in reply.calls}
-                course.gates_before[reply.calls[0].id], passed = passed, []
-            case ev.Replied() if not event.discarded and has_when("answer"):
-                passed.append(f"A move's `when` judged the answer in the phase {_named(phase)}.")
+            case ev.Replied(reply) if reply.calls or event.discarded:
+                pass
+            case ev.Replied() | ev.Said() if has_when("answer"):
+                passed.append(f"A move's `when` judged the answer in the phase {phase}.")
             case ev.Stayed(index=int(index)):
-                course.gates[index] = (
-                    f"The run stayed in the phase {_named(phase)}, because no move's condition "
-                    f"held for {_named(run.execution_history[index].tool)}."
+                why = "no move's condition held" if event.move is None else "a move set its data"
+                tool = _named(top.calls[index].tool)
+                gates.after[index] = (
+                    f"The run stayed in the phase {phase}, because {why} for {tool}."
                 )
             case ev.Entered(index=index, cause=cause):
-                tool = None if index is None else run.execution_history[index].tool
+                name = None if index is None else top.calls[index].tool
                 went = f"The run went on to the phase {_named(event.phase)}"
-                if index is not None and has_when(cause, tool):
-                    course.gates[index] = f"{went}, after a move's `when` judged {_named(tool)}."
+                if index is not None and has_when(cause, name):
+                    gates.after[index] = f"{went}, after a move's `when` judged {_named(name)}."
                 elif index is not None and cause == "after":
-                    course.moved.add(index)
+                    gates.moved.add(index)
                 elif cause not in _STEERING or (cause == "exhausted" and has_when(cause)):
                     passed.append(f"{went}, by a move of the kind {_named(cause)}.")
-                phase = event.phase
-    return course
+        tree.advance(number)
+    return gates
 
 
 def _named(name: str | None) -> str:
@@ -170,7 +168,7 @@ def _goes_on_hidden(text: str) -> bool:
     return bool(PLACEHOLDER.match(text.removeprefix(".")))
 
 
-def _within(plan: Plan, run: OrchestrationState, flow: Flow) -> Flow:
+def _within(plan: RoutinePlan, run: OrchestrationState, flow: Flow) -> Flow:
     """A value from a call that is no step must come from the routine's caller."""
     if all(taken.source.index in plan.steps for taken in taken_in(flow)):
         return flow

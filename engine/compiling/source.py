@@ -8,7 +8,7 @@ from attrs import define
 
 from toolstate.engine.compiling import python as py
 from toolstate.engine.compiling.conversions import WHOLE, Conversion, conversion_for
-from toolstate.engine.compiling.plan import Plan, PlannedCall, plan_of, value_at
+from toolstate.engine.compiling.plan import PlannedCall, RoutinePlan, plan_of, value_at
 from toolstate.engine.compiling.python import Variable
 from toolstate.engine.compiling.types import annotation, part_at
 from toolstate.engine.journal.protocol import JournalLike
@@ -59,7 +59,7 @@ class _Parameter:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, name: str) -> None:
+    def __init__(self, plan: RoutinePlan, name: str) -> None:
         self._plan, self._name = plan, name
         steps = plan.steps.values()
         # Parameters are the routine's interface, so they have the first choice of names.

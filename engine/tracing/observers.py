@@ -38,12 +38,12 @@ class Observer(Protocol):
 class Relay:
     """A `run` or `resume` that several processes carry out in turn."""
 
-    first: int  # the number of its first event
-    caller: dict[str, str]  # from `current_span`
+    first: int  # This is the number of its first event.
+    caller: dict[str, str]  # This comes from `current_span`.
 
 
 def current_span() -> dict[str, str]:
-    """For another process, as W3C Trace Context."""
+    """The current span as W3C Trace Context headers, for another process."""
     headers: dict[str, str] = {}
     if "opentelemetry.trace" in sys.modules:
         from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -53,7 +53,7 @@ def current_span() -> dict[str, str]:
 
 
 def observers(top: Frame, relay: Relay | None = None) -> list[Observer]:
-    """Without `relay`, the run's last event is the first that they are told of."""
+    """The observers of a run. Without `relay`, its last event is the first that they hear of."""
     # An application that has not imported a package has not configured it either.
     found: list[Observer] = []
     if "logging" in sys.modules:
@@ -80,7 +80,7 @@ class _Log:
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
         own = run_at(run, event.within)
         words = [_summary(own, event)]
-        if isinstance(event, ev.Prompted | ev.Replied | ev.Transitioned) or (
+        if isinstance(event, ev.Prompted | ev.Replied | ev.Issued | ev.Said | ev.Transitioned) or (
             isinstance(event, ev.Entered) and event.cause == "exhausted"
         ):
             words.append(str(own.transitions[-1]))
@@ -109,10 +109,18 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             return f"model {event.model or 'none'}, tools: {len(event.specs)}"
         case ev.Entered():
             return f"entered ({event.reason or event.cause})"
-        case ev.Stayed():
-            return "stayed, since a move's when raised" if event.error else None
-        case ev.Issued() | ev.Said():
-            return f"{event.type} by the {event.by}"
+        case ev.Stayed(data=dict(data)):
+            return f"stayed, and changed {', '.join(data) or 'nothing'}"
+        case ev.Issued(calls, by):
+            return f"calls issued by the {by}: {len(calls)}"
+        case ev.Said(by=by):
+            return f"answer given by the {by}"
+        case ev.Signalled(name):
+            return f"signal {name!r} arrived"
+        case ev.Woken():
+            return f"woken by the {event.kind} {event.name!r}"
+        case ev.Interrupted(cause):
+            return f"interrupted ({cause.kind})"
         case ev.CallStarted(index, tool):
             return f"call {index} ({tool}) started"
         case ev.CallEnded(index, tool, outcome):
@@ -131,7 +139,7 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
 
 def declared_name(run: OrchestrationState, tool: str) -> str:
     if (setup := progress(run).configured) is None:
-        return tool  # a routine's own code names its steps
+        return tool  # A routine's own code names its steps.
     moves = setup.workflow.moves if setup.workflow else ()
     known = [spec.name for spec in setup.specs] + [move.tool for move in moves]
     return tool if tool in known else "unknown"

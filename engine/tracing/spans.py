@@ -7,7 +7,7 @@ a span that another began.
 import copy
 import os
 from contextlib import AbstractContextManager
-from typing import Any, assert_never
+from typing import Any, Literal, assert_never
 
 from attrs import frozen
 from opentelemetry import context, trace
@@ -18,11 +18,12 @@ from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.models.protocol import Model
 from toolstate.engine.tracing.observers import Relay, declared_name
-from toolstate.engine.tracing.tree import Node, Tree
 from toolstate.states import events as ev
+from toolstate.states.call_tree import CallTree, place_of
+from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking, Usage
 from toolstate.states.nesting import run_at
-from toolstate.states.progress import digest, open_call
+from toolstate.states.progress import digest
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 from toolstate.states.values import as_text, encode, escaped
@@ -32,12 +33,27 @@ _CAPTURING = ("true", "span_only", "span_and_event")
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_call", "max_tokens": "length"}
 
 
+@frozen
+class _Part:
+    """What a span stands for. Every process derives the same parts from the same events."""
+
+    operation: Literal["invoke_agent", "phase", "aside", "chat", "execute_tool"]
+    began: int  # This is the number of the event that began the part.
+    within: ev.Within = ()  # The part belongs to this run.
+
+
+_ROOT = _Part("invoke_agent", -1)
+
+
 class Spans:
+    """The spans of one `run` or `resume`, or of one process's share of it."""
+
     def __init__(self, top: Frame, relay: Relay | None) -> None:
         self._top, self._relayed = top, relay is not None
         self._tracer = trace.get_tracer("toolstate")
         self._capture = os.environ.get(_CAPTURE, "").strip().lower() in _CAPTURING
-        self._tree = Tree(relay.first if relay else len(top.run.events) - 1)
+        self._first = relay.first if relay else len(top.run.events) - 1
+        self._tree, self._spans = CallTree(top.run), dict[_Part, Span]()
         self._caller = (
             TraceContextTextMapPropagator().extract(relay.caller)
             if relay
@@ -45,157 +61,193 @@ class Spans:
         )
 
     def event(self, run: OrchestrationState, event: ev.Event) -> None:
-        seq = len(run.events) - 1
-        ended = self._tree.take(run.events, seq)
-        here = Node(seq, self._tree.inside(event.within))
+        # The tree stays one event behind, so it still holds whatever this event ends.
+        number, within = len(run.events) - 1, event.within
+        self._tree.advance(number)
+        chat, call = _Part("chat", number, within), self._open_at(place_of(event))
         match event:
-            case ev.Replied(origin="model"):
-                self._replied(here, event)
+            case ev.Replied():
+                self._replied(chat, event)
             case ev.Consulted() | ev.Summarised():
-                self._aside(here, event)
+                self._consulted(chat, event)
             case ev.ModelFailed(error):
-                self._end([here], "ModelError", error)
-            case ev.CallEnded(outcome=outcome) if ended:
+                self._end([chat], "ModelError", error)
+            case ev.Entered():
+                self._end(self._stay(within))
+            case ev.CallEnded(outcome=outcome) if call:
                 if outcome.error is None:
-                    self._content(ended[-1], "gen_ai.tool.call.result", outcome.result)
-                self._end(ended, outcome.error_type, outcome.error)
-            case ev.CallRefused():
-                self._end(ended or [here], event.error_type, event.error)
-            case _:
-                self._end(ended, "unfinished", None)
+                    self._content(call[-1], "gen_ai.tool.call.result", outcome.result)
+                self._end(call, outcome.error_type, outcome.error)
+            case ev.CallAnswered():
+                self._end([_Part("execute_tool", number, within)])
+            case ev.CallRefused(error=error, error_type=error_type):
+                self._end(call or [_Part("execute_tool", number, within)], error_type, error)
+            case ev.CallWithdrawn():
+                self._end(call, "unfinished")
 
     def calling(self, key: ev.Within) -> AbstractContextManager[object]:
-        self._catch_up()
-        span = self._span(self._tree.calls.get(key, self._tree.root))
+        self._tree.advance()
+        span = self._span((self._open_at(key) or [_ROOT])[-1])
         return trace.use_span(span, record_exception=False, set_status_on_exception=False)
 
     def close(self, run: OrchestrationState, error: BaseException | None) -> None:
-        if not (events := run.events[self._tree.first :]):
+        if not (events := run.events[self._first :]):
             return
-        self._catch_up()
+        self._tree.advance()
         interruption = None if error is None else type(error).__name__
-        if isinstance(error, GeneratorExit):  # the reader of a stream chose to stop
+        if isinstance(error, GeneratorExit):  # The reader of a stream chose to stop.
             interruption = None
-        for node in self._tree.open():
-            in_flight = run.events[node.seq].get("effect") not in (None, "routine")
-            self._end([node], interruption or ("unfinished" if in_flight else None), None, now=True)
-        root, usage = self._tree.root, Usage()
-        agent = self._span(root)
+        asides = {event.within[:1] for event in events if event.within and event.within[0] < 0}
+        for call in sorted(self._tree.running.values(), key=lambda call: -len(call.place)):
+            cut_off = None if call.effect == "routine" else "unfinished"
+            self._end(self._open_at(call.place), interruption or cut_off)
+        for within in asides:
+            self._end([self._holder(within)], interruption)
+        self._end(self._stay(()))
+        agent, usage = self._span(_ROOT), Usage()
         for event in events:
-            if spent := ev.usage_of(event):
-                usage += spent
-            elif isinstance(event, ev.Paused | ev.Decided | ev.Transitioned):
-                agent.add_event(event.type, _details(event), _time(event))
+            usage += ev.usage_of(event) or Usage()
+            if (details := _details(event)) is not None:
+                where = {"within": event.within} if event.within else {}
+                agent.add_event(event.type, details | where, _time(event))
         standing = {"toolstate.state": run.state.value, "toolstate.pending": len(run.pending)}
+        if due := run.due:
+            standing["toolstate.due"] = due.isoformat()
         agent.set_attributes({**standing, **_tokens(usage)})
         if run.state is State.DONE:
             answer = _message(run.messages[-1]) | {"finish_reason": "stop"}
-            self._content(root, "gen_ai.output.messages", [answer])
-        self._end([root], interruption or run.exhausted_reason, run.error, now=True)
+            self._content(_ROOT, "gen_ai.output.messages", [answer])
+        self._end([_ROOT], interruption or run.exhausted_reason, run.error)
 
-    def _catch_up(self) -> None:
-        self._tree.take(self._top.run.events, len(self._top.run.events) - 1)
+    def _holder(self, within: ev.Within) -> _Part:
+        """The part that holds a whole run: the root, an aside, or the latest try of a call."""
+        if not within:
+            return _ROOT
+        if within[-1] < 0:
+            return _Part("aside", within[-1])
+        return _Part("execute_tool", self._tree.at(within).began, within[:-1])
 
-    def _replied(self, node: Node, event: ev.Replied) -> None:
+    def _stay(self, within: ev.Within) -> list[_Part]:
+        """A run's stay in its phase, if it has one. Each try of a sub-agent has its own."""
+        branch = self._tree.branches.get(within)
+        if branch is None or branch.phase is None:
+            return []
+        return [_Part("phase", max(branch.entered, self._holder(within).began), within)]
+
+    def _open_at(self, place: ev.Within | None) -> list[_Part]:
+        """If a call is running, the stay of its own run and then its try."""
+        return [*self._stay(place), self._holder(place)] if place in self._tree.running else []
+
+    def _replied(self, chat: _Part, event: ev.Replied) -> None:
         reply = event.reply
         reason = _FINISH_REASONS.get(reply.stop_reason, "error")
-        self._span(node).set_attributes(
+        self._span(chat).set_attributes(
             {"gen_ai.response.finish_reasons": [reason], **_tokens(reply.usage)}
         )
         said = _message(Message("assistant", reply.parts)) | {"finish_reason": reason}
-        self._content(node, "gen_ai.output.messages", [said])
-        self._end([node], event.trigger.value if event.discarded else None, event.problem)
+        self._content(chat, "gen_ai.output.messages", [said])
+        self._end([chat], event.trigger.value if event.discarded else None, event.problem)
 
-    def _aside(self, node: Node, event: ev.Consulted | ev.Summarised) -> None:
-        self._span(node).set_attributes({"toolstate.aside": event.type, **_tokens(event.usage)})
+    def _consulted(self, chat: _Part, event: ev.Consulted | ev.Summarised) -> None:
+        self._span(chat).set_attributes({"toolstate.aside": event.type, **_tokens(event.usage)})
         if isinstance(event, ev.Consulted):
-            self._content(
-                node, "gen_ai.input.messages", [_message(Message("user", event.question))]
-            )
+            asked = _message(Message("user", event.question))
+            self._content(chat, "gen_ai.input.messages", [asked])
         text = as_text(event.answer) if isinstance(event, ev.Consulted) else event.text
         said = _message(Message("assistant", text)) | {"finish_reason": "stop"}
-        self._content(node, "gen_ai.output.messages", [said])
-        self._end([node], None, None)
+        self._content(chat, "gen_ai.output.messages", [said])
+        self._end([chat])
 
-    def _span(self, node: Node) -> Span:
-        if node.span is None:
-            self._start(node)
-        span: Span = node.span
-        return span
+    def _span(self, part: _Part) -> Span:
+        if part not in self._spans:
+            self._start(part)
+        return self._spans[part]
 
-    def _start(self, node: Node) -> None:
-        if node.parent is None:
-            self._open(node, "invoke_agent", "", _model(self._top.base.model))
-            return
-        match event := node.stay or self._top.run.events[node.seq]:
-            case ev.Entered(phase, cause):
-                attributes = {"toolstate.phase": phase, "toolstate.phase.cause": cause}
-                self._open(node, "phase", phase, attributes)
-            case ev.CallStarted() | ev.CallRefused():
-                self._start_call(node, event)
-            case _:
-                self._start_chat(node, event)
+    def _start(self, part: _Part) -> None:
+        events = self._top.run.events
+        match part.operation:
+            case "invoke_agent":
+                self._open(part, "", _model(self._top.base.model))
+            case "aside":
+                self._open(part, "", {})
+            case "phase":
+                entered = events[self._tree.branches[part.within].entered]
+                phase, cause = entered["phase"], entered["cause"]
+                self._open(part, phase, {"toolstate.phase": phase, "toolstate.phase.cause": cause})
+            case "execute_tool":
+                self._start_call(part, events[part.began])
+            case "chat":
+                self._start_chat(part, events[part.began])
 
-    def _start_call(self, node: Node, event: ev.CallStarted | ev.CallRefused) -> None:
-        run, index = run_at(self._top.run, event.within), event.index
-        open = open_call(run, index)
-        tool = event.tool if isinstance(event, ev.CallStarted) else declared_name(run, event.tool)
+    def _start_call(self, part: _Part, event: ev.Event) -> None:
+        call = self._tree.at(place_of(event) or ())
+        tool = call.tool
+        if isinstance(event, ev.CallRefused):
+            tool = declared_name(run_at(self._top.run, event.within), tool)
         attributes = {
             "gen_ai.tool.name": tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": open.call.id if open else run.execution_history[index].call_id,
-            "toolstate.call.index": index,
+            "gen_ai.tool.call.id": call.asked.id,
+            "toolstate.call.index": call.place[-1],
         }
-        self._open(node, "execute_tool", tool, attributes)
+        self._open(part, tool, attributes)
         if isinstance(event, ev.CallStarted):
-            self._content(node, "gen_ai.tool.call.arguments", event.arguments)
+            self._content(part, "gen_ai.tool.call.arguments", event.arguments)
 
-    def _start_chat(self, node: Node, event: ev.Event) -> None:
+    def _start_chat(self, part: _Part, event: ev.Event) -> None:
         frame = self._top.at(event.within)
         config, messages = frame.config, frame.run.messages
-        self._open(node, "chat", config.model.name if config.model else "", _model(config.model))
+        self._open(part, config.model.name if config.model else "", _model(config.model))
         if not isinstance(event, ev.Replied | ev.ModelFailed):
             return
         if config.output:
-            node.span.set_attribute("gen_ai.output.type", "json")
+            self._span(part).set_attribute("gen_ai.output.type", "json")
         if self._capture:
             asked = messages if event.get("discarded", True) else messages[:-1]
-            self._content(node, "gen_ai.input.messages", [_message(each) for each in asked])
+            self._content(part, "gen_ai.input.messages", [_message(each) for each in asked])
             if system := [_part(Text(t)) for t in (system_of(frame), config.instructions) if t]:
-                self._content(node, "gen_ai.system_instructions", system)
+                self._content(part, "gen_ai.system_instructions", system)
 
-    def _open(self, node: Node, operation: str, subject: str, attributes: dict[str, Any]) -> None:
-        run, first, is_chat = self._top.run, self._tree.first, operation == "chat"
+    def _open(self, part: _Part, subject: str, attributes: dict[str, Any]) -> None:
+        run, operation = self._top.run, part.operation
         attributes = attributes | {"gen_ai.conversation.id": run.id}
-        if operation != "phase":  # which the conventions do not have
+        if operation not in ("phase", "aside"):  # The conventions have no such operations.
             attributes["gen_ai.operation.name"] = operation
+        parent, stay = self._caller, [] if operation == "phase" else self._stay(part.within)
+        if part != _ROOT:
+            parent = trace.set_span_in_context(self._span([*stay, self._holder(part.within)][0]))
         tracer: Any = self._tracer
         if self._relayed:
             tracer = copy.copy(tracer)
-            tracer.id_generator = _Ids(digest(run.id, run.events[first].at, node.seq, operation))
-        node.span = tracer.start_span(
+            tracer.id_generator = _Ids(digest(run.id, run.events[self._first].at, part))
+        # A request is no event. It goes out as soon as the event before it has been applied.
+        began = part.began - 1 if operation == "chat" else part.began
+        self._spans[part] = tracer.start_span(
             escaped(f"{operation} {subject}".strip()),
-            trace.set_span_in_context(self._span(node.parent)) if node.parent else self._caller,
-            trace.SpanKind.CLIENT if is_chat else trace.SpanKind.INTERNAL,
+            parent,
+            trace.SpanKind.CLIENT if operation == "chat" else trace.SpanKind.INTERNAL,
             {name: escaped(it) if isinstance(it, str) else it for name, it in attributes.items()},
-            # A request is no event. It goes out as soon as the event before it has been applied.
-            start_time=_time(run.events[max(first, node.seq - is_chat)]),
+            start_time=_time(run.events[max(self._first, began)]),
         )
 
-    def _content(self, node: Node, name: str, data: Any) -> None:
+    def _content(self, part: _Part, name: str, data: Any) -> None:
         if self._capture:
-            self._span(node).set_attribute(name, encode(data).decode())
+            self._span(part).set_attribute(name, encode(data).decode())
 
     def _end(
-        self, nodes: list[Node], error_type: str | None, message: str | None, now: bool = False
+        self,
+        parts: list[_Part],
+        error_type: str | None = None,
+        message: str | None = None,
     ) -> None:
-        for node in nodes:
-            span = self._span(node)
-            if error_type and not node.stay:
+        for part in parts:
+            span = self._span(part)
+            if error_type and part.operation != "phase":
                 span.set_attribute("error.type", error_type)
                 words = escaped(message) if message and self._capture else None
                 span.set_status(trace.StatusCode.ERROR, words)
-            span.end(None if now else _time(self._top.run.events[-1]))
+            span.end(_time(self._top.run.events[-1]))
+            del self._spans[part]
 
 
 @frozen
@@ -223,15 +275,25 @@ def _model(model: Model | None) -> dict[str, Any]:
     return {"gen_ai.request.model": model.name, "gen_ai.provider.name": provider} if model else {}
 
 
-def _details(event: ev.Paused | ev.Decided | ev.Transitioned) -> dict[str, Any]:
-    where = {"within": event.within} if event.within else {}
+def _details(event: ev.Event) -> dict[str, Any] | None:
+    """The attributes of an event that the root span lists. They hold no content."""
     match event:
         case ev.Paused(pending):
-            return {"index": pending.index, "reason": pending.reason, **where}
-        case ev.Decided():
-            return {"index": event.index, "decision": event.decision.type, **where}
-        case ev.Transitioned():
-            return {"trigger": event.trigger.value, **where}
+            return {"index": pending.index, "reason": pending.reason}
+        case ev.Decided(_, index, decision):
+            edited = isinstance(decision, ev.Approve) and bool(decision.arguments)
+            return {"index": index, "decision": decision.type, "edited": edited}
+        case ev.Transitioned(trigger):
+            return {"trigger": trigger.value}
+        case ev.Signalled(name):
+            return {"name": escaped(name)}
+        case ev.Woken(kind, name):
+            return {"kind": kind, "name": escaped(name)}
+        case ev.Interrupted(cause):
+            return {"cause": cause.kind}
+        case ev.Entered(data=dict(data)) | ev.Stayed(data=dict(data)):
+            return {"changed": [escaped(name) for name in data]}
+    return None
 
 
 def _tokens(usage: Usage) -> dict[str, int]:
@@ -251,10 +313,12 @@ def _part(part: Part) -> dict[str, Any]:
             return {"type": "text", "content": text}
         case Thinking(text):
             return {"type": "reasoning", "content": text}
-        case Image():  # its bytes would pass the size that exporters take
+        case Image():  # An image's bytes would pass the size that exporters take.
             return {"type": "image", "mime_type": part.media_type}
         case Call(name, arguments, id):
             return {"type": "tool_call", "id": id, "name": name, "arguments": arguments}
+        case Fill():
+            return {"type": "text", "content": as_text(part.to_dict())}
         case Result():
             return {"type": "tool_call_response", "id": part.call_id, "response": part.content}
         case _:

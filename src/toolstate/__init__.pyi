@@ -1,4 +1,5 @@
 # This is the one list of the public names. Type checkers read it, and so does __init__.py.
+from ._coverage import coverage as coverage
 from ._pictures import diagram as diagram
 from ._pictures import report as report
 from .engine.compare.diffs import diff as diff

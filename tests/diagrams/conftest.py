@@ -6,6 +6,7 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import desks
 import pytest
 
 import toolstate as ts
@@ -97,7 +98,8 @@ def chain():
 
 def troubled():
     extra = [ts.call("check_stock", {"item": "lamp"}), ts.call("notify", {"to": "$[9].x"})]
-    engine = shop([ConnectionError("refused"), "", [*CHAIN, *extra], "I could not refund it."])
+    asked = [CHAIN[:2], [CHAIN[2], *extra]]
+    engine = shop([ConnectionError("refused"), "", *asked, "I could not refund it."])
     run = engine.run("Refund order A-7")
     return engine.resume(run, decisions={run.pending[0].id: ts.Deny("too late", by="support")})
 
@@ -251,6 +253,12 @@ ORDINARY = [
     asked,
     call_failed,
     hostile_routine,
+    desks.three_days,
+    desks.sleeping,
+    desks.cancelled,
+    desks.edited,
+    desks.timed_out,
+    desks.moved,
 ]
 RUNS = {
     make.__name__: functools.cache(make)

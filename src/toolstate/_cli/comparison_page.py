@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from toolstate._cli.batching import prompt_of
 from toolstate.diagrams.report.comparison import Failure, Line, Row, Side, comparison
 from toolstate.diagrams.text import value_line
+from toolstate.states.call_tree import CallNode, calls_of
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import dumps
 
 if TYPE_CHECKING:
-    from toolstate.engine.compare.calls import Made
     from toolstate.engine.compare.scores import Evaluation, Trial
 
 
@@ -52,7 +52,6 @@ def _rows(scores: "Evaluation") -> Iterator[Row]:
 
 
 def _side(title: str, run: OrchestrationState | None) -> Side:
-    from toolstate.engine.compare.calls import calls_of
     from toolstate.engine.compare.diffs import answers
 
     if run is None:
@@ -66,7 +65,7 @@ def _side(title: str, run: OrchestrationState | None) -> Side:
     return Side(title, [*lines, Line("ending", run._standing() + phases, run.error or "")])
 
 
-def _call_lines(calls: Iterable["Made"], depth: int = 0) -> Iterator[Line]:
+def _call_lines(calls: Iterable[CallNode], depth: int = 0) -> Iterator[Line]:
     for call in calls:
         result = "has not ended"
         if entry := call.entry:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 
+import desks
 import pytest
 from loopback import Response, Server, calls, say
 from opentelemetry import trace
@@ -166,6 +167,7 @@ def test_runs_at_once_keep_to_their_own_traces(spans):
 def test_each_try_has_a_span_that_names_its_error(spans, drive):
     tries = iter([ConnectionError, None])
 
+    @ts.tool(idempotent=True)
     def flaky() -> None:
         if error := next(tries):
             raise error
@@ -354,10 +356,14 @@ def test_stays_and_steps_nest_and_a_pause_divides_them(spans):
 
 
 def test_a_message_that_ends_a_paused_routine_fails_its_span(spans):
-    engine = engine_for([ts.call("ask_user", {"question": "Which?"}), "Done."], [ts.ask_user])
+    @ts.routine
+    def settle(steps: ts.Steps) -> None:
+        steps.call(ts.tool(echo, approval=True), text="a")
+
+    engine = engine_for([ts.call("settle"), "Done."], [settle])
     engine.resume(engine.run("Go."), "Never mind.")
-    assert errors(spans("execute_tool ask_user")) == [None, "Denied"]
-    assert outline(spans())[1][1] == ["execute_tool ask_user", "execute_tool steps.ask"]
+    first, second = errors(spans("execute_tool settle"))
+    assert first is None and second is not None
 
 
 def test_the_log_says_in_which_phase_and_which_nested_run(log):
@@ -396,3 +402,40 @@ def test_a_lone_surrogate_reaches_no_exporter(spans, monkeypatch):
     monkeypatch.setenv(CAPTURE, "true")
     engine_for([ts.call("fail", {"text": "a\ud800"}), "Done."]).run("Go.")
     assert spans("execute_tool")[0].status.description == "a\\ud800"
+
+
+def noted(spans):
+    return [(e.name, dict(e.attributes)) for span in spans("invoke_agent") for e in span.events]
+
+
+def test_timers_and_signals_are_events_of_the_root_and_an_aside_is_a_span(spans):
+    desks.three_days()
+    assert spans("invoke_agent")[0].attributes["toolstate.due"] == "2030-03-05T09:00:00+00:00"
+    assert [it["kind"] for name, it in noted(spans) if name == "woken"] == ["timer", "signal"]
+    assert ("signalled", {"name": "paid"}) in noted(spans)
+    (aside,) = spans("aside")
+    inside = [span.name for span in spans() if span.parent == aside.context]
+    assert inside == ["chat scripted", "execute_tool verify", "chat scripted"]
+
+
+def test_a_cancel_is_an_event_and_its_clean_up_has_spans(spans):
+    desks.cancelled()
+    assert ("interrupted", {"cause": "cancel"}) in noted(spans)
+    assert errors(spans("invoke_agent")) == [None, "cancelled"]
+    assert errors(spans("execute_tool release")) == [None]
+    assert "out of stock" not in "".join(span.to_json() for span in spans())
+
+
+def test_an_edit_a_change_of_data_and_an_operators_move_show_without_their_content(spans):
+    desks.edited()
+    desks.moved()
+    assert ("decided", {"index": 2, "decision": "approve", "edited": True}) in noted(spans)
+    assert ("entered", {"changed": ("customer",)}) in noted(spans)
+    assert spans("phase locked")[0].attributes["toolstate.phase.cause"] == "operator"
+    everything = "".join(span.to_json() for span in spans())
+    assert "C-1" not in everything and "kim" not in everything
+
+
+def test_the_spans_of_an_engine_with_a_clock_of_its_own_nest_in_time(spans):
+    desks.three_days()
+    assert len(outline(spans())) == 4
