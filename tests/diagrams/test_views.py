@@ -32,6 +32,10 @@ exhausted resume_model awaiting_model
 exhausted resume_tools executing_tools
 awaiting_model next_phase awaiting_model
 retrying next_phase awaiting_model
+done next_phase awaiting_model
+exhausted next_phase awaiting_model
+done limit_reached exhausted
+exhausted limit_reached exhausted
 """.strip().splitlines()
 
 
