@@ -112,6 +112,8 @@ class _Event(Record):
     at: float = field(default=0.0, repr=False)  # This is in seconds since the epoch.
     run_id: str = field(default="", repr=False)
     within: Within = field(default=(), repr=False)
+    # The server knows a message that is sent again by this.
+    receipt: str | None = field(default=None, eq=False, repr=False)
 
 
 # The events below come from outside the run: from its caller, a person or another system.

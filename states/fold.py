@@ -97,6 +97,8 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
         case ev.CallEnded():
             _end_nested(top, run, event.index, event.outcome.error)
             calls.ended(run, event)
+            if event.unsettled:
+                top.error = f"{event.tool} may have taken effect: {event.outcome.error}"
         case ev.Transitioned():
             turns.transitioned(run, event)
         case ev.Issued():
@@ -114,8 +116,6 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
             calls.withdrawn(run, event)
         case ev.Paused():
             calls.paused(run, event)
-            if (item := event.pending).reason == "unknown_outcome" and item.attempts and item.error:
-                top.error = top.error or f"{item.tool} may have taken effect: {item.error}"
         case ev.Decided():
             calls.decided(run, event)
             top.error = top.error if top.exhausted_reason else None

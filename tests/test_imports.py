@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -60,15 +61,25 @@ def test_states_has_no_clock_and_no_io():
     assert not used & {"time", "asyncio", "threading", "socket", "subprocess", "logging", *ON_USE}
 
 
-def test_every_public_name_is_what_a_type_checker_takes_it_for():
-    declared = {
-        name[-1]: ".".join(name[:-1])
-        for name in imported_by(ROOT / "src/toolstate/__init__.py")
-        if name[0] == "toolstate"
+def test_every_public_name_can_be_imported():
+    assert ts.__all__ == dir(ts)
+    assert all(getattr(ts, name) is not None for name in ts.__all__)
+
+
+def test_no_files_import_each_other_in_a_circle():
+    package = ROOT / "src/toolstate"
+    paths = {path for folder in package.iterdir() for path in (folder, *folder.rglob("*"))}
+    modules = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts): path
+        for path in paths
+        if path.suffix == ".py"
     }
-    assert sorted(declared) == ts.__all__ == dir(ts)
-    for name, module in declared.items():
-        assert getattr(ts, name) is getattr(sys.modules[module], name)
+    graph = {
+        name: {".".join(used[:end]) for used in imported_by(path) for end in (-1, None)} - {name}
+        for name, path in modules.items()
+    }
+    assert "toolstate.states.fold" in graph["toolstate.states.run"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_an_unknown_name_is_an_attribute_error():

@@ -175,7 +175,7 @@ def _objection(
             context = frame.context(open, open.attempts + 1)
             verdict = yield from settled(call_rule(guard, context, to_data(arguments), history))
         except Exception as error:
-            return f"{own} failed: {type(error).__name__}: {words_of(error)}"
+            return brief(f"{own} failed: {type(error).__name__}: {words_of(error)}", 500)
         if isinstance(verdict, str) and verdict:
             return verdict
         if verdict is not None:

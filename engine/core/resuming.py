@@ -1,7 +1,8 @@
 """How a caller's input enters a run. An input takes effect, stays on the record, or raises."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from datetime import datetime
+from typing import Any, Literal
 
 from toolstate.engine.core.checks import awaiting
 from toolstate.engine.core.decisions import check_decision, decided_events
@@ -14,7 +15,7 @@ from toolstate.engine.core.scheduling import unknown_outcome
 from toolstate.engine.core.setup import due_setup
 from toolstate.engine.core.step import step
 from toolstate.engine.core.waking import misfit, woken
-from toolstate.engine.effects import Loop, Waiting
+from toolstate.engine.effects import Effect, Loop, Waiting
 from toolstate.engine.routines.targets import Awaited, SubAgent
 from toolstate.states import events as ev
 from toolstate.states.errors import Conflict, ReplayMismatch, UsageError
@@ -27,6 +28,12 @@ from toolstate.states.waits import waits
 from toolstate.states.workflow import Cause
 
 MAX_SIGNALS = 1_000  # A run keeps at most this many signals that nothing has used.
+
+# How far an input has got, which says what the loop does next. A "late" input waits while the loop
+# fires the timers that were due before it. An "unheard" message waits while the loop finishes the
+# work that it must not cut short. Once the input is "taken", the loop goes on with the run.
+Stage = Literal["late", "unheard", "taken"]
+Taking = Generator[Effect, Any, Stage | None]  # None means that there is nothing to do.
 
 
 def zone_of(now: datetime) -> int:
@@ -42,19 +49,37 @@ def starting(top: Frame, started: ev.Started) -> Loop:
 
 def resuming(top: Frame, given: Input, now: datetime) -> Loop:
     """Nothing is recorded if there is nothing to do, or if the input is wrong as the run stands."""
-    run, known = top.run, top.progress.configured
+    stage = yield from taking(top, given, now)
+    while stage is not None:
+        yield from run_loop(top, until_asked=stage == "unheard")
+        if stage == "taken":
+            return
+        stage = yield from taking(top, given, now, stage)
+
+
+def taking(top: Frame, given: Input, now: datetime, stage: Stage | None = None) -> Taking:
+    """Take the input from `stage` to the next. It never runs the loop, so a driver that cannot
+    keep a generator, such as Temporal's, need only remember the stage."""
+    known = top.progress.configured
     top.lacks_deps = bool(known and known.with_deps) and top.base.deps is None
+    if stage is None:
+        return (yield from _arriving(top, given, now))
+    if stage == "late":
+        yield from _accepted(top, given)
+    return (yield from _hearing(top, given, may_wait=stage == "late"))
+
+
+def _arriving(top: Frame, given: Input, now: datetime) -> Taking:
+    run = top.run
     if given.order:
-        yield from _ordered(top, given.order, now)
-        return
+        return (yield from _ordered(top, given.order, now))
     _check_workflow(top)
     if not given.message and not any(each.role == "user" for each in run.messages):
         raise UsageError("this run has no prompt yet: resume it with a message")
     try:
         yield from top.enter_all()
     except (ReplayMismatch, UsageError) as error:
-        yield from _without_its_code(top, given, now, error)
-        return
+        return (yield from _without_its_code(top, given, now, error))
 
     # What was due before the input came happens first, and the input is judged after it.
     is_late = (due := run.due) is not None and due <= now
@@ -62,22 +87,17 @@ def resuming(top: Frame, given: Input, now: datetime) -> Loop:
         yield from _reopening(top, given, now)
         yield from _reworded(top)
         if is_late:
-            yield from run_loop(top)
+            return "late"
         yield from _accepted(top, given)
     else:
         events = _accepted(top, given)
         if not (events or given.message or (yield from _has_work(top, given))):
-            return
+            return None
         yield from _reopening(top, given, now)
         yield from events
         if not (given.message or given.signal):
             yield from _refilled(top)
-
-    if given.message:
-        yield from _before_a_message(top)
-        _check_settled(top, given)
-        yield heard(top, given.message, keep=given.keep)
-    yield from run_loop(top)
+    return (yield from _hearing(top, given, may_wait=True))
 
 
 def _reopening(top: Frame, given: Input, now: datetime) -> Iterator[ev.Event]:
@@ -134,25 +154,30 @@ def _refilled(top: Frame) -> Iterator[ev.Event]:
         yield ev.Transitioned(trigger)
 
 
-def _before_a_message(top: Frame) -> Loop:
-    """Finish what a message must not cut short: an approved call, a routine, or a phase's entry."""
-    run, now, phase = top.run, top.progress, top.config.phase
+def _hearing(top: Frame, given: Input, *, may_wait: bool) -> Taking:
+    """A message must not cut short an approved call, a routine, or a phase's entry."""
+    if not given.message:
+        return "taken"
+    run, phase = top.run, top.config.phase
     # A phase's `say` may claim that its `enter` calls were made, so it waits until they have been.
-    must_enter = phase is not None and phase.say is not None
+    must_enter = bool(
+        phase and phase.say is not None and top.progress.stay.failed_entry is not None
+    )
     calls = [(top.at(within), open) for within, open in open_calls(run) if not open.cancelled]
-    if any(open.approved for _, open in calls) or (
-        must_enter and now.stay.failed_entry is not None
-    ):
+    if may_wait and (must_enter or any(open.approved for _, open in calls)):
         yield from _refilled(top)
-    elif not any(
+        return "unheard"
+    if may_wait and any(
         open.status in ("nested", "lost") and _is_code(frame, open) for frame, open in calls
     ):
-        return
-    yield from run_loop(top, until_asked=True)
-    if must_enter and now.stay.failed_entry is not None:
+        return "unheard"
+    if must_enter:
         raise Conflict(
             f"the phase {run.phase} cannot take a message until it is entered: {run.error}"
         )
+    _check_settled(top, given)
+    yield heard(top, given.message, keep=given.keep)
+    return "taken"
 
 
 def _is_code(frame: Frame, open: OpenCall) -> bool:
@@ -172,13 +197,13 @@ def _reworded(top: Frame) -> Iterator[ev.Event]:
                 yield ev.place(awaiting(frame, open, now.target, now.arguments), within)
 
 
-def _ordered(top: Frame, order: Cause, now: datetime) -> Loop:
+def _ordered(top: Frame, order: Cause, now: datetime) -> Taking:
     """Cancelling and moving are remedies, so they work even if the code no longer fits the run."""
     run, known = top.run, top.progress.configured
     event: ev.Event | None = ev.Interrupted(order)
     if order.kind == "cancel" and top.progress.cancelled is not None:
         if run.exhausted_reason == "cancelled":
-            return
+            return None
         event = None
     elif order.kind == "operator":
         _check_not_cancelled(top, "a move")
@@ -191,10 +216,10 @@ def _ordered(top: Frame, order: Cause, now: datetime) -> Loop:
     yield from _reopening(top, Input(), now)
     if event:
         yield event
-    yield from run_loop(top)
+    return "taken"
 
 
-def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> Loop:
+def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> Taking:
     """A routine whose code no longer fits its record can still be settled and ended."""
     decided = decided_events(top.run, given.decisions)
     unknown = {each.id for each in top.run.pending if each.reason == "unknown_outcome"}
@@ -207,15 +232,16 @@ def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception)
     if given.message:
         _check_message(top, given, given.message)
     elif not (lost or decided):
-        return
+        return None
     yield from _reopening(top, given, now)
     yield from decided
     for within, open in lost:
         frame = Frame(run_at(top.run, within), top.base, within=within)
         yield ev.place(unknown_outcome(frame, open), within)
-    if given.message:
-        yield next_turn(top, given.message)
-        yield from run_loop(top)
+    if not given.message:
+        return None
+    yield next_turn(top, given.message)
+    return "taken"
 
 
 def _check_workflow(top: Frame) -> None:

@@ -151,7 +151,8 @@ class Replayer:
 
     def _check(self, event: ev.Event) -> None:
         due = self._due(event)
-        if self._is_old and old_defaults.stands(self.top.at(event.within), event, due):
+        is_old = self._is_old and not isinstance(event, ev.Started)
+        if is_old and old_defaults.stands(self.top.at(event.within), event, due):
             return
         if self.redacted and self._judges_hidden(event, due):
             return

@@ -151,7 +151,7 @@ def assert_each_call_has_one_result(run):
 
 def assert_no_finished_call_ran_again(run, tries, retry):
     # A call that repeats one in doubt takes its key, so only the others can be told apart.
-    repeated = {e.repeats for e in run.events if e.type == "call_started"}
+    repeated = {e.pending.repeats if e.type == "paused" else e.get("repeats") for e in run.events}
     tries, finished = [each for each in tries if each[0] not in repeated], set()
     for key, last in tries:
         assert key not in finished

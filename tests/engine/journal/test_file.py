@@ -132,7 +132,7 @@ def test_resume_does_not_create_a_missing_file(shop, tmp_path):
 @pytest.mark.parametrize(
     "line, old, new, cause",
     [
-        (1, b'"version": 2', b'"version": 3', "version 3.*upgrade"),
+        (1, b'"version": 3', b'"version": 4', "version 4.*upgrade"),
         (3, b'"data": {', b'"data" {', "line 3 is damaged"),
         (3, b"\n", b"\r", "line 3.*CR alone"),
         (3, b"A-7", b"\xff", "line 3.*UTF-8"),

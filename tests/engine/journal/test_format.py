@@ -41,7 +41,7 @@ def engine_2(model, find=dict, refund=dict):
             ts.Phase("close", "Say goodbye."),
         ],
         [
-            ts.Move("look", "settle", after="find", when=lambda order: order["id"]),
+            ts.Move("look", "settle", after="find", when=lambda order: order["id"] > 0),
             ts.Move("settle", "close", on="answer"),
             ts.Move("close", "look", choose="There is another order."),
         ],

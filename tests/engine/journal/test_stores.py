@@ -169,10 +169,11 @@ def test_a_fork_resumes_with_another_engine_and_replays_with_it(shop, journal, n
     assert engine.resume(to).final_result == ts.replay(to, engine).final_result == "No."
 
 
-def test_a_fork_taken_before_a_write_asks_for_it_again(shop, journal, new_journal):
+def test_a_fork_taken_before_a_write_waits_for_a_person_to_repeat_it(shop, journal, new_journal):
     shop.finish(journal)
     fork = shop.engine.resume(ts.fork(journal, new_journal(), at=5))
-    assert [pending.tool for pending in fork.pending] == ["refund"]
+    waiting = [(pending.tool, pending.reason) for pending in fork.pending]
+    assert waiting == [("restock", "unknown_outcome"), ("refund", "unknown_outcome")]
 
 
 def test_a_copy_never_overwrites_a_run(shop, journal):
