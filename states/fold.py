@@ -12,7 +12,7 @@ from toolstate.states.messages import Call, Message
 from toolstate.states.progress import OpenCall, Run, RunData, open_call
 from toolstate.states.table import State, Trigger
 
-_OF_A_CALL = (ev.CallStarted, ev.CallEnded, ev.CallWithdrawn, ev.CallRefused, ev.Decided)
+_OF_A_CALL = (ev.CallStarted, ev.CallEnded, ev.CallWithdrawn, ev.CallRefused, ev.Decided, ev.Paused)
 
 
 def apply(run: RunData, event: ev.Event) -> None:
@@ -52,7 +52,7 @@ def _apply(top: RunData, run: RunData, event: ev.Event, below: ev.Within) -> Non
     now.clock = event.at
     if below:
         _pass_down(top, run, event, below)
-    elif isinstance(event, (*_OF_A_CALL, ev.Paused)):
+    elif isinstance(event, _OF_A_CALL):
         open = open_call(run, event.pending.index if isinstance(event, ev.Paused) else event.index)
         attempts = open.attempts if open else 0
         _take(top, run, event)

@@ -26,7 +26,8 @@ MAX_DEPTH = 10  # Routines and sub-agents may be nested this deep.
 
 def examine(frame: Frame, open: OpenCall) -> Waiting[ev.Event]:
     call, target = open.call, frame.target_of(open)
-    if reason := not_on_offer(frame, open, target):
+    has_phases = frame.parent or frame.base.workflow
+    if has_phases and (reason := not_on_offer(frame, open, target)):
         return refusal(open, reason, "NotOnOffer")
     match target:
         case Tool():
@@ -163,9 +164,8 @@ def _objection(
     frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
 ) -> Waiting[str | None]:
     """A guard is asked before the first try of a call, and before each try that is approved."""
-    if open.attempts and not open.approved:
-        return None
-    for guard in dict.fromkeys([each.guard for each in rules if each.guard]):
+    guards = [each.guard for each in rules if each.guard]
+    for guard in dict.fromkeys(guards) if open.approved or not open.attempts else ():
         # A client could forge the calls that came with the prompt, so a guard never sees them.
         runs = [each.run for each in frame.lineage()][::-1]
         history = tuple([entry for run in runs for entry in entries(run) if not entry.imported])

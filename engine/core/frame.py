@@ -60,7 +60,7 @@ class Frame:
     @property
     def config(self) -> Config:
         """The settings of the run's present phase."""
-        return self.base.in_phase(self.run.phase)
+        return self.base.in_phase(self.run.phases[-1]) if self.run.phases else self.base
 
     def config_of(self, open: OpenCall) -> Config:
         """A call is judged by the phase in which it was asked for."""

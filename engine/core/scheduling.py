@@ -25,11 +25,14 @@ _LOOK_AHEAD = 50
 
 def schedule(frame: Frame) -> Waiting[Event | None]:
     """The event for the first open call that can move on now."""
-    for open in [o for o in frame.progress.open if o.cancelled or o.status in ("lost", "paused")]:
+    calls = frame.progress.open
+    for open in [each for each in calls if each.cancelled or each.status in ("lost", "paused")]:
         if event := _overtaken(frame, open):
             return event
+    statuses = [open.status for open in calls]
+    if "waiting" not in statuses and "lost" not in statuses:
+        return None
     limits, seconds = frame.base.limits, frame.seconds_left
-    statuses = [open.status for open in frame.progress.open]
     busy = statuses.count("running") + statuses.count("nested")
     if (seconds is not None and seconds <= 0) or busy >= (limits.max_parallel or busy + 1):
         return None

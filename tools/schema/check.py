@@ -15,6 +15,8 @@ from toolstate.tools.schema.validation import candidates, memory, once, problems
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _EXACT_FLOATS = 2**53
+_PLAIN = {"string": str, "integer": int, "number": float, "boolean": bool}
+_NOTES = {"type", "title", "description", "default"}
 
 
 class Mend(IntEnum):
@@ -26,13 +28,32 @@ class Mend(IntEnum):
     EXTRAS = 3  # A field that the schema does not list is dropped.
 
 
+def _plain_types(schema: Schema) -> dict[str, type]:
+    """The properties of an object whose schema asks for a plain type and for nothing more."""
+    if schema.get("type") != "object" or not isinstance(schema.get("required", []), list):
+        return {}
+    if not schema.keys() <= {*_NOTES, "properties", "required", "additionalProperties"}:
+        return {}
+    parts = schema.get("properties", {})
+    if any(not isinstance(part, dict) or "required" in part for part in parts.values()):
+        return {}
+    return {
+        name: _PLAIN[part["type"]]
+        for name, part in parts.items()
+        if part.keys() <= _NOTES and part.get("type") in list(_PLAIN)
+    }
+
+
 class Checker:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._validator = validator_of(schema)
+        self._plain_types = _plain_types(schema)
 
     def check(self, value: Any, *, mend: int = Mend.SLIPS) -> Any:
         """`value` mended, which leaves the original unchanged. Raises BadArguments."""
+        if self._plain_types and self._is_plainly_right(value):
+            return dict(value)
         token = memory.set({})
         try:
             if mend:
@@ -46,6 +67,14 @@ class Checker:
         finally:
             memory.reset(token)
         return value
+
+    def _is_plainly_right(self, value: Any) -> bool:
+        """Most calls pass a few texts and numbers, and jsonschema would add a fifth to a round."""
+        return (
+            type(value) is dict
+            and all(type(item) is self._plain_types.get(name) for name, item in value.items())
+            and all(name in value for name in self.schema.get("required", ()))
+        )
 
     def _fits(self, value: Any, schema: Any) -> bool:
         return next(self._validator.descend(value, schema), None) is None
