@@ -51,7 +51,7 @@ def ending(run: OrchestrationState) -> tuple[Tone, str]:
     kinds = {wait.kind for wait in run.waits}
     waits = next((words for kind, words in _WAITS.items() if kind in kinds), None)
     if run.state is State.DONE:
-        return "ok", waits or "ended here"
+        return "ok", "rests here" if waits else "ended here"
     if run.exhausted_reason == "cancelled":
         return "denied", "ended: cancelled"
     if run.exhausted_reason == "call_failed":

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from attrs import frozen
 
 from toolstate.diagrams.advice import question_of, why_pending
-from toolstate.diagrams.text import call_number, count, line, value_line
+from toolstate.diagrams.text import call_number, count, duration, line, value_line
 from toolstate.states import events as ev
 from toolstate.states.call_tree import CallNode, Status
 from toolstate.states.messages import Image, Result, Usage
@@ -25,6 +25,7 @@ class CallView:
 
     node: CallNode  # This is a copy, which later events do not change.
     outcome: ev.Outcome | Result | None = None  # The latest try has ended in this way.
+    in_doubt: bool = False  # That try failed, but it may have taken effect.
 
     @property
     def place(self) -> ev.Within:
@@ -50,11 +51,18 @@ class CallView:
             tools.append(call.tool)
             call = call.parent
         outcome = self.outcome or ev.Outcome()
-        return *tools, self.imported, outcome.error_type, outcome.error
+        return *tools, self.imported, self.in_doubt, outcome.error_type, outcome.error
 
     def listed(self, length: int = 60) -> str:
-        if self.question is not None:
-            return value_line(self.question, length)
+        """The arguments on one line. Of a step that waits, only what it waits for is shown."""
+        reason = self.node.pending.reason if self.node.pending else None
+        match reason, self.node.arguments:
+            case "question", _:
+                return value_line(self.question, length)
+            case "signal", {"name": name}:
+                return value_line(name, length)
+            case "timer", {"seconds": int(time) | float(time)}:
+                return duration(time)
         return values_line(self.node.arguments, length)
 
     def signature(self, length: int = 60) -> str:
@@ -67,6 +75,8 @@ class CallView:
         match node.status:
             case "ok":
                 words = f"→ {pictured(outcome.images)}{value_line(outcome.result, length)}"
+            case "failed" | "retried" if self.in_doubt:
+                words = f"is in doubt: {line(outcome.error or '', length)}"
             case "failed":
                 words = f"failed: {line(outcome.error or '', length)}"
             case "retried":

@@ -3,6 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 from attrs import evolve
 
@@ -84,7 +85,8 @@ def visited(graph: Graph) -> Graph:
 def trigger(kind: str, name: str | None) -> str:
     """What causes a move, in words. `name` is that of its tool, signal or timer."""
     if kind == "timeout":
-        name = duration(float(name.removesuffix(" s"))) if name else "its time"
+        with suppress(ValueError):  # Redaction may have hidden the digits of a timer's name.
+            name = duration(float(str(name).removesuffix(" s")))
     return _TRIGGERS.get(kind, f"on {kind}").format(line(name or "", 40))
 
 

@@ -87,6 +87,8 @@ def tell(tree: CallTree, event: ev.Event, took: float) -> list[Moment]:
         case ev.Stayed(data=data, error=error):
             if event.move is not None:
                 return _data(data, now.data) or [_note("A move leaves the data as it is")]
+            if event.cause == "cancel":  # Most workflows have no move for this, and need none.
+                return []
             stays = f"The phase stays {line(branch.phase or '', 60)}"
             if error:
                 return [_trouble("engine", f"{stays}, as the move's condition raised", error)]
@@ -102,9 +104,9 @@ def tell(tree: CallTree, event: ev.Event, took: float) -> list[Moment]:
             title += f": {value_line(data)}"
             return [Moment(actor="world", title=title, values=(("Signal", data),))]
         case ev.Interrupted():
-            return [_interrupted(event)]
+            return _interrupted(event, bool(now.open))
         case ev.Transitioned():
-            return _transitioned(event, now.decider)
+            return _transitioned(event, now.decider in ("model", "guided") and not now.interruption)
         case ev.ModelFailed(error):
             return [evolve(_trouble("model", "The server refused", error), duration=took)]
         case ev.Configured(model, system):
@@ -213,7 +215,8 @@ def _about_call(tree: CallTree, event: ev.Event) -> Moment:
 
 
 def _call(node: CallNode, outcome: ev.Outcome | None = None) -> Moment:
-    view = CallView(copy(node), node.entry or outcome)
+    in_doubt = outcome is not None and outcome.in_doubt and node.effect in ("write", "idempotent")
+    view = CallView(copy(node), node.entry or outcome, in_doubt)
     title = f"{view.signature()} {view.standing()}"
     error = view.outcome.error if view.outcome else None
     return Moment(actor="tool", title=title, status=node.status, call=view, error=error)
@@ -245,6 +248,8 @@ def _entered(tree: CallTree, event: ev.Entered) -> Moment:
         title += f" (moved by {line(event.by or 'an operator', 40)})"
     elif event.cause == "exhausted" and event.reason:
         title += f" (on exhausted: {line(event.reason)})"
+    elif event.cause == "choose" and event.index is None:  # A message has chosen a form.
+        title += " (chosen)"
     elif event.cause != "start":
         name = event.reason if event.index is None else branch.calls[event.index].tool
         title += f" ({trigger(event.cause, name)})"
@@ -269,19 +274,18 @@ def _filled(form: FormState) -> Moment:
     return Moment(actor="engine", title=title, values=(("Form", form.shown or form.values),))
 
 
-def _interrupted(event: ev.Interrupted) -> Moment:
+def _interrupted(event: ev.Interrupted, calls_are_open: bool) -> list[Moment]:
     cause = event.cause
     if cause.kind == "cancel":
         reason = str(cause.value or "")
         title = f"The run is cancelled: {line(reason)}" if reason else "The run is cancelled"
-        return Moment(actor="world", title=title, message=reason)
-    if event.message:
-        return _note("A message comes, so the open calls are cancelled", event.message.text)
-    return _note(f"A move is due ({trigger(cause.kind, cause.name)}), so open calls are cancelled")
+        return [Moment(actor="world", title=title, message=reason)]
+    why = "A message comes" if event.message else "The run must leave its phase"
+    return [_note(f"{why}, so the open calls are cancelled")] if calls_are_open else []
 
 
-def _transitioned(event: ev.Transitioned, decider: ev.Decider) -> list[Moment]:
-    if event.trigger is Trigger.TOOLS_FINISHED and decider not in ("model", "guided"):
+def _transitioned(event: ev.Transitioned, for_the_model: bool) -> list[Moment]:
+    if event.trigger is Trigger.TOOLS_FINISHED and not for_the_model:
         return [] if event.within else [_note("The calls have ended")]
     if event.trigger is Trigger.LIMIT_REACHED:
         return [_trouble("engine", exhausted(event.reason), event.error)]

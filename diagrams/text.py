@@ -60,10 +60,12 @@ def seconds(time: float) -> str:
         return "<1 ms"
     if time < 1:
         return f"{time * 1000:.0f} ms"
-    for unit, size, limit in ("s", 1, 120), ("min", 60, 120), ("hours", 3600, 48):
-        if time < size * limit:
-            return f"{time / size:.1f} {unit}"
-    return f"{time / 86400:,.1f} days"
+    if time < 120:
+        return f"{time:.1f} s"
+    if time < 7200:
+        return f"{time / 60:.1f} min"
+    unit, size = ("hours", 3600) if time < 48 * 3600 else ("days", 86400)
+    return f"{round(time / size, 1):,g} {unit}"
 
 
 def duration(time: float) -> str:
@@ -75,4 +77,4 @@ def duration(time: float) -> str:
 
 
 def date(time: datetime) -> str:
-    return time.strftime("%a %Y-%m-%d %H:%M:%S %Z")
+    return time.strftime("%a %Y-%m-%d %H:%M:%S %Z" if time.second else "%a %Y-%m-%d %H:%M %Z")

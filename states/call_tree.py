@@ -183,3 +183,12 @@ def with_steps(calls: Iterable[CallNode]) -> Iterator[CallNode]:
     for call in calls:
         yield call
         yield from with_steps(call.steps)
+
+
+def declared_name(setup: ev.Configured | None, tool: str) -> str:
+    """A tool's name, or "unknown" if a model made it up, since it may then quote anything."""
+    if setup is None:  # A routine's own code names its steps.
+        return tool
+    moves = setup.workflow.moves if setup.workflow else ()
+    known = [spec.name for spec in setup.specs] + [move.tool for move in moves]
+    return tool if tool in known else "unknown"

@@ -55,7 +55,7 @@ function show(number) {
 function choose(number) {
   show(number);
   try {
-    history.replaceState(null, "", `#step-${current + 1}`);
+    history.replaceState(null, "", `${location.href.split("#")[0]}#step-${current + 1}`);
   } catch {
     // A page in a sandboxed frame may not change its address.
   }

@@ -17,7 +17,7 @@ from toolstate.diagrams.dataflow import tally, tone_of
 from toolstate.diagrams.figures import MARKS
 from toolstate.diagrams.machine import ending
 from toolstate.diagrams.markup import Html, tag
-from toolstate.diagrams.moment import Moment, calls
+from toolstate.diagrams.moment import Moment, calls, values_line
 from toolstate.diagrams.report.fields import Fields, named
 from toolstate.diagrams.text import call_number, count, date, line, seconds
 from toolstate.states.events import Configured, Pending
@@ -75,10 +75,11 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
             fields.text("Error", run.error),
             fields.value("Data", data, compact=True) if data else None,
             fields.value("Form", run.form.values, compact=True) if run.form else None,
+            fields.text("In doubt", "\n".join(_doubts(run))),
             fields.text("Waits", "\n".join(_waits(run))),
             *(_pending(run, each, fields) for each in pending[:PENDING_LISTED]),
             fields.text("Pending", f"and {more:,} more") if more > 0 else None,
-            _next(pending, run.exhausted_reason) if unfinished else None,
+            _next(run) if unfinished else None,
             fields.value("Metadata", run.metadata) if run.metadata else None,
         ),
     )
@@ -87,6 +88,15 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
 def _pauses(moments: Sequence[Moment]) -> str:
     rested = sum(moment.rested for moment in moments)
     return f"and {seconds(rested)} at rest" if rested else "not counting pauses"
+
+
+def _doubts(run: OrchestrationState) -> Iterator[str]:
+    """The writes that may have taken effect, and that no one has been asked about."""
+    asked = {(*each.within, each.index) for each in run.pending}
+    for write in run.writes:
+        if write.outcome == "in_doubt" and write.place not in asked:
+            call = f"{call_number(write.place)} {line(write.tool)}({values_line(write.arguments)})"
+            yield f"{call} may have taken effect."
 
 
 def _waits(run: OrchestrationState) -> Iterator[str]:
@@ -107,12 +117,15 @@ def _models(run: OrchestrationState) -> Iterator[str]:
             yield from filter(None, [event.model, *(phase.model for phase in phases)])
 
 
-def _next(pending: Sequence[Pending], reason: str | None) -> Html:
+def _next(run: OrchestrationState) -> Html:
     """The journal's path stays off a page that may be shared."""
-    python = f"In Python, use engine.resume({'run, decisions=...' if pending else 'run'})."
-    return named(
-        "Next", tag("pre.advice", way_on("JOURNAL", pending, reason)), tag("p.note", python)
-    )
+    pending, python = run.pending, "engine.resume(run)"
+    if pending:
+        python = "engine.resume(run, decisions=...)"
+    elif any(wait.kind == "signal" for wait in run.waits):
+        python = "engine.signal(run, name, data), or engine.resume(run) once a timer is due"
+    commands = way_on("JOURNAL", pending, run.exhausted_reason)
+    return named("Next", tag("pre.advice", commands), tag("p.note", f"In Python, use {python}."))
 
 
 def _pending(run: OrchestrationState, pending: Pending, fields: Fields) -> Html:

@@ -14,6 +14,7 @@ from attrs import frozen
 
 from toolstate.engine.core.frame import Frame
 from toolstate.states import events as ev
+from toolstate.states.call_tree import declared_name
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -69,7 +70,8 @@ def observers(top: Frame, relay: Relay | None = None) -> list[Observer]:
         if not isinstance(trace.get_tracer_provider(), idle):
             from toolstate.engine.tracing.spans import Spans
 
-            found.append(Spans(top, relay))
+            first = relay.first if relay else len(top.run.events) - 1
+            found.append(Spans(top, first, relay.caller if relay else None))
     return found
 
 
@@ -127,7 +129,7 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             ending = "succeeded" if outcome.error is None else f"failed with {outcome.error_type}"
             return f"call {index} ({tool}) {ending}"
         case ev.CallRefused(index, tool):
-            return f"call {index} ({declared_name(run, tool)}) refused with {event.error_type}"
+            return f"call {index} ({declared_name(progress(run).configured, tool)}) refused with {event.error_type}"
         case ev.Paused(pending):
             return f"call {pending.index} ({pending.tool}) paused for {pending.reason}"
         case ev.Decided():
@@ -135,11 +137,3 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
         case ev.Transitioned():
             return event.reason
     return None
-
-
-def declared_name(run: OrchestrationState, tool: str) -> str:
-    if (setup := progress(run).configured) is None:
-        return tool  # A routine's own code names its steps.
-    moves = setup.workflow.moves if setup.workflow else ()
-    known = [spec.name for spec in setup.specs] + [move.tool for move in moves]
-    return tool if tool in known else "unknown"

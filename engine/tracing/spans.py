@@ -17,12 +17,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.models.protocol import Model
-from toolstate.engine.tracing.observers import Relay, declared_name
 from toolstate.states import events as ev
-from toolstate.states.call_tree import CallTree, place_of
+from toolstate.states.call_tree import CallTree, declared_name, place_of
 from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking, Usage
-from toolstate.states.nesting import run_at
 from toolstate.states.progress import digest
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
@@ -48,15 +46,15 @@ _ROOT = _Part("invoke_agent", -1)
 class Spans:
     """The spans of one `run` or `resume`, or of one process's share of it."""
 
-    def __init__(self, top: Frame, relay: Relay | None) -> None:
-        self._top, self._relayed = top, relay is not None
+    def __init__(self, top: Frame, first: int, caller: dict[str, str] | None) -> None:
+        """`first` is the number of its first event. `caller` is a span of another process."""
+        self._top, self._first, self._relayed = top, first, caller is not None
         self._tracer = trace.get_tracer("toolstate")
         self._capture = os.environ.get(_CAPTURE, "").strip().lower() in _CAPTURING
-        self._first = relay.first if relay else len(top.run.events) - 1
         self._tree, self._spans = CallTree(top.run), dict[_Part, Span]()
         self._caller = (
-            TraceContextTextMapPropagator().extract(relay.caller)
-            if relay
+            TraceContextTextMapPropagator().extract(caller)
+            if caller is not None
             else context.get_current()
         )
 
@@ -183,7 +181,7 @@ class Spans:
         call = self._tree.at(place_of(event) or ())
         tool = call.tool
         if isinstance(event, ev.CallRefused):
-            tool = declared_name(run_at(self._top.run, event.within), tool)
+            tool = declared_name(call.setup, tool)
         attributes = {
             "gen_ai.tool.name": tool,
             "gen_ai.tool.type": "function",

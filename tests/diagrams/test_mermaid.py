@@ -64,3 +64,10 @@ def test_hostile_names_of_phases_come_out_as_they_went_in(page, hostile_workflow
     page.evaluate(RENDER, ts.diagram(hostile_workflow))
     labels = {"".join(text.split()) for text in page.locator(".node").all_text_contents()}
     assert labels - {""} == {"".join(text.split()) for text in hostile_texts.values()}
+
+
+def test_final_phases_and_every_kind_of_move_are_drawn(page, sample):
+    page.evaluate(RENDER, ts.diagram(sample("timed_out"), view="phases"))
+    text = " ".join(page.locator(".node, .edgeLabel").all_text_contents())
+    for words in "final", "customer_id = data.customer", "#2 after 3 days", "sets data and stays":
+        assert words in text
