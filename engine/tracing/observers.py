@@ -129,7 +129,8 @@ def _summary(run: OrchestrationState, event: ev.Event) -> str | None:
             ending = "succeeded" if outcome.error is None else f"failed with {outcome.error_type}"
             return f"call {index} ({tool}) {ending}"
         case ev.CallRefused(index, tool):
-            return f"call {index} ({declared_name(progress(run).configured, tool)}) refused with {event.error_type}"
+            name = declared_name(progress(run).configured, tool)
+            return f"call {index} ({name}) refused with {event.error_type}"
         case ev.Paused(pending):
             return f"call {pending.index} ({pending.tool}) paused for {pending.reason}"
         case ev.Decided():
