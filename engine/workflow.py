@@ -9,6 +9,7 @@ from attrs import define, frozen
 from transitions import Machine, State
 
 from toolstate.engine.data import DataType
+from toolstate.engine.forms.form import Form
 from toolstate.engine.phases import Move, Phase, listed, seconds
 from toolstate.states.errors import BadArguments, BadRule, BadValue, UsageError
 from toolstate.states.messages import ToolSpec
@@ -62,6 +63,7 @@ class Workflow:
         if count > 1:
             raise UsageError(f"two phases are named {name}")
         self._phases = {phase.name: phase for phase in self.phases}
+        self._forms = {each.name: each for each in self.phases if isinstance(each, Form)}
         self._listed = self._all_tools()
         self._spec = WorkflowSpec(
             tuple([phase._spec for phase in self.phases]),
@@ -88,6 +90,19 @@ class Workflow:
             self._machine.add_transition(
                 spec.trigger, list(spec.sources), spec.dest, holds, after=take
             )
+
+    @classmethod
+    def of_forms(cls, forms: Iterable[Form], *, data: Any = None) -> "Workflow":
+        """A first phase, `menu`, that leads to each form and back. A form leads to each other."""
+        given: tuple[Form, ...] = listed("of_forms", forms, Form, "Forms")
+        if not given:
+            raise UsageError("of_forms needs at least one form")
+        offers = "; ".join(form._job for form in given)
+        menu = Phase("menu", f"Answer briefly. If the user asks, this can be done here: {offers}.")
+        moves = [Move("*", form.name, choose=form._job) for form in given]
+        moves += [Move(form.name, "menu", after=form.tool.name) for form in given]
+        moves.append(Move([form.name for form in given], "menu", on="leave"))
+        return cls([menu, *given], moves, data=data)
 
     def prerequisites(self, tool: str | Callable[..., Any]) -> set[str]:
         """The tools that, on every path, must have caused an `after` move before `tool` can run."""

@@ -1,5 +1,6 @@
 """What a form holds between turns, and the message that fills one without a model."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -47,5 +48,17 @@ class FormState(Record):
     values: dict[str, Any] = field(factory=dict)
     missing: list[str] = field(factory=list)
     confirming: str | None = None  # The id of the present showing.
-    asked: str | None = field(default=None, repr=False)  # The field that the form last asked for.
-    shown: dict[str, Any] | None = field(default=None, repr=False)  # The showing's arguments.
+
+    # The fields below are the form's own memory.
+    phase: str = field(default="", repr=False)
+    asked: str | None = field(default=None, repr=False)  # The form last asked for this field.
+    bound: str = field(default="", repr=False)  # This is a digest of the bound values.
+    read: int = field(default=0, repr=False)  # The form has read this many of the run's messages.
+    # The last two say what the form does next, so that a crash cannot part them from its values.
+    says: str | None = field(default=None, repr=False)  # With None, the form calls its tool.
+    aside: int | None = field(default=None, repr=False)  # This aside answers the user's question.
+
+
+def bound_digest(salt: float, bound: Mapping[str, Any]) -> str:
+    """A client may see a form's state, so that state does not hold the bound values themselves."""
+    return hashlib.sha256(ascii([salt, sorted(bound.items())]).encode()).hexdigest()[:16]

@@ -9,6 +9,7 @@ from toolstate.engine.config import Config
 from toolstate.engine.core.answers import review, still_required
 from toolstate.engine.core.consulting import consult
 from toolstate.engine.core.deciders import Ask, issued
+from toolstate.engine.core.forms import form_turn, without_forms
 from toolstate.engine.core.moves import instead_of, with_its_move
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.core.stalls import stalled, warning
@@ -46,6 +47,10 @@ _FROM_THE_RESULTS = Message("user", "From these results, answer me in a sentence
 
 def ask_model(ask: Ask) -> Loop:
     frame, model = ask.frame, ask.config.model
+    if ask.config.workflow and ask.config.workflow._forms:
+        if (yield from form_turn(ask)):
+            return
+        ask = without_forms(ask)
     if warned := warning(frame.run):
         yield warned
     elif ending := stalled(frame.run):

@@ -1,7 +1,10 @@
 """A narrow question to the model, whose answer a grammar constrains."""
 
 import hashlib
-from collections.abc import Callable
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from attrs import field, frozen
@@ -9,12 +12,14 @@ from attrs import field, frozen
 from toolstate.states.messages import Message
 from toolstate.states.record import Record
 
+Schema = dict[str, Any]
+
 
 @frozen
 class Question(Record):
     name: str  # The kind of question, such as "date".
     text: str  # What this question is about. It is also the last of the messages.
-    grammar: dict[str, Any]  # The JSON Schema of the answer.
+    grammar: Schema  # The JSON Schema of the answer.
     messages: tuple[Message, ...] = field(repr=False)  # The whole request, examples included.
 
     @property
@@ -26,3 +31,48 @@ class Question(Record):
 # An `Ask` returns an answer that fits the grammar. It may instead raise, to fetch the answer and
 # run its caller again from the top, so code that asks must be deterministic and change nothing.
 Ask = Callable[[Question], Any]
+
+
+class Unanswered(Exception):
+    def __init__(self, question: Question) -> None:
+        self.question = question
+
+
+def from_answers(answers: Mapping[str, Any]) -> Ask:
+    """An `Ask` that looks an answer up by its question's key, or else raises `Unanswered`."""
+
+    def ask(question: Question) -> Any:
+        if question.key not in answers:
+            raise Unanswered(question)
+        return answers[question.key]
+
+    return ask
+
+
+def question(name: str, text: str, grammar: Schema) -> Question:
+    """The question of that name in `questions.toml`, put about `text`."""
+    return Question(name, text, grammar, (*_lead(name), Message("user", text)))
+
+
+def choose(ask: Ask, name: str, text: str, options: Iterable[Any]) -> Any:
+    return ask(question(name, text, record(answer={"enum": list(options)})))["answer"]
+
+
+def record(**properties: Schema) -> Schema:
+    """The grammar of an object. Its keys are sorted here, since some servers would sort them."""
+    return {
+        "type": "object",
+        "properties": dict(sorted(properties.items())),
+        "required": sorted(properties),
+        "additionalProperties": False,
+    }
+
+
+@cache
+def _lead(name: str) -> tuple[Message, ...]:
+    """The task and its examples, which never vary, so that a server can cache them."""
+    wording = tomllib.loads(files(__package__).joinpath("questions.toml").read_text("utf-8"))[name]
+    messages = [Message("system", wording["task"])]
+    for asked, answer in wording["examples"]:
+        messages += [Message("user", asked), Message("assistant", answer)]
+    return tuple(messages)

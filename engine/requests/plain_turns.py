@@ -1,7 +1,28 @@
 """A conversation as plain turns, for a model that the syntax of calls and results confuses."""
 
+from toolstate.states.forms import Fill
 from toolstate.states.messages import Image, Message, Result, Text
 from toolstate.states.values import dumps, written
+
+
+def in_words(message: Message) -> Message:
+    """The message with each Fill as a sentence, since a model reads no such part."""
+    if message.role != "user" or not any(isinstance(part, Fill) for part in message.parts):
+        return message
+    if "in_words" not in message._memo:
+        parts = [_told(part) if isinstance(part, Fill) else part for part in message.parts]
+        message._memo["in_words"] = Message("user", [part for part in parts if part] or "...")
+    worded: Message = message._memo["in_words"]
+    return worded
+
+
+def _told(fill: Fill) -> str:
+    sentences = [f"I choose {fill.form}."] if fill.form else []
+    if fill.values:
+        sentences.append(f"I enter {dumps(fill.values)}.")
+    if fill.agree:
+        sentences.append("I agree.")
+    return " ".join(sentences)
 
 
 def plain_turns(messages: list[Message]) -> list[Message]:
@@ -19,7 +40,7 @@ def plain_turns(messages: list[Message]) -> list[Message]:
 def transcript(messages: list[Message]) -> str:
     """The same as lines of one text."""
     lines = []
-    for message in messages:
+    for message in map(in_words, messages):
         if message.result:
             lines.append(_fact(message.result))
         elif message.role != "system" and message.text and not message.calls:

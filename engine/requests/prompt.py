@@ -12,10 +12,11 @@ from attrs import evolve
 from toolstate.engine.replies.interpret import is_sayable, read_arguments
 from toolstate.states.calls import free_call_id
 from toolstate.states.errors import BadValue, UsageError
+from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Image, Message, Part, Result, Text, Thinking
 from toolstate.states.values import MAX_SIZE, brief, loads, to_data
 
-Prompt = str | Call | Message | Sequence[Message | Mapping[str, Any] | str | Image]
+Prompt = str | Call | Fill | Message | Sequence[Message | Mapping[str, Any] | str | Image]
 
 _SIGNATURES = {
     "png": rb"\x89PNG",
@@ -60,6 +61,8 @@ def to_messages(prompt: Prompt) -> tuple[Message, ...]:
         if call.problem or not isinstance(call.name, str):
             raise UsageError(f"the call cannot be a prompt: {call.problem or 'it names no tool'}")
         return (Message("user", (call,)),)
+    if isinstance(prompt, Fill):
+        return (Message("user", (evolve(prompt),)),)  # The copy does not change with the original.
     items = [prompt] if isinstance(prompt, str | Message | Image) else prompt
     if not isinstance(items, Sequence) or isinstance(items, bytes):
         raise UsageError(f"a prompt is a string or a list of messages, not {brief(repr(prompt))}")
@@ -74,7 +77,8 @@ def to_messages(prompt: Prompt) -> tuple[Message, ...]:
             raise UsageError(f"message {position} of the prompt cannot be read: {cause}") from None
     history.close_calls()
     asked = [message for message in history.messages if message.role == "user"]
-    if not asked or not any(isinstance(p, Image) or p["text"].strip() for p in asked[-1].parts):
+    last = asked[-1].parts if asked else ()
+    if not any(isinstance(part, Image | Fill) or part["text"].strip() for part in last):
         raise UsageError("the prompt is empty: say what the model is to do")
     if any(len(message.text) > MAX_SIZE for message in history.messages):
         raise UsageError(f"a message of the prompt is {_TOO_LARGE}")
@@ -102,9 +106,10 @@ class _History:
             raise ValueError(f"there is no role {brief(repr(role))}")
         self.close_calls()
         parts = item.parts if isinstance(item, Message) else _parts(item)
-        if role != "assistant" and not all(isinstance(part, Text | Image) for part in parts):
+        said = [part for part in parts if not (role == "user" and isinstance(part, Fill))]
+        if role != "assistant" and not all(isinstance(part, Text | Image) for part in said):
             raise ValueError(f"a {role} message holds only text and images")
-        if not all(map(is_sayable, parts)):
+        if not all(map(is_sayable, said)):
             raise ValueError("a message holds only text, thinking, images and calls")
         parts = tuple([self._add_call(p) if isinstance(p, Call) else p for p in parts])
         return self.messages.append(Message(role, parts))

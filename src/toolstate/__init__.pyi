@@ -9,6 +9,7 @@ from .engine.compiling.source import to_routine as to_routine
 from .engine.config import Limits as Limits
 from .engine.config import TurnContext as TurnContext
 from .engine.engine import Engine as Engine
+from .engine.forms.form import Form as Form
 from .engine.journal.copying import fork as fork
 from .engine.journal.copying import save as save
 from .engine.journal.protocol import Journal as Journal

@@ -1,0 +1,1 @@
+"""Forms, which collect the arguments of a tool from a person."""

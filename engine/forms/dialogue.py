@@ -1,0 +1,237 @@
+"""What a form does with a message. It records nothing, and does no I/O but through `ask`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from attrs import evolve, frozen
+
+from toolstate.engine.forms.form import Form
+from toolstate.engine.forms.menu import other_job
+from toolstate.engine.reader.question import Ask, choose
+from toolstate.engine.reader.reader import MAX_MESSAGE, find
+from toolstate.engine.reader.values import Converter
+from toolstate.states.errors import BadArguments, BadRule
+from toolstate.states.forms import Fill, FormState, bound_digest
+from toolstate.states.progress import digest
+from toolstate.states.values import brief, dumps, to_data
+from toolstate.tools.failures import words_of
+
+_QUESTION_MARKS = frozenset("?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
+_REPLIES = ("agrees", "agrees and asks", "changes", "asks", "cancels", "unsure")
+
+
+@frozen
+class Switch:
+    """The user wants the job of the phase `dest`."""
+
+    dest: str
+
+
+@frozen
+class Leave:
+    """The user has given up."""
+
+
+@frozen(kw_only=True)
+class Setting:
+    """What the run around a form tells it."""
+
+    bound: Mapping[str, Any]  # The workflow's data gives these arguments.
+    jobs: Mapping[str, str]  # This describes the form, and each phase that it may move to.
+    now: datetime
+    salt: float  # This stays the same while the run stays in the form.
+    messages: int  # The run has this many messages.
+    next_aside: int
+    ask: Ask
+
+
+class Dialogue:
+    """One decision of a form. The state that it returns says what to say, or else to call."""
+
+    def __init__(self, form: Form, state: FormState | None, setting: Setting) -> None:
+        self.form, self.setting, self.ask = form, setting, setting.ask
+        self.entering, self.state = state is None, state or FormState(form.tool.name)
+        self.wording, self.values = form._wording, dict(self.state.values)
+        self.refusals: dict[str, str] = {}  # This says why a field's new value was not taken.
+
+    def respond(
+        self, earlier: Sequence[str], unread: Sequence[str | Fill], *, may_agree: bool
+    ) -> FormState | Switch | Leave:
+        """`earlier` holds the messages about this job that came before the unread ones."""
+        *others, last = unread or [Fill()]
+        if isinstance(last, str) and len(last) > MAX_MESSAGE:
+            too_long = self.wording.say("too_long", limit=MAX_MESSAGE)
+            for message in others:
+                self._take(message)
+            return self.prompt(too_long)
+        if isinstance(last, str) and not self.entering:
+            texts = [each for each in (*earlier, *unread) if isinstance(each, str)]
+            if dest := other_job(self.ask, self.setting.jobs, self.form.name, texts):
+                return Switch(dest)
+        for message in others:
+            self._take(message)
+        # A message that follows an unanswered one was not sent in reply to the showing.
+        may_agree = may_agree and not others
+        quotes = self._take(last)
+        if isinstance(last, Fill):
+            agrees = last.agree is True or last.agree == self.state.confirming
+            return self._next(agreed=agrees and may_agree, unasked=not self.form.confirm)
+        if self.state.confirming and not others:
+            return self._after_showing(last, quotes, may_agree)
+        return self._while_collecting(last)
+
+    def prompt(self, lead: str) -> FormState:
+        """Say `lead`, and then the next question or the summary."""
+        return self._next(lead)
+
+    def _while_collecting(self, message: str) -> FormState | Leave:
+        act, news = "orders", self.entering or bool(self._changes())
+        if _QUESTION_MARKS & set(message) or not news:
+            act = choose(self.ask, "aside", message, ["orders", "asks", "cancels"])
+        if act == "cancels" and not news:
+            return Leave()
+        return self._next(unasked=news and not self.form.confirm, aside=act == "asks", recap=True)
+
+    def _after_showing(
+        self, message: str, quotes: dict[str, str], may_agree: bool
+    ) -> FormState | Leave:
+        act = choose(self.ask, "reply", message, _REPLIES)
+        agreed, aside = act in ("agrees", "agrees and asks"), act in ("asks", "agrees and asks")
+        # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
+        for name in self._changes() if agreed or aside else ():
+            text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
+            if choose(self.ask, "change", text, ["yes", "no"]) == "no":
+                self._restore(name)
+        if act == "changes" and not self._changes():
+            self._withdraw(message)
+        if act == "cancels" and not self._changes():
+            return Leave()
+        if act == "changes" and not self._changes():
+            return self._state(self.values, _joined(self._recap(), self.wording.say("change")))
+        unasked = bool(self._changes()) and not self.form.confirm
+        return self._next(agreed=agreed and may_agree, unasked=unasked, aside=aside, recap=True)
+
+    def _take(self, message: str | Fill) -> dict[str, str]:
+        """Take the values that a message gives, and return the words that gave each."""
+        if isinstance(message, Fill):
+            for name, value in message.values.items():
+                if name in self.form._slots:  # The run may have moved since the Fill was checked.
+                    self._set(name, value)
+            return {}
+        if len(message) > MAX_MESSAGE:
+            return {}
+        slots, asked = self.form._slots, self.state.asked
+        found = find(self.ask, self.form._job, list(slots.values()), message, asked)
+        if not found and asked in slots and slots[asked].kind == "boolean":
+            found = {asked: [message]}
+        converter = Converter(self.ask, self.form._job, message, self.setting.now)
+        quotes = {name: ", ".join(each) for name, each in found.items()}
+        for name, words in quotes.items():
+            reading = converter.read(slots[name], found[name], self.values.get(name))
+            parts = {"label": self.wording.label(name), "words": brief(words)}
+            if reading.value is None:
+                # A field that was not asked for was more likely found by mistake than given badly.
+                if name == asked and slots[name].kind != "boolean":
+                    self.refusals[name] = self.wording.say("unreadable", **parts)
+            elif not reading.certain and not self.form.confirm:
+                self._refuse(name, self.wording.say("ambiguous", **parts))
+            else:
+                self._set(name, reading.value)
+        return quotes
+
+    def _set(self, name: str, value: Any) -> None:
+        self.refusals.pop(name, None)
+        if value is None:
+            self.values.pop(name, None)
+            return
+        try:
+            value = self.form._checked(name, value)
+        except BadArguments as error:
+            shown = brief(self.wording.value(value, self.form._slots[name]))
+            parts = {"label": self.wording.label(name), "reason": str(error).rstrip(".")}
+            self._refuse(name, self.wording.say("refused", value=shown, **parts))
+        else:
+            self.values[name] = value
+
+    def _refuse(self, name: str, reason: str) -> None:
+        self.values.pop(name, None)
+        self.refusals[name] = reason
+
+    def _restore(self, name: str) -> None:
+        self.refusals.pop(name, None)
+        self.values.pop(name, None)
+        if name in self.state.values:
+            self.values[name] = self.state.values[name]
+
+    def _withdraw(self, message: str) -> None:
+        """Let "leave the note out" put an optional field back to its default."""
+        given = [n for n, value in self.values.items() if value != self.form._defaults.get(n)]
+        if optional := [name for name in given if name not in self.form._required]:
+            text = f"Fields: {', '.join(optional)}\nCustomer: {message}"
+            self.values.pop(choose(self.ask, "withdraw", text, [*optional, None]), None)
+
+    def _changes(self) -> list[str]:
+        before = self.state.values
+        names = self.form._slots
+        return [n for n in names if n in self.refusals or self.values.get(n) != before.get(n)]
+
+    def _next(
+        self,
+        lead: str = "",
+        *,
+        agreed: bool = False,
+        unasked: bool = False,
+        aside: bool = False,
+        recap: bool = False,
+    ) -> FormState:
+        """Ask for a missing value, show the values, or call. If `unasked`, a call needs no yes."""
+        form, before = self.form, self.state
+        missing = [name for name in form._required if name not in self.values]
+        if missing := list(dict.fromkeys([*self.refusals, *missing])):
+            asked = form.ask.get(missing[0]) or self.wording.question(form._slots[missing[0]])
+            text = _joined(lead, self._recap() if recap else "", *self.refusals.values(), asked)
+            return evolve(self._state(self.values, text, aside), missing=missing, asked=missing[0])
+        state = self._state(form._defaults | self.values, None, aside)
+        # The texts are compared, since Python holds True and 1 to be equal.
+        same = dumps([state.values, state.bound]) == dumps([before.values, before.bound])
+        showing = before.confirming if same else None
+        if unasked or (agreed and showing):
+            return state
+        showing = showing or digest(self.setting.salt, form.name, state.read)[:12]
+        return evolve(state, confirming=showing, says=_joined(lead, self._summary(state.values)))
+
+    def _state(self, values: dict[str, Any], says: str | None, aside: bool = False) -> FormState:
+        return FormState(
+            self.form.tool.name,
+            self._ordered(values),
+            phase=self.form.name,
+            bound=bound_digest(self.setting.salt, self.setting.bound),
+            read=self.setting.messages,
+            says=says,
+            aside=self.setting.next_aside if aside else None,
+        )
+
+    def _summary(self, values: dict[str, Any]) -> str:
+        if not callable(confirm := self.form.confirm):
+            lines = self.wording.lines(values, self.form._slots)
+            return self.wording.say("confirm", job=self.form._job, values=lines)
+        name = f"the confirm of the form {self.form.name}"
+        try:
+            text = confirm(to_data({**values, **self.setting.bound}))
+        except Exception as error:
+            raise BadRule(f"{name} raised {type(error).__name__}: {words_of(error)}") from None
+        if not isinstance(text, str) or not text.strip():
+            raise BadRule(f"{name} returned {brief(repr(text))}, and not the text to show")
+        return text
+
+    def _recap(self) -> str:
+        lines = self.wording.lines(self._ordered(self.values), self.form._slots)
+        return self.wording.say("noted", values=lines) if lines else ""
+
+    def _ordered(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {n: values[n] for n in self.form._slots if values.get(n) is not None}
+
+
+def _joined(*texts: str) -> str:
+    return "\n".join(text for text in texts if text)
