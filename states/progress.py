@@ -27,6 +27,7 @@ class OpenCall:
     asked_at: float
     by: ev.Decider = "model"
     phase: str | None = None  # The call was asked for in this phase.
+    alone: bool = True  # Its round has no other call.
     status: CallStatus = "waiting"
     arguments: dict[str, Any] | None = None  # They are fixed once the call has paused or started.
     effect: ev.CallEffect = "write"

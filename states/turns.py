@@ -136,7 +136,7 @@ def _decided(run: RunData, parts: str | Sequence[Part], by: ev.Decider, at: floa
     now.decider, now.moved, now.halted, now.closed = by, False, None, []
     now.stay.entering, now.stay.failed_entry = False, None
     now.open = [
-        OpenCall(index, call, at, by, run.phase, cancelled=now.cancels_next)
+        OpenCall(index, call, at, by, run.phase, len(asked) == 1, cancelled=now.cancels_next)
         for index, call in enumerate(asked, len(run.execution_history))
     ]
     now.cancels_next = None

@@ -15,7 +15,7 @@ from toolstate.engine.models.protocol import Profile
 from toolstate.engine.routines.playback import Playback
 from toolstate.engine.routines.steps import Steps
 from toolstate.engine.routines.targets import SubAgent, Target, has_a_run
-from toolstate.states.errors import UsageError
+from toolstate.states.errors import ReplayMismatch, UsageError
 from toolstate.states.events import Configured, Event, Outcome, Within
 from toolstate.states.nesting import nested_runs
 from toolstate.states.progress import OpenCall, Progress, key_of, open_call, progress
@@ -154,12 +154,13 @@ class Frame:
         self.base.in_phase(self.run.phase)
         for open in self.progress.open:
             self.config_of(open)
-            if (
-                open.status == "nested"
-                and open.index in nested_runs(self.run)
-                and not open.cancelled
-            ):
+            if open.status != "nested" or open.index not in nested_runs(self.run):
+                continue
+            try:
                 yield from (yield from self.enter(open.index)).enter_all()
+            except (ReplayMismatch, UsageError):
+                if not open.cancelled:  # A cancelled call can end without its code.
+                    raise
 
     def forget(self, within: Within) -> None:
         """Drop the frame of a nested run that has ended, if there is one."""

@@ -44,7 +44,7 @@ from toolstate.engine.core.waking import woken
 from toolstate.engine.effects import Await, Collect, Delay, Describe, Effect, Loop, Send
 from toolstate.engine.models.protocol import Delta
 from toolstate.states.errors import ModelError
-from toolstate.states.events import CallWithdrawn, Event, Outcome, Within, place
+from toolstate.states.events import CallWithdrawn, Event, Outcome, Said, Within, place
 from toolstate.states.progress import open_call
 
 
@@ -69,6 +69,9 @@ def run_loop(
             case Delay():
                 yield due
                 yield due.then
+            case Said(text, by="phase") if text:
+                yield Delta("text", text, due.within)
+                yield due
             case _:
                 yield due
 

@@ -97,6 +97,8 @@ class Session:
         ev.stamp(event, self.run.id, round(at * 1e6) / 1e6)
         durable = self._writer is not None and self._must_last(event)
         apply(self.run, event)
+        if self._siblings and isinstance(event, ev.CallEnded | ev.CallWithdrawn):
+            self._siblings.release(self.run)
         if self._writer:
             try:
                 self._writer.write([event], self.run, durable=durable)

@@ -7,7 +7,7 @@ remembers the writes that it has started, and the second resume is told of them 
 import threading
 from collections import OrderedDict
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from toolstate.states.errors import Conflict
 from toolstate.states.events import CallStarted, Decided, Deny, Forked, Write
@@ -39,7 +39,7 @@ class Siblings:
     """One `resume`'s view of the others that have gone on with the same run."""
 
     def __init__(self) -> None:
-        self._seen = 0
+        self._seen = 0  # This resume knows of so many of the run's tries.
 
     def agree(self, top: OrchestrationState, event: Decided) -> None:
         """Raise rather than run a call that a person has denied."""
@@ -63,7 +63,18 @@ class Siblings:
             key, place = start.repeats or key_of(run, open), (*start.within, start.index)
             count = _tries(top, key) + 1
             tries.append(Write(start.tool, start.arguments, "in_doubt", key, place, count, turn))
+            self._seen += 1
         return start
+
+    def release(self, top: OrchestrationState) -> None:
+        """Forget the write that has just ended, if it is known not to have been made."""
+        with _lock:
+            tries = _memory_of(top).tries
+            if not 0 < self._seen <= len(tries):
+                return
+            write = progress(top).ledger.get((last := tries[self._seen - 1]).key)
+            if write is None or write.outcome == "not_made":
+                tries[self._seen - 1] = evolve(last, tries=0)
 
 
 def _tries(run: OrchestrationState, key: str) -> int:

@@ -200,9 +200,8 @@ class Replayer:
                 return self._answer(ask, event) or ask
             case ev.Transitioned(reason="max_total_tokens" | "max_seconds") as limit:
                 # A request that went out beside others was sent before they had spent the limit.
-                overlapped = (
-                    event.within and ev.usage_of(event) and self.top.at(event.within).has_company
-                )
+                around = self.top.at(event.within).lineage() if ev.usage_of(event) else ()
+                overlapped = any(each.call and not each.call.alone for each in around)
                 return event if overlapped else limit
             case other:
                 return other

@@ -14,6 +14,7 @@ from toolstate.states.progress import copy_of
 
 def test_the_manual_draws_the_table_of_a_call():
     page = (Path(__file__).parents[2] / "docs/machine.md").read_text("utf-8")
+    page = page.partition("## The life of a call")[2]
     assert re.findall(r"(\w+) --> (\w+): (\w+)", page) == [
         (source, dest, trigger)
         for trigger, (sources, dest) in CALL_TABLE.items()

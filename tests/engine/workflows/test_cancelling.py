@@ -160,3 +160,23 @@ def test_an_unknown_outcome_must_be_settled_before_a_cancel(journal):
         engine.cancel(journal)
     assert ts.load(journal) == run
     assert engine.cancel(decide(engine, run, ts.Resolve("paid"))).exhausted_reason == "cancelled"
+
+
+def test_a_clean_up_may_wait_for_an_approval_and_a_second_cancel_leaves_it_alone(journal):
+    bank = Bank()
+    refund = bank.tool(approval=True)
+
+    @ts.routine
+    def order(steps: ts.Steps) -> None:
+        try:
+            steps.wait_for("shipped")
+        finally:
+            steps.call(refund, amount=30)
+
+    engine = ts.Engine(None, [order])
+    engine.run(ts.call("order"), journal=journal)
+    [asked] = engine.cancel(journal, "No stock.").pending
+    assert engine.cancel(journal).pending == [asked]
+    run = engine.resume(journal, decisions={asked.id: ts.Approve()})
+    assert (run.exhausted_reason, run.error, bank.paid) == ("cancelled", "No stock.", [30])
+    assert ts.replay(journal, engine) == run
