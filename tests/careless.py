@@ -4,7 +4,7 @@ import json
 import re
 
 import toolstate as ts
-from toolstate.engine.guided.questions import _wordings
+from toolstate.engine.guided.questions import _wordings, unnumbered
 
 SAMPLES = {"name": "Ida Moss", "to": "ida@example.com", "assignee": "ida@example.com"}
 NO_SELECTION = dict.fromkeys(["things", "person", "title", "when", "except"], "")
@@ -20,10 +20,12 @@ USUAL = {
     "test": {"subject": "", "operator": "other", "value": ""},
     "trend": {"subject": "", "measure": "other", "operator": ">", "than": ""},
     "which": {"answer": "one", "word": ""},
-    "actions": lambda text: {"starts": [each[:20] for each in re.split(", then | and ", text)][:5]},
+    "actions": lambda text: {"starts": [each[:20] for each in re.split(", then | and ", text)][:6]},
     "rank": {"words": "", "answer": "none"},
     "shift": {"words": "", "answer": "none", "by": "0", "unit": "days"},
     "meant": lambda text: {"verb": "", "wants": text.split(": ")[1][:40], "answer": "same"},
+    "option": {"words": "", "answer": "none"},
+    "unit": lambda text: next((u for u in ("hours", "weeks") if u[:-1] in text), "minutes"),
     "free": "no",
     "week": "none",
     "copy": "",
@@ -51,7 +53,7 @@ class Careless(ts.Model):
         self.requests.append(request)
         if not (name := question_of(request)):
             return ts.Reply('{"count": 1}' if request.format else "All done!")
-        wanted = request.format.get("properties", {})
+        wanted = unnumbered(request.format.get("properties", {}))
         if name == "choose":
             offered = wanted["steps"]["items"]["properties"]["name"]["enum"]
             names = dict.fromkeys(tool for tool, _ in self.calls if tool in offered) or offered[-1:]
@@ -64,7 +66,8 @@ class Careless(ts.Model):
             offered = [each["name"]["enum"][0] for each in options]
             blank = offered[0], dict.fromkeys(options[0]["arguments"]["required"], "")
             given = [each for each in self.calls if each[0] in offered] or [blank]
-            answer = {"calls": [{"name": tool, "arguments": each} for tool, each in given]}
+            calls = [{"name": tool, "arguments": each} for tool, each in given]
+            answer = {"calls": calls[: wanted["calls"]["maxItems"]]}
         else:
             answer = (USUAL | self.answers).get(name)
             answer = answer(request.messages[-1].text) if callable(answer) else answer
@@ -73,12 +76,27 @@ class Careless(ts.Model):
                 answer = {"answer": answer}
             elif name == "select":
                 answer = USUAL[name] | answer
-        return ts.Reply(json.dumps(answer))
+        return ts.Reply(json.dumps(_fitted(answer, request.format)))
 
     def _is_spoken_of(self, name, request):
         said = request.messages[-1].text.split("Request: ")[-1].lower()
         text = dict(self.calls).get(name, {}).get("text", "")
         return f'"{text.lower()}"' in said if text else name.split("_")[0] in said.split()
+
+
+def _fitted(answer, grammar):
+    """The answer with the grammar's own keys, in the order of a server that sorts them."""
+    if isinstance(answer, list):
+        return [_fitted(each, grammar["items"]) for each in answer]
+    if not isinstance(answer, dict):
+        return answer
+    fields = grammar.get("anyOf", [grammar])[-1]["properties"]
+    keys = {key: key.lstrip("123456789_") for key in sorted(fields)}
+    return {
+        key: answer[name] if name == "arguments" else _fitted(answer[name], fields[key])
+        for key, name in keys.items()
+        if name in answer
+    }
 
 
 def question_of(request):

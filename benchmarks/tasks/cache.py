@@ -42,5 +42,6 @@ class Cached(ts.Model):
                     print(json.dumps(self.replies[key]), file=file)
         kept = self.replies[key]
         self.seconds += kept["seconds"]
-        parts = [kept["text"]] * bool(kept["text"]) + [ts.call(*call) for call in kept["calls"]]
+        said = [kept["text"]] if kept["text"] else []
+        parts = said + [ts.call(*call) for call in kept["calls"]]
         return ts.Reply(parts, kept["stop_reason"], usage=ts.Usage(*kept["tokens"], 1))

@@ -19,16 +19,29 @@ _MOST_ACTIONS = 5
 class Action:
     tool: Entry
     draft: dict[str, Any]
-    words: str = ""  # the words that order it, if the request orders several things
+    words: str = ""  # These words order the write, if the request orders several things.
 
 
 def actions_of(errand: Errand, tools: list[Entry]) -> list[Action]:
+    """A tool that is left out, though the user named it or the model insists, is reported."""
     chosen = _writes(errand, tools)
+    actions = _planned(errand, chosen, tools)
+    planned = " ".join(dict.fromkeys(each.tool.line for each in actions))
+    verbs = terms(unquoted(errand.text)) - terms(" ".join(each.tool.name for each in actions))
+    for tool in [t for t in tools if actions and all(each.tool is not t for each in actions)]:
+        named = _verb(tool) & verbs and acts(errand, tool)
+        if named or (tool in chosen and wants_more(errand, planned, tool.line)):
+            errand.dropped.append(tool.name)
+    return actions
+
+
+def _planned(errand: Errand, chosen: list[Entry], tools: list[Entry]) -> list[Action]:
     parts = _parts(errand) if len(chosen) > 1 else []
     while len(parts) > 1:
         actions: list[Action] = []
         for at, text in enumerate(parts):
-            if not (more := _actions_for(errand, text, tools, actions)):  # it was only a detail
+            if not (more := _actions_for(errand, text, tools, actions)):
+                # This part was only a detail of its neighbour.
                 pair = slice(max(at - 1, 0), max(at, 1) + 1)
                 parts[pair] = [" ".join(parts[pair])]
                 break
@@ -64,8 +77,11 @@ def is_meant(errand: Errand, action: Action) -> bool:
 
 
 def _is_named(errand: Errand, tool: Entry) -> bool:
-    verb = " ".join(words(tool.name.split(".")[-1])[:1])
-    return bool(terms(verb) & terms(unquoted(errand.request)))
+    return bool(_verb(tool) & terms(unquoted(errand.request)))
+
+
+def _verb(tool: Entry) -> frozenset[str]:
+    return terms(" ".join(words(tool.name.split(".")[-1])[:1]))
 
 
 def _parts(errand: Errand) -> list[str]:
@@ -73,11 +89,12 @@ def _parts(errand: Errand) -> list[str]:
     bare = errand.text
     for quote in quotes(bare):
         bare = bare.replace(quote, "\0" * len(quote))
-    starts = errand.ask("actions", errand.text, record(starts=several(SHORT, _MOST_ACTIONS, 1)))
+    answer = errand.ask("actions", errand.text, record(starts=several(SHORT, _MOST_ACTIONS + 1, 1)))
     cuts = [-1]
-    for start in starts["starts"]:
+    for start in answer["starts"]:
         if said := found(" ".join(start.split()[:2]), bare[cuts[-1] + 1 :]):
             cuts.append(bare.index(said, cuts[-1] + 1))
+    errand.first(cuts[1:], _MOST_ACTIONS, "actions")
     return [errand.text[start:end].strip() for start, end in pairwise([0, *cuts[2:], len(bare)])]
 
 

@@ -10,16 +10,18 @@ from typing import Any
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder
+from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder, unit_of
 from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
 from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand, Unsaid, each
 from toolstate.engine.guided.kinds import is_amount, is_key, kind, typed
 from toolstate.engine.guided.lookups import Lookup, copied
-from toolstate.engine.guided.questions import SHORT, record
+from toolstate.engine.guided.questions import SHORT, one_of, record
 from toolstate.engine.guided.selection import who
-from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.guided.values import Row, Value, is_cut, rows_of
 from toolstate.engine.guided.words import (
+    NUMBER,
     alike,
+    codes,
     found,
     is_code,
     is_name,
@@ -34,17 +36,17 @@ from toolstate.engine.guided.words import (
 from toolstate.states.values import as_text, brief
 
 _DECIMAL = "^[0-9]{1,9}([.][0-9]{1,4})?$"
-_FEW = 4  # arguments. A call with no more is taken to need them all, even if none is required.
-_MOST_WRITES = 100  # that one drafted call may become
+_FEW = 4  # A draft with no more arguments is taken to need them all, even if none is required.
+_MOST_WRITES = 100  # One drafted call may become this many.
 
 
 class Grounding:
-    """For one drafted call. Unless `strict`, only its ids and dates are checked."""
+    """Finds where one draft's values came from. Unless `strict`, it checks only ids and dates."""
 
     def __init__(self, errand: Errand, tool: Entry, draft: dict[str, Any], *, strict: bool) -> None:
         self.errand, self.tool, self.strict = errand, tool, strict
         self.draft = {name: draft[name] for name in tool.parameters if draft.get(name) is not None}
-        self.numbers = numbers(errand.request)  # each may be used once
+        self.numbers = numbers(errand.request)  # Each may be used once.
         self.field, self.value = errand.catalog.setter(tool) if strict else ("", "")
 
     def calls(self) -> list[Arguments]:
@@ -103,11 +105,12 @@ class Grounding:
             raise Unsaid(wanted)
         if isinstance(value, list) and (self.strict or wanted.is_id):
             items = each(lambda item: self._values(wanted.item, item), value)
-            return [Value([each.data for values in items for each in values])]
+            return [_joined([each.data for values in items for each in values], items)]
         if isinstance(value, dict) and self.strict:
             inner = wanted.schema.get("properties", {})
             parts = {k: evolve(wanted, name=k, schema=inner.get(k, {})) for k in value}
-            return [Value({k: self._values(parts[k], v)[0].data for k, v in value.items()})]
+            items = [self._values(parts[key], item)[:1] for key, item in value.items()]
+            return [_joined({k: each[0].data for k, each in zip(value, items, strict=True)}, items)]
         text = as_text(value)
         if wanted.is_date and (self.strict or self.tool.spec.read_only):
             return [self._date(wanted, text)]
@@ -174,11 +177,11 @@ class Grounding:
             if described and (top := top_holder(evolve(errand, text=mention), self.tool, wanted)):
                 return [top]
             if wanted.is_id and not (is_name(mention) or is_code(mention)):
-                with suppress(Doubt):  # the words may say which record it is, and not whose
+                with suppress(Doubt):  # The words may say which record it is, and not whose.
                     return lookup.find(wanted, mention)
                 mention = errand.text
             return lookup.find(wanted, mention)
-        except Unsaid as unsaid:  # the user spoke of it, so it may not be left out
+        except Unsaid as unsaid:  # The user spoke of it, so it may not be left out.
             raise Doubt(*unsaid.args) from None
 
     def _earlier(self, wanted: Parameter, text: str) -> list[Value]:
@@ -191,7 +194,8 @@ class Grounding:
         rows = [row for r in seen for row in rows_of(r) if any(v.text == text for v in row)]
         said = is_code(text) and not found(text, errand.request) and found(text, errand.said)
         if rows or not said or any(text in str(each.arguments) for each in seen[-1:]):
-            for candidates in filter(None, [rows[-1:], *map(rows_of, seen[-1:])]):
+            whole = [rows_of(each) for each in seen[-1:] if not is_cut(each)]
+            for candidates in filter(None, [rows[-1:], *whole]):
                 with suppress(Doubt):
                     if len(values := self.lookup(wanted).column(wanted, candidates)) == 1:
                         return values
@@ -219,7 +223,7 @@ class Grounding:
             taken = any(alike(quote, other) for other in others)
             most = found(text, quote) and len(text) > len(quote) / 2
             if alike(quote, text) or (most and not taken):
-                return [Value(quote)]
+                return [Value(quote, words=quote)]
         said = found(text, errand.said)
         if is_code(text) or (text and errand.catalog.reads and is_key(errand, wanted)):
             return self._key(wanted, text)
@@ -230,33 +234,26 @@ class Grounding:
             if not said or (named["answer"] == "described" and meant):
                 return self._key(wanted, text)
         if said:
-            return [Value(said)]
-        codes = [word for word in text.split() if is_code(word) and not found(word, errand.said)]
-        spoken = terms(f"{errand.context} {errand.request}")
-        if codes or 2 * len(terms(text) & spoken) < max(len(terms(text)), 1):
-            raise Unsaid(wanted)
-        return [Value(text)]
+            return [Value(said, words=said)]
+        reworded = terms(text) and terms(text) <= terms(errand.request)
+        if reworded and all(found(each, errand.request) for each in codes(text)):
+            return [Value(text, words=text)]
+        held = (v for each in errand.history if each.success for row in rows_of(each) for v in row)
+        if value := next((each for each in held if each.text == text), None):
+            return [value]
+        raise Unsaid(wanted)
 
     def _number(self, wanted: Parameter, value: Any) -> list[Value]:
         errand, number = self.errand, Value(value).number
         if number is not None and self._spend(number):
             if errand.catalog.reads and self.lookup(wanted).is_other_kind(wanted, as_text(value)):
                 return self.lookup(wanted).find(wanted, as_text(value))
-            whole = int(number) if number.is_integer() else number
-            return [Value(whole if wanted.is_number and isinstance(value, str) else value)]
+            return [self._as_written(wanted, value, number)]
         if any(stems(wanted.name) & stems(" ".join(t.fields)) for t in errand.catalog.reads):
             with suppress(Doubt):
-                return self._key(wanted, as_text(value) * (number is None))
-        grammar = record(words=SHORT, number={"type": "string", "pattern": _DECIMAL})
-        said = errand.ask("number", f"Text: {errand.request}\nWanted: {wanted.about}", grammar)
-        words, given = found(said["words"], errand.request), Value(said["number"]).number
-        unspent = all(readings in self.numbers for readings in numbers(words))
-        agreed = (
-            number == given or self._spend(given) or (number is None and not is_name(str(value)))
-        )
-        if words and given and unspent and agreed:
-            whole = int(given) if given.is_integer() else given
-            return [Value(whole if wanted.is_number else str(whole))]
+                return self._key(wanted, as_text(value) if number is None else "")
+        if in_words := self._in_words(wanted, value):
+            return [in_words]
         if earlier := [v for v in self._earlier(wanted, as_text(value)) if v.number == number]:
             return earlier
         if not wanted.required:
@@ -268,6 +265,37 @@ class Grounding:
         if rows or number is not None:
             raise Unsaid(wanted)
         return self._key(wanted, as_text(value))
+
+    def _as_written(self, wanted: Parameter, value: Any, number: float) -> Value:
+        """The user's own digits. A float would lose a leading zero, or the end of a long number."""
+        said = [each for each in NUMBER.findall(self.errand.request) if number in numbers(each)[0]]
+        words = as_text(value) if as_text(value) in said else said[0]
+        if isinstance(value, str) and not wanted.is_number:
+            return Value(words if words.isdigit() else value, words=words)
+        digits = re.sub("[.,]", "", words)
+        return Value(int(digits) if float(digits) == number else _plain(number), words=words)
+
+    def _in_words(self, wanted: Parameter, drafted: Any) -> Value | None:
+        """The model may read a number that is spelt out. One in digits is read by code alone."""
+        errand, number = self.errand, Value(drafted).number
+        grammar = record(words=SHORT, number={"type": "string", "pattern": _DECIMAL})
+        said = errand.ask("number", f"Text: {errand.request}\nWanted: {wanted.about}", grammar)
+        words, given = found(said["words"], errand.request), Value(said["number"]).number
+        if not words or not given or any(each not in self.numbers for each in numbers(words)):
+            return None
+        if self._spend(given):
+            return self._as_written(wanted, said["number"], given)
+        if number != given and (number is not None or is_name(str(drafted))):
+            return None
+        before, _, after = errand.request.partition(words)
+        beside = numbers(" ".join([*before.split()[-1:], *after.split()[:1]]))
+        if figures := numbers(words):  # Only a length of time is converted, as 1.5 hours to 90.
+            theirs, ours = unit_of(errand, words), unit_of(errand, wanted.about)
+            if not (theirs and ours and given in {each * (theirs / ours) for each in figures[0]}):
+                return None
+        elif any(each in self.numbers for each in beside):  # The words are a label of that number.
+            return None
+        return Value(_plain(given) if wanted.is_number else str(_plain(given)), words=words)
 
     def _stated(self, wanted: Parameter) -> bool:
         return self.errand.agrees("stated", f"{self.errand.told}\nWanted: {wanted.about}")
@@ -287,10 +315,28 @@ class Grounding:
         return top_choice(self.errand, wanted)
 
     def _option(self, wanted: Parameter, value: Any) -> Value:
-        if wanted.required or not self.strict or found(as_text(value), self.errand.text):
+        if not self.strict or wanted.name == self.field:
             return Value(value)
-        if value != wanted.schema.get("default", False) and self._stated(wanted):
+        if wanted.required:
+            return self._picked(wanted, value)
+        if said := found(as_text(value), self.errand.text):
+            return Value(value, words=said)
+        if value != (wanted.default or False) and self._stated(wanted):
             return Value(value)
+        raise Unsaid(wanted)
+
+    def _picked(self, wanted: Parameter, value: Any) -> Value:
+        """A required choice must be named, or the model must point at the words that mean it."""
+        errand, text = self.errand, as_text(value)
+        options = [as_text(each) for each in wanted.choices or (True, False)]
+        if said := found(text, errand.request):
+            return Value(value, words=said)
+        if len(options) == 1 or [each for each in options if found(each, errand.said)] == [text]:
+            return Value(value)
+        asked = f"Text: {errand.request}\nWanted: {wanted.about}\nOptions: {', '.join(options)}"
+        answer = errand.ask("option", asked, record(words=SHORT, answer=one_of([*options, "none"])))
+        if answer["answer"] == text and (said := found(answer["words"], errand.request)):
+            return Value(value, words=said)
         raise Unsaid(wanted)
 
     def _choice(self, wanted: Parameter, text: str) -> Value:
@@ -303,7 +349,9 @@ class Grounding:
         if not same:
             options = [*wanted.choices, *filter(None, [found(text, errand.said)])]
             same = [errand.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
-        spoken = stems(same[0]) & stems(errand.request) or wanted.required
+        if wanted.required:
+            return self._picked(wanted, same[0])
+        spoken = stems(same[0]) & stems(errand.request)
         if not spoken and len(self.draft) > _FEW and not self._stated(wanted):
             raise Unsaid(wanted)
         return Value(same[0])
@@ -329,7 +377,7 @@ class Grounding:
     def _date(self, wanted: Parameter, text: str) -> Value:
         errand, bounds = self.errand, self._bounds
         if DAY.match(text) and not bounds and found(text, errand.request):
-            return Value(text)
+            return Value(text, words=text)
         current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
         if current and (step := shift(errand)[1]):
             return stamp(moment_of(current[0]) + step, wanted)
@@ -339,12 +387,14 @@ class Grounding:
         if not moment:
             raise Unsaid(wanted)
         if self.strict and wanted.has_time and not when.timed and wanted.name not in bounds:
-            if current:  # moved to another day, it keeps its time
+            if current:  # A record that moves to another day keeps its time.
                 return stamp(datetime.combine(moment, moment_of(current[0]).time()), wanted)
             rest = Grounding(errand, self.tool, self.draft, strict=True)
             given = rest._given(lambda p: wanted in self.tool.parameters.values() and not p.is_date)
             moment = free_time(errand, self.tool, wanted, when, given)
-        return stamp(moment, wanted)
+        # A period's two ends share its words, as a day does with a parameter for the time of day.
+        is_shared = wanted.name in bounds or (when.timed and not wanted.has_time)
+        return stamp(moment, wanted, "" if is_shared else when.words)
 
     def _given(self, wanted: Callable[[Parameter], bool]) -> Arguments:
         plain = [name for name, value in self.draft.items() if not isinstance(value, dict)]
@@ -357,3 +407,12 @@ class Grounding:
         ids = self._given(lambda p: self.strict and p.is_id and not p.is_date).values()
         rows = (row for result in self.errand.used if ids for row in rows_of(result))
         return next((row for row in rows for value in ids if value in row), [])
+
+
+def _joined(data: Any, items: list[list[Value]]) -> Value:
+    """A list or an object, with the words of all its items."""
+    return Value(data, words=" ".join(each.words for values in items for each in values))
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else number

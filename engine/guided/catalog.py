@@ -22,7 +22,8 @@ class Parameter:
     schema: Schema
     required: bool
     tool: str
-    purpose: str  # of its tool
+    purpose: str  # The summary of the parameter's tool.
+    default: Any = None
 
     @property
     def description(self) -> str:
@@ -34,7 +35,9 @@ class Parameter:
 
     @property
     def is_id(self) -> bool:
-        return "id" in words(f"{self.name} {self.description}") and not self.choices
+        return (
+            bool({"id", "ids"} & {*words(f"{self.name} {self.description}")}) and not self.choices
+        )
 
     @property
     def is_number(self) -> bool:
@@ -65,7 +68,7 @@ class Entry:
     spec: ToolSpec
     summary: str
     parameters: dict[str, Parameter]
-    fields: list[str]  # that it is declared to return
+    fields: list[str]  # The tool is declared to return these.
 
     @property
     def name(self) -> str:
@@ -109,9 +112,12 @@ class Entry:
 
     @property
     def signature(self) -> str:
+        """The parameters stand in the order in which the grammar has the model write them."""
         lines = [
             f"  {name}{'' if each.required else '?'}: {_type(each.schema)} {each.description}"
-            for name, each in self.parameters.items()
+            for name, each in sorted(
+                self.parameters.items(), key=lambda p: (not p[1].required, p[0])
+            )
         ]
         return "\n".join([self.line, *(brief(line.rstrip(), 400) for line in lines)])
 
@@ -188,8 +194,12 @@ def _entry(spec: ToolSpec) -> Entry:
         schema = parameters_of(spec)
         summary = brief(" ".join(spec.description.split("\n\n")[0].split()), 300)
         needed = schema.get("required", ())
+        declared = spec.parameters.get("properties", {}).items()
+        defaults = {name: each.get("default") for name, each in declared if isinstance(each, dict)}
         parameters = {
-            name: Parameter(name, _without_null(each), name in needed, spec.name, summary)
+            name: Parameter(
+                name, _without_null(each), name in needed, spec.name, summary, defaults.get(name)
+            )
             for name, each in schema["properties"].items()
         }
         returns = _without_null(simplified(spec.returns or {}))
@@ -211,5 +221,5 @@ def _type(schema: Schema) -> str:
     if "items" in schema:
         return f"list of {_type(schema['items'])}"
     if inner := schema.get("properties"):
-        return "{" + ", ".join(f"{name}: {_type(each)}" for name, each in inner.items()) + "}"
+        return "{" + ", ".join(f"{name}: {_type(inner[name])}" for name in sorted(inner)) + "}"
     return "|".join(map(_type, schema.get("anyOf", ()))) or as_text(schema.get("type", "string"))

@@ -21,8 +21,9 @@ from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.selection import select
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import found, terms
+from toolstate.states.values import brief
 
-_UNITS = ["minutes", "hours", "days", "weeks"]
+_UNITS = ["seconds", "minutes", "hours", "days", "weeks"]
 _CLOCK = {"type": "string", "pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"}
 _AMOUNT = {"type": "string", "pattern": "^[0-9]{1,3}([.][0-9]{1,2})?$"}
 _MOST_SEARCHES = 4
@@ -70,7 +71,13 @@ def shift(errand: Errand) -> tuple[str, timedelta]:
     said = errand.ask("shift", errand.text, grammar)
     sign = {"later": 1, "earlier": -1}.get(said["answer"], 0)
     words = found(said["words"], errand.text) if sign else ""
-    return words, timedelta(**{said["unit"]: float(said["by"])}) * sign * bool(words)
+    return words, timedelta(**{said["unit"]: float(said["by"])}) * sign if words else timedelta()
+
+
+def unit_of(errand: Errand, text: str) -> timedelta | None:
+    """The unit of time that a parameter or the user's words count in, if they have one."""
+    unit = errand.choose("unit", text, [*_UNITS, "none"])
+    return None if unit == "none" else timedelta(**{unit: 1})
 
 
 def free_time(
@@ -82,14 +89,16 @@ def free_time(
     lengths = [(name, value.number) for name, value in given.items() if value.number]
     if not (sources and len(lengths) == 1 and day.start and errand.agrees("free", errand.text)):
         raise unsure
-    hours = errand.ask("hours", errand.system[:2000], record(opens=_CLOCK, closes=_CLOCK)).values()
+    said = errand.ask("hours", brief(errand.system, 2000), record(opens=_CLOCK, closes=_CLOCK))
+    hours = said["opens"], said["closes"]
     if not all(is_spoken(each, errand.system) for each in hours):
         raise Ambiguous("I do not know the working hours")
     opens, closes = (datetime.combine(day.start, time.fromisoformat(each)) for each in hours)
     (name, length), source = lengths[0], errand.catalog.ranked(sources, tool.line)[0]
-    unit = timedelta(**{errand.choose("unit", tool.parameters[name].about, _UNITS): 1})
+    if not (unit := unit_of(errand, tool.parameters[name].about)):
+        raise unsure
     start, since, busy = max(opens, now(errand)), day.start, set()
-    for _ in range(_MOST_SEARCHES):  # a search may return only some matches
+    for _ in range(_MOST_SEARCHES):  # A search may return only some of its matches.
         for row in errand.read(source, within(source, since, closes)):
             begins = [moment_of(value.text) for value in row if DAY.match(value.text)]
             lasts = [value.number for value in row if value.field == name]
@@ -111,7 +120,7 @@ def _ranking(errand: Errand) -> int:
         "rank", errand.text, record(words=TEXT, answer=one_of(["most", "least", "none"]))
     )
     spoken = terms(said["words"]) & terms(errand.text)
-    return {"most": 1, "least": -1}.get(said["answer"], 0) * bool(spoken)
+    return {"most": 1, "least": -1}.get(said["answer"], 0) if spoken else 0
 
 
 def _top(totals: dict[str, float], sign: int) -> str:

@@ -26,9 +26,9 @@ _COMPARE: dict[str, Callable[[Any, Any], bool]] = {
     "is": operator.eq,
     "is not": operator.ne,
 }
-_NO_ORDER = 10  # characters. If no more are left, what was copied as "otherwise" is the order.
+_NO_ORDER = 10  # A text of no more characters than this holds no order.
 _SPAN = {"type": "string"}
-_PLAIN = record(order=one_of(["plain"]))
+_PLAIN = record(**{"1_order": one_of(["plain"])})  # Both answers must open with the same key.
 _IF = record(order=one_of(["if"]), word=TEXT, condition=_SPAN, otherwise=_SPAN)
 _TEST = record(subject=TEXT, operator=one_of([*_COMPARE, "some", "none", "other"]), value=TEXT)
 _TREND = record(
@@ -54,7 +54,7 @@ def split(errand: Errand) -> tuple[str, str]:
         return "", ""
     otherwise = passage(said["otherwise"], errand.request)
     rest = errand.request.replace(otherwise, "").replace(condition, "")
-    return condition, otherwise * (len(rest.strip()) > _NO_ORDER)
+    return condition, otherwise if len(rest.strip()) > _NO_ORDER else ""
 
 
 def overlooked(errand: Errand, drafted: str) -> str:
@@ -81,18 +81,21 @@ def holds(errand: Errand, condition: str) -> bool:
     if name in ("some", "none") and figure:
         raise unsure
     if name[0] in "<>" and len(figure) == 1 and errand.catalog.searches and is_age(part):
-        name = "none" if name[0] == ">" else "some"  # "over 14 days" since the last record
+        # "Over 14 days since the last one" means that the last 14 days have no record.
+        name = "none" if name[0] == ">" else "some"
     searches = errand.catalog.searches if name in ("some", "none") else []
     (source,) = candidates(part, searches or errand.catalog.reads, 1, sure=True)
     if name in ("some", "none") and source.is_search:
         chosen = evolve(select(evolve(part, text=part.request), source, []), which="all")
-        if before and len(after.strip()) < _NO_ORDER:  # of the order, only its person counts
+        if before and len(after.strip()) < _NO_ORDER:  # Only the order's person counts.
             own = select(part, source, [])
             filters = [chosen.person] if chosen.person else []
             filters += [text for text in own.filters if text != own.person]
             chosen = evolve(own, which="all", person=chosen.person, filters=filters)
         return bool(Lookup(part, source, []).search(source, chosen)) == (name == "some")
-    result = look(part, draft(part, [source], 1))[-1]
+    *others, result = look(part, draft(part, [source], 1))
+    if any(each.tool == result.tool and each.arguments != result.arguments for each in others):
+        raise unsure  # The condition is about several records, and one cannot speak for all.
     errand.cite(result)
     leaves = [value for row in rows_of(result) for value in row]
     if name in ("some", "none"):

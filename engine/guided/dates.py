@@ -4,13 +4,14 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand
 from toolstate.engine.guided.questions import TEXT, one_of, record
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import found, terms
+from toolstate.states.values import brief
 
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 PERIOD = "the period"
@@ -33,6 +34,7 @@ class Period:
     start: datetime | None = None
     end: datetime | None = None
     timed: bool = False
+    words: str = field(default="", eq=False)  # The user's words that gave the period.
 
     def holds(self, stamp: str) -> bool:
         stamp = stamp.replace("T", " ")[:19]
@@ -43,7 +45,8 @@ class Period:
 def now(errand: Errand) -> datetime:
     """The system prompt's, if it gives today's date."""
     if stated := DAY.search(errand.system):
-        around = errand.system[max(stated.start() - 100, 0) : stated.end() + 100]
+        around = brief(errand.system, stated.end() + 100)
+        around = f"…{around[stated.start() - 100 :]}" if stated.start() > 100 else around
         if errand.choose("today", around, [stated[0], "unknown"]) == stated[0]:
             clock = re.match(r"[^.\n]*?(\d\d:\d\d)", errand.system[stated.end() :])
             return datetime.fromisoformat(f"{stated[0]} {clock[1] if clock else '00:00'}")
@@ -69,6 +72,9 @@ def period(errand: Errand, wanted: str, *, vague: bool = False) -> Period:
                 relation = errand.choose("tense", said["when"], ["future", "past", "none"])
             return side_of_now(errand, relation)
         clock = clock if clock and is_spoken(clock, errand.text) else ""
+        if clock == "12:00" and 12 not in _digits(errand.text):  # A small model guesses noon.
+            asked = f"Request: {said['when']}\nWanted: the time of day"
+            clock = clock if errand.agrees("stated", asked) else ""
         clock = _either_half(errand, clock) if clock else ""
         asked = f"Text: {errand.text}\nTime: {said['day']}"
         if wanted == PERIOD and clock and relation == "on":
@@ -76,7 +82,8 @@ def period(errand: Errand, wanted: str, *, vague: bool = False) -> Period:
         elif wanted == PERIOD and points.endswith(" ago") and not clock and relation != "since":
             relation = _AGES[errand.choose("age", asked, list(_AGES))]
         if re.fullmatch(_WEEK, points) and len(re.findall(r"[^\W\d]{3,}", said["when"])) > 1:
-            week = errand.choose("week", said["when"], ["none", "next", "last"])  # often dropped
+            # The model often drops the "next" or "last" before a weekday.
+            week = errand.choose("week", said["when"], ["none", "next", "last"])
             points = points if week == "none" else f"{week} {points}"
         back = relation in ("since", "past") or "last " in points
         spans = sorted(
@@ -84,7 +91,7 @@ def period(errand: Errand, wanted: str, *, vague: bool = False) -> Period:
             for each in points.split(" and ")
         )
         first, last = spans[0][0], spans[-1][1]
-        if len(set(spans)) < len(spans) and back:  # a weekday and the one before it
+        if len(set(spans)) < len(spans) and back:  # They are a weekday and the one before it.
             first -= timedelta(7)
         whole_day = (first, last) if clock else (None, None)
         if clock:
@@ -101,7 +108,7 @@ def period(errand: Errand, wanted: str, *, vague: bool = False) -> Period:
             "until": (None, last),
         }
         timed = bool(clock) and (wanted == PERIOD or relation not in ("after", "before"))
-        return Period(*bounds.get(relation, (first, last)), timed=timed)
+        return Period(*bounds.get(relation, (first, last)), timed=timed, words=said["when"])
     except (ValueError, OverflowError):
         raise Doubt(f'I could not work out the date "{said["when"]}"') from None
 
@@ -141,19 +148,19 @@ def within(tool: Entry, start: datetime | None, end: datetime | None) -> Argumen
     return {each.name: stamp(moment, each) for each, moment in ends if moment}
 
 
-def stamp(moment: datetime, wanted: Parameter) -> Value:
+def stamp(moment: datetime, wanted: Parameter, words: str = "") -> Value:
     if not wanted.has_time:
-        return Value(moment.date().isoformat())
+        return Value(moment.date().isoformat(), words=words)
     separator = " " if "DD HH" in wanted.description.upper() else "T"
     short = re.search("HH:MM(?!:)", wanted.description, re.I)
-    return Value(moment.isoformat(separator, "minutes" if short else "seconds"))
+    return Value(moment.isoformat(separator, "minutes" if short else "seconds"), words=words)
 
 
 def moment_of(text: str) -> datetime:
     try:
         return datetime.fromisoformat(text[:19])
     except ValueError:
-        raise Ambiguous(f'I could not read the date "{text[:40]}"') from None
+        raise Ambiguous(f'I could not read the date "{brief(text, 40)}"') from None
 
 
 def is_spoken(clock: str, text: str) -> bool:
@@ -168,7 +175,7 @@ def _either_half(errand: Errand, clock: str) -> str:
     if not 0 < hour < _EARLY or found(f"0{hour}:{minute:02}", errand.text):
         return clock
     half = errand.choose("half", f"Text: {errand.text}\nTime: {hour}:{minute:02}", ["pm", "am"])
-    return f"{hour + 12 * (half == 'pm')}:{minute:02}"
+    return f"{hour + 12 if half == 'pm' else hour}:{minute:02}"
 
 
 def _digits(text: str) -> set[int]:
@@ -197,7 +204,7 @@ def _span(
         days = ((first + timedelta(31)).replace(day=1) - first).days
     elif unit.isalpha():
         weekday = _WEEK.split("|").index(unit)
-        first = today + timedelta((weekday - today.weekday()) % 7 - 7 * back)
+        first = today + timedelta((weekday - today.weekday()) % 7 - (7 if back else 0))
         first = monday + timedelta(weekday) if step > 0 else first
     else:
         named = (int(unit), _YEAR.split("|").index(head) + 1, int(rest[0])) if rest else None

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from attrs import define, field
 
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter, Schema
-from toolstate.engine.guided.questions import one_of, question, record
-from toolstate.engine.guided.values import Row, Value, rows_of
+from toolstate.engine.guided.questions import one_of, question, record, unnumbered
+from toolstate.engine.guided.values import MOST_VALUES, Row, Value, is_cut, rows_of
 from toolstate.engine.reader.question import Question
 from toolstate.states.messages import Call, Result
 from toolstate.states.references import REFERENCE
@@ -42,7 +42,10 @@ class Unsaid(Doubt):
     """Nothing was said about a parameter, so an optional one is left out."""
 
     def __init__(self, wanted: Parameter) -> None:
-        super().__init__(f"I could not find a value for {wanted.name}")
+        listed = brief(", ".join(map(as_text, wanted.choices)), 200)
+        super().__init__(
+            f"I could not find a value for {wanted.name}" + (listed and f" ({listed})")
+        )
 
 
 class Ambiguous(Doubt):
@@ -55,7 +58,7 @@ class Vague(Ambiguous):
 
 @define
 class Errand:
-    """A user's request, and the work on it in one phase. Its copies share the four last lists."""
+    """A user's request, and the work on it in one phase. Its copies share its lists."""
 
     catalog: Catalog
     answers: dict[str, Any]  # The model's answers, by the key of their question.
@@ -68,12 +71,13 @@ class Errand:
     made: list[tuple[Call, Result]]  # The calls that were made for the request, in any phase.
     unfinished: str  # The request before this one, if its writes were withheld.
     earlier: list[Result]  # The writes that earlier phases asked for.
-    dropped: list[str]  # The write tools that an earlier phase drafted and never called.
+    dropped: list[str]  # The write tools that the user may have asked for, and that no plan has.
     text: str = ""  # The part of the request that is being worked on.
     focus: str = ""  # A part of the request that the model is told to keep to.
     premise: str = ""  # The request's condition, whose period a write may refer to.
     drafted: str = ""  # The arguments of the writes in hand.
     used: list[Result] = field(factory=list)  # The results that the work has come to so far.
+    written: list[Result] = field(factory=list)  # The writes among them.
     account: list[str] = field(factory=list)  # The lines of the report to the user.
     troubles: list[str] = field(factory=list)  # The lines that say what was not done.
     cut: list[str] = field(factory=list)  # What was too long to read whole. It bars every write.
@@ -92,7 +96,13 @@ class Errand:
         asked = question(name, text, grammar)
         if asked.key not in self.answers:
             raise Unanswered(asked)
-        return self.answers[asked.key]
+        return unnumbered(self.answers[asked.key])
+
+    def first(self, items: list[A], most: int, what: str) -> list[A]:
+        """The `most` first items. If there are more, no write may follow."""
+        if len(items) > most:
+            self.cut.append(f"it involves more than {most} {what}")
+        return items[:most]
 
     def choose(self, name: str, text: str, options: Sequence[str]) -> str:
         if len(set(options)) == 1:
@@ -112,6 +122,8 @@ class Errand:
             same = call.arguments == asked or result.arguments == data
             if same and result.tool == tool.name and result.index > after:
                 self.used.append(result)
+                if tool.spec.read_only and is_cut(result):
+                    self.cut.append(f"{tool.name} returned more than {MOST_VALUES:,} values")
                 return result
         raise Due([Call(tool.name, asked)])
 

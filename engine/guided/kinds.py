@@ -12,7 +12,7 @@ from toolstate.states.values import brief
 
 def _sample(errand: Errand, wanted: Parameter) -> str:
     """The model's example of a value, which is never passed on."""
-    told = f"{brief(wanted.description, 200)}\n" * bool(wanted.description)
+    told = f"{brief(wanted.description, 200)}\n" if wanted.description else ""
     asked = f"{wanted.tool}({wanted.name})\n{told}A typical {wanted.name}:"
     return str(errand.ask("example", asked, record(answer=SHORT))["answer"])
 
@@ -44,7 +44,7 @@ def is_amount(errand: Errand, wanted: Parameter) -> bool:
 
 def typed(wanted: Parameter, text: str) -> Value:
     if not wanted.is_number:
-        return Value(text)
+        return Value(text, words=text)
     if not re.fullmatch(r"[0-9]{1,30}", text):
         raise Unsaid(wanted)
-    return Value(int(text))
+    return Value(int(text), words=text)

@@ -21,10 +21,11 @@ from toolstate.engine.guided.questions import TEXT, record
 from toolstate.engine.guided.searching import Search
 from toolstate.engine.guided.selection import Selection, narrowed, select
 from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import alike, found, is_code, is_name, names, stems
+from toolstate.engine.guided.words import alike, codes, found, is_code, is_name, names, stems
 from toolstate.states.values import brief
 
-_LONGEST_CHAIN, _TRIES, _MOST_READS = 4, 3, 10
+_LONGEST_CHAIN, _TRIES, MOST_READS = 4, 3, 10
+_PEOPLE = ("person", "email")  # A value of these kinds is known by its form.
 
 
 def copied(errand: Errand, text: str, wanted: str) -> str:
@@ -67,7 +68,7 @@ class Lookup:
     ) -> list[Value]:
         errand, chosen, acting = self.errand, None, not self.tool.spec.read_only
         if source.is_search:
-            if not wanted.is_id and found(mention, errand.text):  # they describe another record
+            if not wanted.is_id and found(mention, errand.text):  # It is another record.
                 errand = evolve(errand, text=mention)
             chosen = select(errand, source, [*self.spent, self.tool.name])
             if errand.premise and not chosen.filters and chosen.period == Period():
@@ -87,11 +88,20 @@ class Lookup:
                 rows = chosen.keep(errand, rows)
         if not rows:
             raise Ambiguous(f"{source.name} found nothing that fits")
-        values = self.column(wanted, rows, mention * (mention != self.errand.text))
+        if acting and len(chain) == 1 and self._is_stray(source, wanted, mention, rows[0][0]):
+            raise Unsaid(wanted)
+        values = self.column(wanted, rows, "" if mention == self.errand.text else mention)
         if acting and len(values) > 1 and not (chosen and chosen.which == "all"):
             options = brief(", ".join(each.text for each in values), 300)
             raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
-        return values if acting else values[:_MOST_READS]
+        return values if acting else errand.first(values, MOST_READS, "lookups")
+
+    def _is_stray(self, source: Entry, wanted: Parameter, mention: str, value: Value) -> bool:
+        """Whether no words of the user's led to a result, or no name ties it to the parameter."""
+        errand = self.errand
+        unasked = not source.parameters and mention in ("", errand.text)
+        unnamed = not value.field and not errand.catalog.fit(wanted, source.line)
+        return (unasked or unnamed) and not wanted.is_id and kind(errand, wanted) not in _PEOPLE
 
     def search(self, source: Entry, chosen: Selection) -> list[Row]:
         return Search(self.errand, source, self.find).rows(chosen)
@@ -121,7 +131,7 @@ class Lookup:
             likely = sorted(fit, key=lambda n: -fit[n] - len(stems(n) & stems(errand.text)))[:20]
             listed = ", ".join(f"{name} = {brief(fields[name].text, 40)}" for name in likely)
             asked = f"{errand.told}\nWanted: {wanted.about}\nFields: {listed}"
-            field = errand.choose("field", asked, likely + ["none"] * (not sure or not likely))
+            field = errand.choose("field", asked, likely if sure and likely else [*likely, "none"])
         if field not in fields:
             raise Unsaid(wanted)
         return list({each.text: each for each in leaves if each.field == field}.values())
@@ -150,7 +160,7 @@ class Lookup:
             return self._read(source, given)
         (wanted,), doubt = source.needs, None
         if is_key(self.errand, wanted):
-            for code in filter(is_code, re.findall(r"\w(?:[\w.@-]*\w)?", mention)):
+            for code in codes(mention):
                 labelled = _label(code, mention) & stems(f"{wanted.name} {wanted.description}")
                 meant = code == mention or labelled or re.search(r"[^\W\d]", code)
                 if meant and not self.is_other_kind(wanted, code):
@@ -183,7 +193,7 @@ class Lookup:
 
     def _read(self, source: Entry, arguments: Arguments) -> list[Row]:
         result = self.errand.call(source, arguments)
-        if problem := failure(result) or "nothing was found" * (not rows_of(result)):
+        if problem := failure(result) or ("" if rows_of(result) else "nothing was found"):
             raise Doubt(f"I could not find that: {shown(result)} failed: {problem}")
         return rows_of(result)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from toolstate.engine.guided.actions import Action
+from toolstate.engine.guided.claims import passed_over
 from toolstate.engine.guided.errand import (
     LONGEST_MESSAGE,
     Doubt,
@@ -17,6 +18,7 @@ from toolstate.engine.guided.questions import record
 from toolstate.engine.guided.reading import Draft, acts, draft, look, plan
 from toolstate.engine.guided.words import is_code, stems, unquoted, words
 from toolstate.engine.guided.writing import act, write
+from toolstate.states.values import brief
 
 COMPLETES = "completes"  # This question asks if a message supplies what the one before lacked.
 _MOST_DRAFTED = 5  # One question drafts calls of this many tools, if none is marked read-only.
@@ -31,15 +33,23 @@ def work(errand: Errand, required: Sequence[str]) -> None:
         errand.cut.append(f"the request is longer than {LONGEST_MESSAGE:,} characters")
     errand = evolve(errand, request=shortened(whole), text=shortened(whole))
     _carry_out(errand, required)
-    _report_earlier_phases(errand)
+    _report_omissions(errand)
 
 
-def _report_earlier_phases(errand: Errand) -> None:
-    """A move can come between a request's writes. The model would then say that all were made."""
-    made = [(result.tool, result.arguments) for _, result in errand.made if not failure(result)]
+def _report_omissions(errand: Errand) -> None:
+    """Say what was asked for and not done. Left to answer, the model would say that all was."""
+    catalog, results = errand.catalog, [result for _, result in errand.made]
+    for name in [name for name in errand.dropped if all(each.tool != name for each in results)]:
+        reason = (
+            "I am not sure that you asked for it"
+            if name in catalog.tools
+            else "it is no longer on offer"
+        )
+        errand.note(f"I did not run {name}, because {reason}.", trouble=True)
+    if left := passed_over(errand, [*errand.earlier, *errand.written]):
+        errand.note(f"I did nothing with {brief(', '.join(left), 300)}.", trouble=True)
+    made = [(each.tool, each.arguments) for each in results if not failure(each)]
     lost = [each for each in errand.earlier if (each.tool, each.arguments) not in made]
-    for name in errand.dropped:
-        errand.note(f"I did not run {name}, because it is no longer on offer.", trouble=True)
     errand.troubles.extend(reported(each, failure(each)) for each in lost)
     if errand.troubles:
         errand.account[:0] = [reported(each, failure(each)) for each in errand.earlier]
@@ -75,7 +85,7 @@ def _intent(errand: Errand) -> str:
         return "do"
     intent = errand.choose("intent", own, ["do", "ask", "both"])
     _, asked, rest = own.rpartition("?")
-    if intent == "ask" and asked and len(words(rest)) > 3:  # an order may follow the question
+    if intent == "ask" and asked and len(words(rest)) > 3:  # An order may follow the question.
         intent = "both" if _intent(evolve(errand, request=rest.strip())) != "ask" else intent
     return "do" if intent == "both" and not errand.agrees("curious", own) else intent
 

@@ -13,7 +13,6 @@ from toolstate.states.messages import Message
 
 TEXT: Schema = {"type": "string", "maxLength": 200}
 SHORT: Schema = {"type": "string", "maxLength": 40}
-MAX_CALLS = 12  # in one answer of the model
 
 
 def question(name: str, text: str, grammar: Schema) -> Question:
@@ -30,8 +29,8 @@ def question(name: str, text: str, grammar: Schema) -> Question:
 
 def drafted_tools(answer: Any) -> list[str]:
     """The tools of the calls in a recorded answer to any question."""
-    calls = answer.get("calls", ()) if isinstance(answer, dict) else ()
-    return [each["name"] for each in calls]
+    calls = answer.get("calls", []) if isinstance(answer, dict) else ()
+    return [each["name"] for each in unnumbered(calls)]
 
 
 @cache
@@ -40,7 +39,20 @@ def _wordings() -> dict[str, Any]:
 
 
 def record(**properties: Schema) -> Schema:
+    """Several keys are numbered, so that they keep their order on a server that sorts them."""
+    if len(properties) > 1:
+        properties = {f"{n}_{key}": each for n, (key, each) in enumerate(properties.items(), 1)}
     return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def unnumbered(answer: Any) -> Any:
+    """An answer with the keys that `record` was given. A call's arguments were never numbered."""
+    if isinstance(answer, list):
+        return [unnumbered(each) for each in answer]
+    if not isinstance(answer, dict):
+        return answer
+    fields = {key.lstrip("123456789_"): each for key, each in answer.items()}
+    return {key: each if key == "arguments" else unnumbered(each) for key, each in fields.items()}
 
 
 def one_of(options: Sequence[str]) -> Schema:
@@ -55,9 +67,11 @@ def calls_of(tools: Sequence[Entry], most: int, *, loose: bool) -> Schema:
     """If `loose`, words may stand for a number that is to be looked up."""
     options = []
     for tool in tools:
-        properties = {name: _grammar(p.schema, loose) for name, p in tool.parameters.items()}
+        properties = {
+            n: _grammar(tool.parameters[n].schema, loose) for n in sorted(tool.parameters)
+        }
         needed = [name for name, each in tool.parameters.items() if each.required]
-        arguments = record(**properties) | {"required": needed}
+        arguments = {"type": "object", "properties": properties, "required": needed}
         options.append(record(name=one_of([tool.name]), arguments=arguments))
     return record(calls=several({"anyOf": options}, most, 1))
 
@@ -65,8 +79,8 @@ def calls_of(tools: Sequence[Entry], most: int, *, loose: bool) -> Schema:
 def _grammar(schema: Schema, loose: bool) -> Schema:
     """The part of a simplified schema that every server can enforce."""
     grammar: Schema = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
-    if schema.get("properties"):
-        grammar["properties"] = {n: _grammar(s, False) for n, s in schema["properties"].items()}
+    if inner := schema.get("properties"):
+        grammar["properties"] = {name: _grammar(inner[name], False) for name in sorted(inner)}
     if "items" in schema:
         grammar["items"] = _grammar(schema["items"], False)
     if "anyOf" in schema:

@@ -6,15 +6,15 @@ from typing import Any
 from toolstate.engine.guided.arguments import Grounding
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.errand import Doubt, Errand, each, failure, shown
-from toolstate.engine.guided.lookups import Lookup
-from toolstate.engine.guided.questions import MAX_CALLS, SHORT, calls_of, one_of, record, several
+from toolstate.engine.guided.lookups import MOST_READS, Lookup
+from toolstate.engine.guided.questions import SHORT, calls_of, one_of, record, several
 from toolstate.engine.guided.values import rows_of
 from toolstate.engine.guided.words import found, stems
 from toolstate.states.messages import Result
 from toolstate.states.values import brief, dumps
 
 Draft = tuple[Entry, dict[str, Any]]
-_MOST_LISTED, _MOST_TOOLS, _SECOND_LOOKS = 24, 5, 2
+_MOST_LISTED, _MOST_TOOLS, _MOST_CALLS, _SECOND_LOOKS = 24, 5, 12, 2
 
 
 def candidates(errand: Errand, tools: Sequence[Entry], most: int = 0, *, sure: bool) -> list[Entry]:
@@ -23,7 +23,7 @@ def candidates(errand: Errand, tools: Sequence[Entry], most: int = 0, *, sure: b
         return list(tools)
     listed = {each.name: each for each in errand.catalog.ranked(tools, errand.text)[:_MOST_LISTED]}
     lines = "\n".join(each.line for each in listed.values())
-    step = record(need=SHORT, name=one_of([*listed, *["none"] * (not sure)]))
+    step = record(need=SHORT, name=one_of([*listed] if sure else [*listed, "none"]))
     grammar = record(
         steps=several(step, most or min(max(2, len(errand.text) // 40), _MOST_TOOLS), 1)
     )
@@ -37,18 +37,23 @@ def wants_more(errand: Errand, planned: str, offered: str) -> bool:
     return errand.choose("another", asked, ["enough", "more"]) == "more"
 
 
-def draft(errand: Errand, tools: Sequence[Entry], most: int = MAX_CALLS) -> list[Draft]:
+def draft(errand: Errand, tools: Sequence[Entry], most: int = 0) -> list[Draft]:
     if len(tools) == most == 1 and all(each.is_date for each in tools[0].parameters.values()):
         return [(tools[0], dict.fromkeys(tools[0].parameters, ""))]
     loose = bool(errand.catalog.reads)
     listed = "\n".join(each.signature for each in tools)
-    system = f"Notes: {brief(errand.system, 2000)}\n" * bool(errand.system)
+    system = f"Notes: {brief(errand.system, 2000)}\n" if errand.system else ""
     asked = f"Functions:\n{listed}\n{system}{errand.told}"
-    most = min(most, max(2, len(errand.text) // 15))  # a small model may repeat itself without end
-    grammar = calls_of(tools, most, loose=loose)
-    calls = errand.ask("draft" if loose else "call", asked, grammar)["calls"]
-    unique = {dumps(each): each for each in calls}.values()
-    return [(errand.catalog.tools[each["name"]], each["arguments"]) for each in unique]
+    # A small model may repeat itself without end, so it gets more room only if it needs it.
+    little = min(max(2, len(errand.text) // 15), _MOST_CALLS)
+    for room in [most] if most else [little, _MOST_CALLS + 1]:
+        grammar = calls_of(tools, room, loose=loose)
+        answer = errand.ask("draft" if loose else "call", asked, grammar)
+        calls = list({dumps(each): each for each in answer["calls"]}.values())
+        if len(calls) < room:
+            break
+    calls = errand.first(calls, _MOST_CALLS, "calls of one tool")
+    return [(errand.catalog.tools[each["name"]], each["arguments"]) for each in calls]
 
 
 def plan(errand: Errand, tools: Sequence[Entry]) -> list[Draft]:
@@ -57,7 +62,7 @@ def plan(errand: Errand, tools: Sequence[Entry]) -> list[Draft]:
     for tool in candidates(errand, tools, sure=True):
         planned = " ".join(each.line for each in chosen)
         own = stems(tool.name)
-        if tool.spec.read_only:  # a needless read costs little
+        if tool.spec.read_only:  # A needless read costs little.
             own |= {stem for stem in stems(tool.summary) if len(stem) > 3}
         spoken = own & stems(errand.text) - stems(planned)
         if not chosen or spoken or wants_more(errand, planned, tool.line):
@@ -97,11 +102,11 @@ def _read(errand: Errand, tool: Entry, arguments: dict[str, Any]) -> list[Result
     grounding = Grounding(errand, tool, arguments, strict=False)
     calls, after = grounding.calls(), errand.last_write if tool.spec.read_only else -1
     results = each(lambda call: errand.call(tool, call, after), calls)
-    problem = failure(results[0]) or "nothing was found" * (results[0].result is None)
+    problem = failure(results[0]) or ("nothing was found" if results[0].result is None else "")
     if len(results) > 1 or not problem or (results[0].success and not tool.spec.read_only):
         return results
     doubt = Doubt(f"I could not find that. {shown(results[0])} failed: {problem}")
-    for wanted in tool.needs[: tool.spec.read_only]:
+    for wanted in tool.needs[:1] if tool.spec.read_only else ():
         given = calls[0].get(wanted.name)
         if given and not given.reference and (mention := found(given.text, errand.said)):
             try:
@@ -110,7 +115,7 @@ def _read(errand: Errand, tool: Entry, arguments: dict[str, Any]) -> list[Result
                 values = []
             again = [calls[0] | {wanted.name: value} for value in values]
             results = each(lambda call: errand.call(tool, call, after), again)
-            if not results or any(map(failure, results)):  # another lookup may know these words
+            if not results or any(map(failure, results)):  # Another lookup may know these words.
                 results = [r for r in errand.used if mention in r.arguments.values() and rows_of(r)]
             if results := [each for each in results if not failure(each)]:
                 return results
@@ -135,8 +140,9 @@ def _further(errand: Errand, results: list[Result]) -> list[Result]:
         return []
     wanted, lookup = tool.needs[0], Lookup(errand, tool, [])
     try:
-        values = [value for r in last for value in lookup.column(wanted, rows_of(r))][:10]
+        values = [value for r in last for value in lookup.column(wanted, rows_of(r))]
     except Doubt:
         return []
+    values = errand.first(values, MOST_READS, "lookups")
     more = each(lambda value: errand.call(tool, {wanted.name: value}), values)
     return [each for each in more if not failure(each)]

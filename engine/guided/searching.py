@@ -14,21 +14,21 @@ from toolstate.engine.guided.selection import Selection, by_sense
 from toolstate.engine.guided.values import Row, Value
 from toolstate.engine.guided.words import is_code, terms
 
-_MOST_WAYS, _MOST_PAGES = 10, 4
+_MOST_WAYS, _MOST_PAGES = 10, 6
 
 
 @frozen
 class Search:
     errand: Errand
     source: Entry
-    find: Callable[[Parameter, str, tuple[Entry, ...]], list[Value]]  # the address for a name
+    find: Callable[[Parameter, str, tuple[Entry, ...]], list[Value]]  # It finds an address.
 
     def rows(self, chosen: Selection) -> list[Row]:
         """Each way to fit the user's words to the parameters is tried, and the results decide."""
         if not chosen.filters and chosen.period == Period() and chosen.which in ("one", "all"):
             raise Vague("I could not tell which ones you mean")
         errand, source = self.errand, self.source
-        for name in source.parameters:  # a record has only one of its choices, so any will do
+        for name in source.parameters:  # A record has one of the choices, so two mean "either".
             either = sorted(set(chosen.filters) & set(errand.catalog.choices(name, source)))
             if len(either) > 1:
                 others = [text for text in chosen.filters if text not in either]
@@ -79,10 +79,10 @@ class Search:
             before, rows = rows, chosen.keep(errand, rows + every)
             extreme = chosen.which not in ("one", "all") and source.period
             if not extreme or len(every) < 2 or not rows or _data(rows) == _data(before):
-                break
+                return rows
             for edge, _ in chosen.dates(errand, rows)[:1]:
-                bounds[chosen.which != "last"] = moment_of(edge)
-        return rows
+                bounds[0 if chosen.which == "last" else 1] = moment_of(edge)
+        raise Ambiguous(f"{source.name} has more than {_MOST_PAGES} pages of results")
 
 
 def _data(rows: list[Row]) -> list[object]:

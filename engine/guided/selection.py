@@ -23,14 +23,15 @@ from toolstate.engine.guided.words import (
 )
 from toolstate.states.values import brief
 
-_FEW = 6  # values. A field with no more may be a state.
+_FEW = 6  # A field with no more values than this may be a state.
+_MOST_TRAITS = 4
 _WHICH = ["one", "all", "first", "last", "next"]
 _GRAMMAR = record(
     things=TEXT,
     which=one_of(_WHICH),
     person=TEXT,
     title=TEXT,
-    traits=several(TEXT, 3),
+    traits=several(TEXT, _MOST_TRAITS + 1),
     when=TEXT,
     **{"except": TEXT},
 )
@@ -39,13 +40,13 @@ _GRAMMAR = record(
 @frozen
 class Selection:
     person: str
-    filters: list[str]  # the person among them
+    filters: list[str]  # A record must have each of these texts, which include the person.
     without: str
     period: Period
     which: str
-    rest: str = ""  # the words of the request that are about nothing else
-    bounded: frozenset[str] = frozenset()  # the stems of the dates that the search takes
-    sense: str = ""  # a trait that no record spells out
+    rest: str = ""  # These words of the request are about nothing else.
+    bounded: frozenset[str] = frozenset()  # These are the stems of the search's date parameters.
+    sense: str = ""  # No record spells this trait out.
 
     def keep(self, errand: Errand, rows: list[Row]) -> list[Row]:
         for text in self.filters:
@@ -71,7 +72,9 @@ class Selection:
     def _spoken_of(self, rows: list[Row]) -> list[Row]:
         """A value of the records that stands in the request narrows them."""
         named = {(v.field, v.text) for row in rows for v in row if v.number is None}
-        named = {each for each in named if 3 < len(each[1]) < 60 and found(each[1], self.rest)}
+        rest = "".join(words(self.rest))
+        named = {e for e in named if 3 < len(e[1]) < 60 and "".join(words(e[1])) in rest}
+        named = {each for each in named if found(each[1], self.rest)}
         for field in {field for field, _ in named}:
             rows = [
                 r for r in rows if any((v.field, v.text) in named for v in r if v.field == field)
@@ -91,8 +94,10 @@ class Selection:
 def select(errand: Errand, source: Entry, spent: Sequence[str]) -> Selection:
     """`spent` are words that are known to be about something else."""
     said = errand.ask("select", errand.text, _GRAMMAR)
+    errand.first(said["traits"], _MOST_TRAITS, "traits of a record")
+    # The model may file a period such as "in 3 weeks" among the traits.
     timely = [t for t in said["traits"] if numbers(t) and " " in t and t not in quotes(errand.text)]
-    said = said | {"when": said["when"] or "".join(timely[:1])}  # the model may misfile it
+    said = said | {"when": said["when"] or "".join(timely[:1])}
     idle = terms(" ".join([*words(said["things"])[-1:], said["which"], source.name, *spent]))
 
     def given(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from attrs import frozen
@@ -10,15 +11,16 @@ from toolstate.states.messages import Result
 from toolstate.states.references import path_to
 from toolstate.states.values import as_text
 
-_MOST_ITEMS, _DEEPEST = 500, 6  # that are read of a result
+MOST_VALUES = 10_000  # Guided mode reads this many values of one result.
 
 
 @frozen
 class Value:
     data: Any
-    reference: str = ""  # if a result holds it
-    field: str = ""  # its keys in that result
-    row: str = ""  # the reference to the record that it is part of
+    reference: str = ""  # The path to the value, if a result holds it.
+    field: str = ""  # The keys that lead to the value in that result.
+    row: str = ""  # The path to the record that the value is part of.
+    words: str = ""  # The user's words that gave the value, if no result holds it.
 
     @property
     def text(self) -> str:
@@ -40,20 +42,24 @@ def rows_of(result: Result) -> list[Row]:
     """One row for each item of a list, and one for whatever stands outside lists."""
     rows: dict[str, Row] = {}
     root = f"$[{result.index}]"
-    for leaf in _leaves(Value(result.result, root, "", root), _DEEPEST):
+    for leaf in islice(_leaves(Value(result.result, root, "", root)), MOST_VALUES):
         rows.setdefault(leaf.row, []).append(leaf)
     return list(rows.values())
 
 
-def _leaves(at: Value, depth: int) -> Iterator[Value]:
+def is_cut(result: Result) -> bool:
+    return any(islice(_leaves(Value(result.result)), MOST_VALUES, None))
+
+
+def _leaves(at: Value) -> Iterator[Value]:
     if isinstance(at.data, dict):
-        for key, item in list(at.data.items())[: _MOST_ITEMS if depth else 0]:
+        for key, item in at.data.items():
             field = f"{at.field}.{key}".lstrip(".")
-            yield from _leaves(Value(item, at.reference + path_to(key), field, at.row), depth - 1)
+            yield from _leaves(Value(item, at.reference + path_to(key), field, at.row))
     elif isinstance(at.data, list):
-        for position, item in enumerate(at.data[: _MOST_ITEMS if depth else 0]):
+        for position, item in enumerate(at.data):
             here = f"{at.reference}[{position}]"
             row = at.row if at.field and not isinstance(item, dict) else here
-            yield from _leaves(Value(item, here, at.field, row), depth - 1)
+            yield from _leaves(Value(item, here, at.field, row))
     elif at.data not in (None, ""):
         yield at

@@ -6,13 +6,13 @@ from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
 
 _MOST_QUOTES = 100
-_LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # of scripts that put spaces between words
+_LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # These scripts put spaces between words.
 _QUOTED = re.compile(
     r"""(?<!\w)'(\S.*?)'(?!\w)|"([^"]+)"|[“„]([^“”]+)[”“]|«([^»]+)»"""
     r"|\u2018(\S.*?)\u2019(?!\w)",
     re.S,
 )
-_NUMBER = re.compile(rf"(?<!{_LETTER})(?<!\w[-.,:/])-?[0-9]+(?:[.,][0-9]+)*+(?![-:/][0-9])")
+NUMBER = re.compile(rf"(?<!{_LETTER})(?<!\w[-.,:/])-?[0-9]+(?:[.,][0-9]+)*+(?![-:/][0-9])")
 
 
 def words(text: str) -> list[str]:
@@ -25,7 +25,7 @@ def terms(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def stems(text: str) -> frozenset[str]:
-    """Loose, so they only rank what the model is offered or which lookup is tried."""
+    """Stems match loosely, so they only rank what the model is offered or which lookup is tried."""
     return frozenset(term[:4] for term in terms(text) if len(term) > 2)
 
 
@@ -37,7 +37,7 @@ def alike(one: str, other: str) -> bool:
 def found(value: str, text: str) -> str:
     """The text's own spelling of `value`, if it stands there whole."""
     parts = r"[\W_]{0,3}".join(map(re.escape, words(value)))
-    plural = "s?" * value[-1:].isalpha()
+    plural = "s?" if value[-1:].isalpha() else ""
     for pattern in filter(None, (re.escape(value.strip()), parts)):
         whole = rf"(?<!{_LETTER})(?<!\w[.@_-]){pattern}(?={plural}(?!{_LETTER}|[.@_-]\w))"
         if match := re.search(whole, text, re.I):
@@ -84,7 +84,7 @@ def unquoted(text: str) -> str:
 def numbers(text: str) -> list[set[float]]:
     """For each number in digits, what it may mean: 1,200 has two readings."""
     mentions = []
-    for digits in _NUMBER.findall(text):
+    for digits in NUMBER.findall(text):
         readings = set()
         for point, group in (".,", ",."):
             if re.fullmatch(rf"-?\d+(\{group}\d{{3}})*(\{point}\d+)?", digits):
@@ -96,6 +96,10 @@ def numbers(text: str) -> list[set[float]]:
 
 def is_code(text: str) -> bool:
     return bool(re.search(r"[0-9@]", text)) and not re.search(r"[^\W\d]{2} | [^\W\d]{2}", text)
+
+
+def codes(text: str) -> list[str]:
+    return list(filter(is_code, re.findall(rf"{_LETTER}+(?:[._@:-]+{_LETTER}+)*", text)))
 
 
 def names(text: str) -> list[str]:

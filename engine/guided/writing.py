@@ -8,6 +8,7 @@ from attrs import evolve
 from toolstate.engine.guided.actions import Action, actions_of, is_meant
 from toolstate.engine.guided.arguments import Grounding
 from toolstate.engine.guided.catalog import Entry
+from toolstate.engine.guided.claims import check_optional, with_own_words
 from toolstate.engine.guided.conditions import holds, overlooked, split
 from toolstate.engine.guided.errand import (
     Arguments,
@@ -25,7 +26,8 @@ from toolstate.engine.guided.words import alike, found, quotes, terms
 from toolstate.states.messages import Result
 from toolstate.states.values import as_text, brief, dumps, written
 
-_MOST_QUESTIONS, _MOST_PASSES = 2, 4  # to the user, and over a search that returns a page
+_MOST_QUESTIONS = 2  # The user is asked this many times in one turn.
+_MOST_PASSES = 4  # A search may return one page, so it is made again after its records are written.
 
 
 def act(errand: Errand, tools: list[Entry]) -> str:
@@ -40,14 +42,11 @@ def act(errand: Errand, tools: list[Entry]) -> str:
                 raise Doubt(f'the condition "{condition}" does not hold')
             part = evolve(errand, text=otherwise, focus=otherwise)
     except Doubt as doubt:
-        errand.note(f"I changed nothing, because {doubt}.", trouble=True)
+        errand.note(f"I changed nothing, because {[*errand.cut, doubt][0]}.", trouble=True)
         return "condition"
     actions = actions_of(part, tools)
-    if (
-        actions
-        and not condition
-        and (limit := overlooked(errand, dumps([s.draft for s in actions])))
-    ):
+    drafts = [each.draft for each in actions]
+    if drafts and not condition and (limit := overlooked(errand, dumps(drafts))):
         errand.note(f"I changed nothing, because {limit} may be part of a condition.", trouble=True)
         return "condition"
     if odd := next((each.tool for each in actions if not is_meant(part, each)), None):
@@ -63,21 +62,27 @@ def write(errand: Errand, actions: list[Action]) -> None:
         doubts: list[tuple[Entry, Doubt]] = []
         prepared = each(lambda one: _prepare(errand, one, actions, doubts), actions)  # noqa: B023
         if errand.cut and actions:
-            return errand.note(
-                f"I did not run {actions[0].tool.name}, because {errand.cut[0]}.", trouble=True
-            )
+            return _leave_out(errand, [each.tool for each in actions], errand.cut[0])
         if doubts:
             return None if again else _withhold(errand, *doubts[0])
         calls = {_identity(*call): call for calls in prepared for call in calls}
         fresh = [call for identity, call in calls.items() if identity not in done]
-        for _, group in groupby(fresh, key=lambda call: call[0].name):
-            if not all(each(lambda call: _make(errand, *call), group)):
-                return None
+        groups = [list(group) for _, group in groupby(fresh, key=lambda call: call[0].name)]
+        while groups:
+            if not all(each(lambda call: _make(errand, *call), groups.pop(0))):
+                return _leave_out(
+                    errand, [each[0][0] for each in groups], "a write before it failed"
+                )
         done |= calls.keys()
         actions = [one for one, calls in zip(actions, prepared, strict=True) if len(calls) > 1]
-        if not fresh or not errand.catalog.searches:
-            break
-    return None
+        if not fresh or not actions or not errand.catalog.searches:
+            return None
+    return errand.note(f"I stopped after {_MOST_PASSES} pages, and more may remain.", trouble=True)
+
+
+def _leave_out(errand: Errand, tools: list[Entry], reason: str) -> None:
+    for tool in tools:
+        errand.note(f"I did not run {tool.name}, because {reason}.", trouble=True)
 
 
 def _prepare(
@@ -92,7 +97,11 @@ def _prepare(
                 raise Doubt("I could not tell which date goes with which call")
         others = [as_text(v) for s in actions if s.tool is not tool for v in s.draft.values()]
         errand = evolve(errand, drafted="\n".join(others))
-        return [(tool, call) for call in _grounded(errand, action)]
+        calls = [with_own_words(errand, tool, call) for call in _grounded(errand, action)]
+        check_optional(
+            errand, tool, action.draft, calls, [s.draft for s in actions if s is not action]
+        )
+        return [(tool, call) for call in calls]
     except Doubt as doubt:
         doubts.append((tool, doubt))
         return []
@@ -100,7 +109,7 @@ def _prepare(
 
 def _grounded(errand: Errand, action: Action) -> list[Arguments]:
     if action.words:
-        with suppress(Vague):  # "delete it" leans on the rest of the request
+        with suppress(Vague):  # A part such as "delete it" needs the rest of the request.
             part = evolve(errand, text=action.words, focus=action.words)
             return Grounding(part, action.tool, action.draft, strict=True).calls()
     return Grounding(errand, action.tool, action.draft, strict=True).calls()
@@ -124,7 +133,7 @@ def _make(errand: Errand, tool: Entry, arguments: Arguments) -> bool:
     for _ in range(_MOST_PASSES):
         problem = _problem(errand, result)
         reads = [each for each in errand.catalog.reads if found(each.name, problem)]
-        if reads and not result.attempts:  # a guard has asked for a lookup
+        if reads and not result.attempts:  # A guard has asked for a lookup.
             with suppress(Doubt):
                 look(errand, draft(errand, reads[:1])[:1])
                 result = errand.call(tool, arguments, result.index)
@@ -134,6 +143,7 @@ def _make(errand: Errand, tool: Entry, arguments: Arguments) -> bool:
         arguments = arguments | respelt
         result = errand.call(tool, arguments)
     problem = _problem(errand, result)
+    errand.written.append(result)
     errand.note(reported(result, problem), trouble=bool(problem))
     return not problem
 
@@ -169,12 +179,12 @@ def _once(errand: Errand, tool: Entry, arguments: Arguments) -> Result:
 def _problem(errand: Errand, result: Result) -> str:
     """A write may report a failure in words. What it only echoes is hidden from the model."""
     text = as_text(result.result)
-    if problem := failure(result) or "it returned false" * (result.result is False):
-        return problem
+    if failure(result) or result.result is False:
+        return failure(result) or "it returned false"
     if not isinstance(result.result, str | dict) or not result.result:
         return ""
     masked = brief(text, 300)
     for value in sorted(map(as_text, result.arguments.values()), key=len, reverse=True):
         masked = masked.replace(found(value, masked) or "\0", "…")
     failed = errand.choose("outcome", masked, ["done", "failed"]) == "failed"
-    return f"it returned {brief(text, 300).rstrip('.')}" * failed
+    return f"it returned {brief(text, 300).rstrip('.')}" if failed else ""

@@ -219,7 +219,7 @@ def test_the_next_message_may_complete_the_order_that_lacked_it(completes, renew
 
 
 def test_a_doubtful_write_asks_the_user_if_it_can():
-    answers = {"select": lambda text: {"title": "Ulysses" * ("Ulysses" in text)}}
+    answers = {"select": lambda text: {"title": "Ulysses" if "Ulysses" in text else ""}}
     engine = guided(*renewals("Leo Marsh"), tools=[*TOOLS, ts.ask_user], answers=answers)
     run = engine.run("Renew Leo Marsh's loan for 2 weeks.")
     (pending,) = run.pending

@@ -100,10 +100,11 @@ def test_a_change_is_compared_with_a_percentage_and_lends_its_period(measure, pe
         "test": {"subject": "tea", "operator": ">", "value": f"{percent}%"},
         "trend": {"subject": "tea", "measure": measure, "operator": ">", "than": ""},
         "date": SINCE,
+        "option": {"words": "tea", "answer": "cups_tea"},
     }
     read = "sales", {"day_from": "", "day_to": "", "drink": "tea"}
     made = written(f"{condition}, chart it for then.", read, charting("cups_tea"), **answers)
-    assert made == [("2031-03-10", "2031-03-12", "cups_tea")] * holds
+    assert made == ([("2031-03-10", "2031-03-12", "cups_tea")] if holds else [])
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_code_finds_the_first_gap_in_the_stated_hours(length, free, system, star
     answers = {"date": TOMORROW, "free": free, "hours": {"opens": "09:00", "closes": "13:00"}}
     call = "book_slot", {"start": "2031-03-14 09:00:00", "length": length}
     made = written(f"Book {length} minutes early tomorrow.", call, system=system, **answers)
-    assert made == [(f"2031-03-14 {start}:00", length)] * bool(start)
+    assert made == ([(f"2031-03-14 {start}:00", length)] if start else [])
 
 
 def test_a_time_of_day_that_the_model_made_up_is_not_booked():
@@ -170,7 +171,9 @@ def test_an_age_holds_if_no_record_is_that_recent(days, holds):
     }
     call = "thank", {"to": "tom@example.com"}
     prompt, system = f"{condition}, thank tom@example.com.", "Today is 2031-03-20."
-    assert written(prompt, call, system=system, **answers) == [("tom@example.com",)] * holds
+    assert written(prompt, call, system=system, **answers) == (
+        [("tom@example.com",)] if holds else []
+    )
 
 
 def test_one_day_shows_no_change_so_neither_branch_is_taken(monkeypatch):

@@ -111,7 +111,7 @@ def test_code_counts_the_days_and_spells_a_choice_as_its_description_does(words,
     call = "add_job", {"title": "Paint", "due": "2020-01-01", "state": "open"}
     date = {"when": words, "relation": "on", "day": day}
     made = written(f"Add the open job 'Paint', due {words}.", call, date=date)
-    assert made == [("add_job", "Paint", due, "Open")] * bool(due)
+    assert made == ([("add_job", "Paint", due, "Open")] if due else [])
 
 
 def conditional(account, otherwise="", **changes):
@@ -127,7 +127,7 @@ def conditional(account, otherwise="", **changes):
 @pytest.mark.parametrize(("account", "closed"), [("A-1", False), ("A-2", True)])
 def test_a_condition_compares_the_decimal_that_it_names(account, closed):
     args, answers = conditional(account)
-    assert written(*args, **answers) == [("close_account", account)] * closed
+    assert written(*args, **answers) == ([("close_account", account)] if closed else [])
 
 
 @pytest.mark.parametrize("slip", [{"operator": "other"}, {"value": "9000"}])

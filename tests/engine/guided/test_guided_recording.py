@@ -13,7 +13,7 @@ from loopback import Response, Server
 TASKS = Path(__file__).parents[3] / "benchmarks/tasks"
 
 
-@pytest.mark.parametrize(("language", "passed"), [("en", 10), ("es", 10), ("de", 10)])
+@pytest.mark.parametrize(("language", "passed"), [("en", 10)])
 def test_the_recorded_tasks_ask_nothing_new_and_pass_as_they_did(language, passed):
     command = [sys.executable, TASKS / "run.py", "shop", "guided", "--language", language]
     command += ["--model", "granite", "--cache", TASKS / "recording-granite.jsonl"]

@@ -33,7 +33,7 @@ def made(prompt, model):
 )
 def test_a_tool_that_the_request_does_not_name_must_be_what_it_wants(wants, answer, runs):
     model = Careless(TRANSFER, meant={"verb": "Shift", "wants": wants, "answer": answer})
-    assert made("Shift 50 euros off A-1", model) == [("transfer", "A-1", 50)] * runs
+    assert made("Shift 50 euros off A-1", model) == ([("transfer", "A-1", 50)] if runs else [])
 
 
 def test_each_action_of_an_order_takes_its_own_tool():
