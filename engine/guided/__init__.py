@@ -2,5 +2,5 @@
 
 `planner.work` is a plain function of an `Errand`, which is what guided mode knows of the run. It
 raises `Unanswered` where it needs the model, and `Due` where it needs a call. The loop records the
-answer or the result, and the function starts again. Only `reply.py` knows the loop and the run.
+answer or the result, and the function starts again. Only `deciding.py` knows the run.
 """

@@ -341,7 +341,7 @@ def test_a_plan_outlives_a_pause_in_its_journal_and_replays(tmp_path):
     journal = tmp_path / "run.jsonl"
     prompt = 'Renew Ada Byrne\'s loan for 2 weeks, then email her "Renewed".'
     (pending,) = guided(*calls, tools=tools).run(prompt, journal=journal).pending
-    assert pending.arguments == {"loan": 71, "weeks": 2}
+    assert pending.arguments == {"loan": 71, "weeks": 2, "urgent": False}
     engine = guided(*calls, tools=tools)
     run = engine.resume(journal, decisions={pending.id: ts.Approve()})
     assert [name for name, _ in writes(run)] == ["renew", "send_notice"]
