@@ -13,7 +13,7 @@ from temporalio.client import Client
 import toolstate as ts
 
 DESK = Path(__file__).parent / "engine/temporal/desk.py"
-PATIENCE = 400  # seconds after which a test has hung
+PATIENCE = 120  # A test has hung after this many seconds.
 
 
 def worker_command(address, *flags, engine="engine", file=DESK):
@@ -44,7 +44,7 @@ class Site:
         return self.workers[-1]
 
     def start(self, *lines, **options):
-        return self.temporal.start(json.dumps(lines), **options)
+        return self.temporal.start(script(*lines), **options)
 
     def wait(self, run):
         return self.temporal.wait(run, timeout=PATIENCE)
@@ -53,7 +53,7 @@ class Site:
         return self.wait(self.start(*lines))
 
     def resume(self, run, *lines, decisions=None):
-        message = json.dumps(lines) if lines else None
+        message = script(*lines) if lines else None
         return self.temporal.resume(run, message, decisions=decisions, timeout=PATIENCE)
 
     def traces(self, what, key):
@@ -76,6 +76,11 @@ class Site:
             start = found[-1][0].workflow_execution_started_event_attributes
             execution = start.continued_execution_run_id
         return found
+
+
+def script(*lines):
+    """A message for desk.Actor. A reference that a user's message spells out would be ambiguous."""
+    return json.dumps(lines).replace("$", "\\u0024")
 
 
 def call(name, /, **arguments):

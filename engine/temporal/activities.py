@@ -26,17 +26,17 @@ from toolstate.engine.journal.codec import to_record
 from toolstate.engine.temporal import wire
 from toolstate.engine.temporal.driver import ActivityDriver
 from toolstate.engine.temporal.history import History
-from toolstate.engine.temporal.wire import Batch, Cue, Landing, Order, Page
+from toolstate.engine.temporal.wire import Cue, Landing, Order, Page, Segment
 from toolstate.engine.tracing.observers import Relay
-from toolstate.states.errors import ToolstateError, UsageError
-from toolstate.states.events import Outcome, Resumed
+from toolstate.states.errors import ToolstateError
+from toolstate.states.events import Outcome, Resumed, Within
 from toolstate.states.nesting import open_calls
 from toolstate.states.progress import copy_of
-from toolstate.states.values import encode, escaped
+from toolstate.states.values import encode
 
 T = TypeVar("T")
 
-HEARTBEAT = 2.0  # seconds
+HEARTBEAT = 2.0  # A worker shows that it is alive once in this many seconds.
 _REMEMBERED_RUNS = 500
 
 
@@ -46,14 +46,11 @@ class Activities:
         self._histories = functools.lru_cache(_REMEMBERED_RUNS)(functools.partial(History, client))
 
     @activity.defn
-    async def decide(self, cue: Cue) -> Batch:
-        try:
-            return await _beating(self._drive(cue, may_ask=False))
-        except UsageError as error:
-            raise ApplicationError(escaped(str(error)), non_retryable=True) from None
+    async def decide(self, cue: Cue) -> Segment:
+        return await _beating(self._drive(cue, may_ask=False))
 
     @activity.defn
-    async def ask(self, cue: Cue) -> Batch:
+    async def ask(self, cue: Cue) -> Segment:
         return await _beating(self._drive(cue, may_ask=True))
 
     @activity.defn
@@ -61,25 +58,26 @@ class Activities:
         return await _beating(self._call(order))
 
     @activity.defn
-    async def copy(self, page: Page) -> Batch:
+    async def copy(self, page: Page) -> Segment:
         """Temporal deletes a closed execution in time, so the next one holds the whole run."""
         history = await _beating(self._read(page.execution))
         records: list[wire.Fields] = []
         size = 0
         for seq, event in enumerate(history.run.events[page.first :], page.first):
-            if size > wire.FULL_BATCH:
-                return Batch(first=page.first, records=records, due="copy")
+            if size > wire.FULL_SEGMENT:
+                return Segment(first=page.first, records=records, due="copy")
             records.append(to_record(event, seq))
             size += len(encode(records[-1]))
         return evolve(history.last, first=page.first, records=records)
 
-    async def _drive(self, cue: Cue, *, may_ask: bool) -> Batch:
+    async def _drive(self, cue: Cue, *, may_ask: bool) -> Segment:
         history = await self._read()
         relay = history.relay
-        if cue.started is not None or cue.resumption:
+        if cue.started is not None or cue.woken or (cue.resumption and not history.last.stage):
             caller = (cue.resumption or {}).get("caller", cue.caller)
             relay = Relay(len(history.run.events), caller)
-        driver = ActivityDriver(self._session(history, relay), relay, history.size, may_ask)
+        session = self._session(history, relay)
+        driver = ActivityDriver(self._engine, session, relay, history.last, history.size, may_ask)
         return await _off_loop(driver.go, cue)
 
     async def _call(self, order: Order) -> Landing:
@@ -90,8 +88,8 @@ class Activities:
         since = session.run.events[order.events :]
         if not is_open or any(isinstance(event, Resumed) for event in since):
             raise ApplicationError("this worker stalled, and the run has gone on without it")
-        session.unlaunched = [key]  # the calls beside it have activities of their own
-        return await _off_loop(_try_call, session)
+        session.unlaunched = [key]  # The calls beside it have activities of their own.
+        return await _off_loop(_try_call, session, key)
 
     async def _read(self, execution: str | None = None) -> History:
         info = activity.info()
@@ -102,23 +100,24 @@ class Activities:
     def _session(self, history: History, relay: Relay) -> Session:
         run = copy_of(history.run)
         session = Session(self._engine._config(self._deps), Resume(run, None), run)
+        session.frame.overlaps = False  # Each request to a model is an activity of its own.
         session.watch(relay)
         return session
 
 
-def _try_call(session: Session) -> Landing:
+def _try_call(session: Session, key: Within) -> Landing:
     with closing(session.frame), closing(RunningCalls[Future[Outcome]](session.run.id)) as running:
         try:
-            waited_for(session.frame.enter_all())  # only a routine's code knows its step's tool
+            waited_for(session.frame.enter_all())  # Only a routine's code knows its step's tool.
             _, outcome = collect(session, running)
-        except (SystemExit, KeyboardInterrupt) as stop:  # a crash of this call, not of the worker
-            raise ApplicationError(f"the tool raised {stop!r}") from None
+        except (SystemExit, KeyboardInterrupt) as stop:  # This crashes the call, not the worker.
+            raise ApplicationError(f"the tool raised {type(stop).__name__}") from None
         except ToolstateError:
             if not session.unlaunched:
                 raise
-            outcome = None  # this worker has other code than the one that started the call
+            outcome = None  # This worker has other code than the one that started the call.
     if excess := wire.excess(wire.outcome_fields(outcome)):
-        outcome = wire.too_large(excess)
+        outcome = wire.too_large(excess, writes=session._call(key).writes)
     # The next call may go to another worker, which cannot wait for a thread of this one.
     if overdue := running.overdue:
         wait([overdue.work], overdue.patience)

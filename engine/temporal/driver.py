@@ -1,93 +1,152 @@
 """Driving the loop within one activity, up to the next thing that the workflow must do."""
 
 import logging
-from collections.abc import Iterable
+import time
+import traceback
 from contextlib import closing
+from datetime import timedelta
 from typing import Any
 
 from attrs import define, evolve, field
 
 from toolstate.engine.core.checks import refusal
+from toolstate.engine.core.inputs import Input
 from toolstate.engine.core.loop import advance_here, collected, run_loop
-from toolstate.engine.core.resuming import resuming, starting
+from toolstate.engine.core.resuming import Stage, Taking, starting, taking, zone_of
 from toolstate.engine.drivers.session import Session
-from toolstate.engine.effects import Collect, Delay, Describe, Send, waited_for
+from toolstate.engine.effects import Await, Collect, Delay, Describe, Loop, Send, waited_for
+from toolstate.engine.engine import Engine
 from toolstate.engine.journal.codec import from_fields, to_fields, to_record
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.temporal import wire
-from toolstate.engine.temporal.wire import Batch, Cue, Resumption
+from toolstate.engine.temporal.wire import Cue, Resumption, Segment
 from toolstate.engine.tracing.observers import Relay
 from toolstate.states import events as ev
-from toolstate.states.errors import ModelError, ToolstateError, UsageError
+from toolstate.states.errors import ModelError, ToolstateError
 from toolstate.states.nesting import open_calls
 from toolstate.states.table import State
 from toolstate.states.values import brief, encode
+from toolstate.tools.masking import masked
+
+_TIMER_RETRY = 60  # A timer that the worker's code cannot fire is tried again after these seconds.
 
 
 @define
 class ActivityDriver:
-    """Its events count only once the workflow has its batch, so `session.run` is a copy."""
+    """Its events count only once the workflow has its segment, so `session.run` is a copy.
 
+    The loop may have work to do before an input can be taken, and that work may need other
+    activities. Each segment then names the input's stage, and the workflow keeps the input and
+    offers it again. Only a segment that has its ticket and no stage tells the client the result.
+    """
+
+    engine: Engine
     session: Session
     relay: Relay
+    last: Segment
     run_size: int
-    may_ask: bool  # until an answer is on the record
+    may_ask: bool  # This holds until an answer is on the record.
     _records: list[wire.Fields] = field(factory=list)
     _size: int = 0
     _has_sent: bool = False
-    _first: int = field(init=False)
+    _ticket: str = ""
+    _stage: Stage | None = None
+    _refusal: tuple[str, str] | None = None
 
-    def go(self, cue: Cue) -> Batch:
-        """Raises UsageError if the cue is a client's resumption that the run cannot take."""
-        self._first = len(self.session.run.events)
+    def go(self, cue: Cue) -> Segment:
+        if self.last.stage:
+            self._ticket, self._stage = self.last.ticket, self.last.stage
         with closing(self.session.frame):
             try:
-                batch = self._drive(cue.waited) if self._open(cue) else self._batch("rest")
-            except BaseException as error:  # under `Engine.run`, it would reach the caller
-                words = _text(error)
-                if not isinstance(error, ToolstateError):
-                    logging.getLogger("toolstate").exception("run %s failed", self.session.run.id)
-                    words = f"{type(error).__name__}: {words}"
-                if cue.resumption and not self._records:
-                    raise UsageError(words) from None
+                segment = self._answer(cue)
+            except BaseException as error:  # Under `Engine.run`, it would reach the caller.
+                kind, words = self._reported(error)
+                if self._stage:
+                    self._stage, self._refusal = None, (kind, words)
                 self.session.close(error)
-                return self._batch("rest", error=words, model_failed=isinstance(error, ModelError))
-            if batch.due == "rest":
+                return self._rest(words, kind)
+            if segment.due == "rest":
                 self.session.close(None)
-            return batch
+            return segment
 
-    def _open(self, cue: Cue) -> bool:
-        """Record what the cue tells. False if there is nothing to do."""
-        top = self.session.frame
-        events: Iterable[ev.Event] | None = ()
+    def _answer(self, cue: Cue) -> Segment:
+        top, now = self.session.frame, self.session.config.now()
         if cue.halt:
             raise ToolstateError(cue.halt)
         if cue.started is not None:
             started = from_fields("started", cue.started)
-            events = starting(top, started["messages"], started["metadata"])
-        elif cue.resumption is not None:
-            given = Resumption(**cue.resumption)
-            message = from_fields("prompted", given.prompted)["message"] if given.prompted else None
-            decided = [from_fields("decided", each) for each in given.decided]
-            events = waited_for(resuming(top, message, {d["id"]: d["decision"] for d in decided}))
-        elif cue.ended is not None:
-            self._end_call(wire.key_from(cue.ended[0]), wire.outcome_from(cue.ended[1]))
-        for event in events or ():
-            self._record(event)
-        return events is not None
+            assert isinstance(started, ev.Started)
+            data = self.engine._first_data(started.data)
+            return self._drive(starting(top, evolve(started, data=data, zone=zone_of(now))))
+        if cue.resumption:
+            return self._offer(Resumption(**cue.resumption))
+        if cue.woken and not (top.run.due and top.run.due <= now):
+            return self._rest(self.last.error, self.last.error_type)
+        is_resumed = cue.woken or cue.resumption is not None
+        if is_resumed and not self._take(taking(top, Input(), now)):
+            return self._end()
+        if cue.ended is not None:
+            self._end_call(wire.key_from(cue.ended[0]), cue.ended[1])
+        return self._drive(run_loop(top, until_asked=self._stage == "unheard"), cue.waited)
 
-    def _end_call(self, key: ev.Within, outcome: ev.Outcome | None) -> None:
+    def _offer(self, given: Resumption) -> Segment:
+        session, top, reached = self.session, self.session.frame, self._stage
+        self._ticket, self._stage = given.ticket, None
+        config, now = session.config, session.config.now()
+        try:
+            if reached:
+                waited_for(top.enter_all())
+            elif given.sent and (due := top.run.due):
+                # An input that came in time must not lose to a timer because it had to queue.
+                sent = now - timedelta(seconds=time.time() - given.sent)
+                if sent < due <= now:
+                    now, session.config = sent, evolve(config, clock=lambda: sent)
+            stage = self._take(taking(top, wire.input_of(given), now, reached))
+        except Exception as error:
+            self._refusal = self._reported(error)
+            logging.getLogger("toolstate").warning(
+                "run %s refused an input with %s", top.run.id, self._refusal[0]
+            )
+            if reached == "unheard":  # The loop has left a turn half-way for this message.
+                return self._segment("decide")
+            return self._rest(self.last.error, self.last.error_type)
+        finally:
+            session.config = config
+        if stage is None:
+            return self._rest()
+        self._stage = None if stage == "taken" else stage
+        return self._drive(run_loop(top, until_asked=stage == "unheard"))
+
+    def _take(self, steps: Taking) -> Stage | None:
+        answer: object = None
+        while True:
+            try:
+                effect = steps.send(answer)
+            except StopIteration as stop:
+                stage: Stage | None = stop.value
+                return stage
+            if isinstance(effect, Await):
+                answer = effect.here()
+            else:
+                assert isinstance(effect, ev.Event)
+                answer = None
+                self._record(effect)
+
+    def _end_call(self, key: ev.Within, fields: wire.Fields) -> None:
+        outcome = wire.outcome_from(fields, key, self.session.run)
         try:
             waited_for(self.session.frame.enter_all())
-        except BaseException:  # this worker's code cannot go on, but the call has happened
-            call = key[-1], self.session._call(key).call.name
-            ending = ev.CallEnded(*call, outcome) if outcome else ev.CallWithdrawn(*call)
+        except BaseException:  # This worker's code cannot go on, but the call has happened.
+            open = self.session._call(key)
+            ending: ev.Event = ev.CallWithdrawn(open.index, open.call.name)
+            if outcome:
+                unsettled = open.writes and outcome.in_doubt
+                ending = ev.CallEnded(open.index, open.call.name, outcome, unsettled=unsettled)
             self._record(ev.place(ending, key[:-1]))
             raise
         self._record(collected(self.session.frame, key, outcome))
 
-    def _drive(self, waited: bool) -> Batch:
-        loop = run_loop(self.session.frame)
+    def _drive(self, loop: Loop, waited: bool = False) -> Segment:
         answer: object = None
         while (effect := advance_here(loop, answer)) is not None:
             answer = None
@@ -95,26 +154,26 @@ class ActivityDriver:
                 case Send() | Describe() if self.may_ask:
                     answer = self._ask(effect)
                 case Send() | Describe():
-                    return self._batch("ask")
+                    return self._segment("ask")
                 case Delta():
                     pass
                 case Collect():
-                    return self._batch("collect")
+                    return self._segment("collect")
                 case Delay() if waited:
                     waited = False
                 case Delay():
-                    return self._batch("wait", seconds=effect.then.waited)
+                    return self._segment("wait", seconds=effect.then.waited)
                 case ev.ModelFailed():
                     self._record(ev.ModelFailed(_text(effect.error), within=effect.within))
-                case ev.Replied(origin="routine") if self.run_size > wire.MAX_RUN:
+                case ev.Issued() | ev.Woken() if self.run_size > wire.MAX_RUN:
                     raise ToolstateError(self._overgrown)
-                case _ if self._size > wire.FULL_BATCH:
-                    return self._batch("decide")
-                case _ if excess := wire.excess(to_fields(effect)):
+                case _ if self._size > wire.FULL_SEGMENT:
+                    return self._segment("decide")
+                case _ if self.session.run.events and (excess := wire.excess(to_fields(effect))):
                     answer = self._decline(effect, excess)
                 case _:
                     self._record(effect)
-        return self._batch("rest")
+        return self._end()
 
     def _ask(self, effect: Send | Describe) -> object:
         if self.run_size > wire.MAX_RUN:
@@ -139,8 +198,9 @@ class ActivityDriver:
                 open = self.session._call((*event.within, index))
                 refused = refusal(open, f"The arguments are {excess}.", "TooLarge")
                 self._record(ev.place(refused, event.within))
-            case ev.CallEnded():
-                self._record(evolve(event, outcome=wire.too_large(excess), will_retry=False))
+            case ev.CallEnded():  # A routine or a sub-agent has ended. Only its steps write.
+                outcome = wire.too_large(excess, writes=False)
+                self._record(evolve(event, outcome=outcome, will_retry=False))
             case _ if ev.usage_of(event):
                 return ModelError(f"the model's reply is {excess}. Limit the length of its replies")
             case _:
@@ -151,16 +211,40 @@ class ActivityDriver:
         return None
 
     def _record(self, event: ev.Event) -> None:
-        self.session.save(event)
-        self.session.apply(event)
+        # A run of an older format may be in mid-flight, where no input has taken it up.
+        if self.session.frame.progress.version < ev.VERSION and event.type != "upgraded":
+            self._record(ev.Upgraded(ev.VERSION))
+        self.session.announce(event := self.session.save(event))
         self._records.append(to_record(event, len(self.session.run.events) - 1))
         self._size += len(encode(self._records[-1]))
         self.may_ask = self.may_ask and not self._has_sent
 
-    def _batch(self, due: Any, **details: Any) -> Batch:
+    def _reported(self, error: BaseException) -> tuple[str, str]:
+        """The name of the class that the client raises, and its text."""
+        if isinstance(error, ToolstateError):
+            return type(error).__name__, _text(error)
+        details = masked("".join(traceback.format_exception(error)))
+        logging.getLogger("toolstate").error("run %s failed\n%s", self.session.run.id, details)
+        return "ToolstateError", f"{type(error).__name__}: {_text(error)}"
+
+    def _end(self) -> Segment:
+        return self._segment("offer") if self._stage else self._rest()
+
+    def _rest(self, error: str | None = None, error_type: str = "") -> Segment:
+        run, wake_at = self.session.run, None
+        if run.due:
+            seconds = (run.due - self.session.config.now()).total_seconds()
+            wake_at = time.time() + (_TIMER_RETRY if error and seconds <= 0 else seconds)
+        has_ended = run.state in (State.DONE, State.EXHAUSTED) or not run.events
+        finished = has_ended and not run.waits
+        return self._segment(
+            "rest", finished=finished, wake_at=wake_at, error=error, error_type=error_type
+        )
+
+    def _segment(self, due: Any, **details: Any) -> Segment:
         run = self.session.run
-        return Batch(
-            first=self._first,
+        return Segment(
+            first=len(run.events) - len(self._records),
             records=self._records,
             due=due,
             running=[
@@ -168,11 +252,13 @@ class ActivityDriver:
                 for within, open in open_calls(run)
                 if open.status == "running"
             ],
-            finished=run.state in (State.DONE, State.EXHAUSTED),
             relay=wire.fields_of(self.relay),
+            ticket=self._ticket,
+            stage=self._stage,
+            refusal=self._refusal,
             **details,
         )
 
 
 def _text(error: object) -> str:
-    return brief(str(error), 2_000)
+    return brief(masked(str(error)), 2_000)

@@ -10,7 +10,7 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverse
 from temporalio.client import Client
 
 from toolstate.engine.journal.codec import from_record
-from toolstate.engine.temporal.wire import Batch, batch_in
+from toolstate.engine.temporal.wire import Segment, segment_in
 from toolstate.engine.tracing.observers import Relay
 from toolstate.states.errors import BadValue, IllegalEvent, JournalError
 from toolstate.states.fold import apply
@@ -33,9 +33,12 @@ class History:
         self._client, self._execution = client, execution
         self._reading = asyncio.Lock()
         self.run = OrchestrationState(id=id)
-        self.size = 0  # bytes of its events
-        self.last = Batch(first=0, records=[], due="decide")
-        self.ending: str | None = None  # the workflow "has ..."
+        self._newest: HistoryEvent | None = None  # This event holds the segment `last`.
+        self.size = 0  # The run's events take this many bytes.
+        self.last = Segment(first=0, records=[], due="decide")
+        self.ending: str | None = None  # This completes "the workflow has ...".
+        # This has the ticket of each input that has been dealt with, and its refusal if any.
+        self.answers: dict[str, tuple[str, str] | None] = {}
 
     @property
     def relay(self) -> Relay:
@@ -44,18 +47,21 @@ class History:
     async def read(self) -> None:
         """Catch up. This reads backwards, so it costs only what is new."""
         async with self._reading:
-            batches: list[Batch] = []
+            found: list[tuple[HistoryEvent, Segment]] = []
             async for event in self._backwards():
+                if event == self._newest:
+                    break
                 self.ending = self.ending or _ENDINGS.get(event.event_type)
                 for payload in event.activity_task_completed_event_attributes.result.payloads:
-                    batch = batch_in(payload)
+                    segment = segment_in(payload)
                     # While a copy is unfinished, the execution before it speaks for the run.
-                    if batch and (batches or batch.due != "copy"):
-                        batches.append(batch)
-                if batches and batches[-1].first <= len(self.run.events):
+                    if segment and (found or segment.due != "copy"):
+                        found.append((event, segment))
+                if found and found[-1][1].first == 0 and self._newest is None:
                     break
-            for batch in reversed(batches):
-                self._take(batch)
+            for event, segment in reversed(found):
+                self._take(segment)
+                self._newest = event
 
     async def _backwards(self) -> AsyncIterator[HistoryEvent]:
         execution, token, page_size = self._execution, b"", 8
@@ -76,12 +82,14 @@ class History:
                         return
             token, page_size = page.next_page_token, min(2 * page_size, 256)
 
-    def _take(self, batch: Batch) -> None:
+    def _take(self, segment: Segment) -> None:
         try:
-            for record in batch.records[len(self.run.events) - batch.first :]:
+            for record in segment.records[len(self.run.events) - segment.first :]:
                 apply(self.run, from_record(record, self.run))
                 self.size += len(encode(record))
         except (BadValue, IllegalEvent) as error:
             place = f"Temporal's run {self.run.id}, event {len(self.run.events)}"
             raise JournalError(f"{place}: {error}") from None
-        self.last = batch
+        self.last = segment
+        if segment.ticket and not segment.stage:
+            self.answers[segment.ticket] = segment.refusal

@@ -12,12 +12,13 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowUpdateFailedError
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.envconfig import ClientConfig
-from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from toolstate.engine.temporal import wire
 from toolstate.engine.temporal.history import History
 from toolstate.states.errors import JournalError, ToolstateError, UsageError
+from toolstate.tools.masking import masked
 
 _CONNECT_TIMEOUT = 10  # seconds
 
@@ -29,10 +30,11 @@ atexit.register(time.sleep, 0.25)
 @frozen
 class Server:
     client: Client
-    address: str
+    address: str  # This is for errors, so any password in it is masked.
 
     @classmethod
     async def connect(cls, address: str, namespace: str) -> "Server":
+        shown = masked(f"grpc://{address}").removeprefix("grpc://")
         try:
             # TLS and keys are set as for Temporal's own tools: TEMPORAL_API_KEY and the like.
             settings: dict[str, Any] = {
@@ -46,16 +48,16 @@ class Server:
                 await client.workflow_service.describe_namespace(question)
         except (RPCError, RuntimeError, ValueError, OSError) as error:
             if isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND:
-                raise UsageError(f"Temporal at {address} has no namespace {namespace}") from None
-            raise _unreachable(address, error) from None
-        return cls(client, address)
+                raise UsageError(f"Temporal at {shown} has no namespace {namespace}") from None
+            raise _unreachable(shown, error) from None
+        return cls(client, shown)
 
-    async def start(self, id: str, task_queue: str, plan: wire.Plan) -> None:
+    async def start(self, id: str, task_queue: str, launch: wire.Launch) -> None:
         try:
             with self._asking(id):
                 await self.client.start_workflow(
                     wire.WORKFLOW,
-                    plan,
+                    launch,
                     id=id,
                     task_queue=task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
@@ -72,20 +74,23 @@ class Server:
         with self._asking(history.run.id):
             await history.read()
 
-    async def offer(self, id: str, resumption: wire.Resumption) -> bool:
-        """False if the workflow was busy or closed."""
+    async def send(self, id: str, resumption: wire.Resumption, *, as_signal: bool) -> None:
+        """Put an input in the workflow's inbox. If the workflow has closed, its history says so."""
+        handle = self.client.get_workflow_handle(id)
         with self._asking(id):
             try:
-                await self.client.get_workflow_handle(id).execute_update("resume", resumption)
+                if as_signal:
+                    await handle.signal("signal", resumption)
+                else:
+                    await handle.execute_update("resume", resumption)
             except WorkflowUpdateFailedError as error:
-                if isinstance(error.cause, ApplicationError) and error.cause.type == wire.BUSY:
-                    return False
-                raise UsageError(f"run {id}: {error.cause}") from None
+                raise ToolstateError(
+                    f"run {id} did not take the input: check that its workers have the same "
+                    f"release of toolstate as this client ({error.cause})"
+                ) from None
             except RPCError as error:
-                if error.status is RPCStatusCode.NOT_FOUND:
-                    return False
-                raise
-        return True
+                if error.status is not RPCStatusCode.NOT_FOUND:
+                    raise
 
     @contextmanager
     def _asking(self, id: str) -> Iterator[None]:
@@ -102,5 +107,5 @@ class Server:
 def _unreachable(address: str, error: Exception) -> ToolstateError:
     return ToolstateError(
         f"cannot reach Temporal at {address}: check its host:port, or start a server with "
-        f"`temporal server start-dev` ({str(error) or 'no answer'})"
+        f"`temporal server start-dev` ({masked(str(error)) or 'no answer'})"
     )

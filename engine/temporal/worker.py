@@ -27,8 +27,8 @@ def serve(
     """Work until SIGINT or SIGTERM, and then give what is in flight 30 seconds to end."""
     if not task_queue:
         raise UsageError("the task queue needs a name")
-    # The system prompt and the schemas share a batch of events with the user's prompt.
-    if excess := wire.excess(to_fields(engine._config().as_event()), wire.FULL_BATCH):
+    # The system prompt and the schemas share a segment of events with the user's prompt.
+    if excess := wire.excess(to_fields(engine._config().as_event()), wire.FULL_SEGMENT):
         raise UsageError(f"the system prompt and the tools' schemas are {excess}")
     asyncio.run(_serve(engine, address, namespace, task_queue, deps))
 

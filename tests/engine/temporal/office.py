@@ -57,6 +57,11 @@ def verify(name: str, ok: bool, context: ts.CallContext) -> dict:
         return {"ok": ok, "user": context.deps["user"]}
 
 
+@ts.tool(read_only=True, guard=only_ada)
+def identify(name: str, ok: bool, context: ts.CallContext) -> dict:
+    return verify(name, ok, context)
+
+
 @ts.tool(read_only=True)
 def echo(text: str) -> str:
     return text
@@ -68,7 +73,7 @@ def wire(key: str) -> None:
     raise TimeoutError("no answer from the bank")
 
 
-@ts.tool(approval=True, retry=ts.Retry(base_delay=0))
+@ts.tool(approval=True, retry=ts.Retry(base_delay=0, writes=True))
 def transfer(key: str) -> None:
     trace("paid", key)
     raise TimeoutError("no answer from the bank")
@@ -115,7 +120,7 @@ def order(first):
 
 workflow = ts.Workflow(
     [
-        ts.Phase("identify", tools=[ts.tool(verify, name="identify")]),
+        ts.Phase("identify", tools=[identify]),
         ts.Phase("resolve", enter=[ts.call("echo", {"text": "hello"})]),
         ts.Phase("draft", model=Named("small")),
         ts.Phase("escalate", model=Named("large")),

@@ -166,7 +166,7 @@ def test_a_changed_routine_stops_its_run_and_keeps_the_write_in_flight(empty_sit
     hire(site, "bare")
     assert decide(site, site.resume(id), ts.Approve()).output == "refunded"
     assert (len(site.traces("looked", key)), site.traces("paid", f"{key}-first")) == (1, [])
-    with pytest.raises(ts.ModelError, match="has no model"):
+    with pytest.raises(ts.ToolstateError, match="has no model"):
         site.resume(id, "words")
 
 

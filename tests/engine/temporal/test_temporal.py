@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from loopback import closed_port_url
-from temporal_workers import DESK, PATIENCE, Site, call, until, worker_command
+from temporal_workers import DESK, PATIENCE, Site, call, script, until, worker_command
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
@@ -47,12 +47,12 @@ def local_engine(tmp_path, monkeypatch):
 def test_a_run_is_the_same_as_without_temporal(site, key, local_engine):
     calls = [call("look", key=key), call("look", key="$[0].z"), call("pay", key="$[1].z")]
     lines = [calls, [call("flaky", key=key), call("nothing")], {"down": key}]
-    remote, local = site.run(*lines), local_engine.run(json.dumps(lines))
+    remote, local = site.run(*lines), local_engine.run(script(*lines))
 
     assert remote.final_result == "ok"
     assert remote.transitions == local.transitions
     assert [each.content for each in remote.messages] == [each.content for each in local.messages]
-    assert remote.execution_history[3].result == 3
+    assert [each.result for each in remote.execution_history[2:4]] == ["paid", 3]
 
 
 def test_the_machine_decides_retries_and_its_waits_are_timers(site, key):
