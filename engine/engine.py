@@ -12,6 +12,7 @@ from toolstate.engine.batch.local import Local
 from toolstate.engine.batch.results import Batch, OnProgress, Prompts
 from toolstate.engine.batch.running import Runner
 from toolstate.engine.config import Config, Limits, System
+from toolstate.engine.core.fills import check_fills
 from toolstate.engine.core.inputs import Input, cancel_input, move_input, resume_input, signal_input
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
@@ -274,6 +275,7 @@ class Engine:
         is_a_call = messages[-1].role == "user" and messages[-1].calls
         if self.model is None and self.workflow is None and not is_a_call:
             raise UsageError("this engine has no model, so its prompt must be a call()")
+        check_fills(self.workflow, None, messages[-1])
         return messages
 
     def _starting(

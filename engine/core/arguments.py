@@ -6,6 +6,7 @@ from typing import Any
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.offers import bound
 from toolstate.states.errors import BadArguments
+from toolstate.states.forms import bound_digest
 from toolstate.states.progress import OpenCall, entry_of
 from toolstate.states.references import spelt_in
 from toolstate.tools.resolver import resolve
@@ -22,6 +23,9 @@ def resolved(frame: Frame, open: OpenCall, tool: Tool) -> dict[str, Any]:
     values = bound(frame, open, tool) if frame.parent or frame.base.workflow else {}
     if unset := [name for name, value in values.items() if value is None]:
         raise BadArguments(f"{call.name} cannot run yet, since its {unset[0]} is not known")
+    stay = frame.progress.stay
+    if open.by == "form" and stay.form and stay.form.bound != bound_digest(stay.began, values):
+        raise BadArguments("a detail has changed since it was shown")
     if arguments is None:
         arguments = {name: value for name, value in call.arguments.items() if name not in values}
         if tool.references and open.takes_references and any(spelt_in(arguments)):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from toolstate.engine.config import Config
+from toolstate.engine.core.form_history import names_a_form
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.moves import end_of_cancelled, instead_of, with_its_move
 from toolstate.engine.core.setup import briefing
@@ -76,6 +77,8 @@ def _prompt(frame: Frame) -> Event | None:
 def _phase(frame: Frame) -> Event | None:
     """A phase that has `say` ends the turn with it."""
     if not frame.run.phases or (text := frame.config.saying(frame.progress.data)) is None:
+        return None
+    if frame.config.choices and names_a_form(frame.run):
         return None
     # Saying costs no iteration, but a move on the answer does, so a cycle of them still ends.
     if _reached(frame.progress.budget.iterations - 1, frame.base.limits.max_iterations):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from toolstate.engine.core.checks import awaiting
 from toolstate.engine.core.decisions import check_decision, decided_events
+from toolstate.engine.core.fills import check_fills
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.inputs import Input
 from toolstate.engine.core.loop import run_loop
@@ -260,6 +261,7 @@ def _check_workflow(top: Frame) -> None:
 def _check_message(top: Frame, given: Input, message: Message) -> None:
     _check_not_cancelled(top, "a message")
     _check_settled(top, given)
+    check_fills(top.base.workflow, top.run.phase, message)
     is_understood = top.base.model or top.base.workflow or message.calls
     if not (is_understood or any(each.reason == "question" for each in top.run.pending)):
         raise UsageError("this engine has no model, so its prompt must be a call()")
