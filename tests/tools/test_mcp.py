@@ -146,7 +146,7 @@ def test_an_error_comes_whole_with_its_data():
     failed = {"isError": True, "content": [], "structuredContent": {"reason": "no stock"}}
     with ts.mcp(OLD_COMMAND) as tools:
         sent = [{"error": error}, {"error": long}, {"result": failed}]
-        history = results(tools, *[("echo", each) for each in sent])
+        history = [results(tools, ("echo", each))[0] for each in sent]
     assert history[0].error.endswith('2 faults:\n- no city\n- no day\n{"try": "Oslo"}')
     assert "may have taken effect" in history[1].error and "the end" in history[1].detail
     assert "no stock" in history[2].error
@@ -236,10 +236,21 @@ def test_a_server_that_dies_gives_errors_and_no_second_try(transport, tmp_path):
     ledger = tmp_path / "ledger"
     with serving(transport) as server, ts.mcp(server, timeout=None) as tools:
         history = results(tools, ("pay", {"ledger": str(ledger), "then": "die"}), ("staff", {}))
-    assert [(entry.error_type, entry.attempts) for entry in history] == [("McpError", 1)] * 2
+    assert [(entry.error_type, entry.attempts) for entry in history] == [
+        ("McpInDoubt", 1),
+        ("McpInDoubt" if transport == "http" else "McpError", 1),
+    ]
     assert "may have taken effect" in history[0].error
     assert transport == "http" or "did not run" in history[1].error
     assert ledger.read_text() == "paid\n"
+
+
+def test_a_write_under_which_the_server_died_is_not_repeated_unasked(tmp_path):
+    pay = ts.call("pay", {"ledger": str(tmp_path / "ledger"), "then": "die"})
+    with ts.mcp(COMMAND, timeout=None) as tools:
+        run = ts.Engine(ts.Scripted([pay, pay]), tools).run("Pay.")
+    assert [write.outcome for write in run.writes] == ["in_doubt"]
+    assert [each.reason for each in run.pending] == ["unknown_outcome"]
 
 
 def test_leaving_the_block_gives_a_call_in_flight_an_error(server, tmp_path):
@@ -272,7 +283,7 @@ def test_a_command_gets_its_settings_and_ends_with_the_block(tmp_path):
 def test_an_old_server_with_bad_tools_and_endless_pages_is_still_of_use(caplog):
     with ts.mcp(OLD_COMMAND) as tools:
         refused, garbled, fine = results(
-            tools,
+            [ts.tool(each, read_only=True) for each in tools],
             ("echo", {"error": {"code": -32602, "message": "not today"}}),
             ("echo", {"result": {"content": 5}}),
             ("echo", {"result": {"content": [{"type": "text", "text": "hello"}]}}),
@@ -280,7 +291,7 @@ def test_an_old_server_with_bad_tools_and_endless_pages_is_still_of_use(caplog):
     assert [tool.name for tool in tools] == ["echo"]
     assert "two words" in caplog.text and "broken" in caplog.text
     assert "not today" in refused.error
-    assert (garbled.error_type, fine.result) == ("McpError", "hello")
+    assert (garbled.error_type, fine.result) == ("McpInDoubt", "hello")
 
 
 @pytest.mark.parametrize(

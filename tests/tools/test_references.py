@@ -132,7 +132,7 @@ def test_indexes_run_over_the_whole_conversation_and_retries_take_none():
         return outcome
 
     both = [ts.call("echo", {"value": "$[0]"}), ts.call("echo", {"value": "$[1]!"})]
-    engine = scripted([ts.call("flaky"), ".", both, "."], [flaky, echo])
+    engine = scripted([ts.call("flaky"), ".", both, "."], [ts.tool(flaky, read_only=True), echo])
     run = engine.resume(engine.run("Go."), "More.")
     assert [entry.result for entry in run.execution_history] == ["first", "first", "first!"]
 

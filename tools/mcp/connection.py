@@ -16,7 +16,7 @@ from anyio.abc import TaskGroup, TaskStatus
 from attrs import define, field
 from mcp import Client, MCPError, SessionNotFoundError, types
 
-from toolstate.states.errors import BadArguments, ToolstateError
+from toolstate.states.errors import BadArguments, InDoubt, ToolstateError
 from toolstate.states.values import as_text, brief, dumps
 from toolstate.tools.masking import masked
 from toolstate.tools.mcp.logs import mask_in_this_thread
@@ -27,7 +27,11 @@ _SHORTEST_SECRET = 6  # Masking a setting such as "1" or "true" would garble eve
 
 
 class McpError(ToolstateError):
-    """Never a ConnectionError or TimeoutError, which would ask for a second try of a write."""
+    """An MCP server cannot be used, or has reported that a call failed."""
+
+
+class McpInDoubt(McpError, InDoubt):
+    """A call was sent to an MCP server, and no result came back."""
 
 
 @define
@@ -86,7 +90,9 @@ class Connection:
         if isinstance(self._transport, Stdio) and cause == "Connection closed":
             self._loop = None  # Later calls are then known not to have run.
         # The warning comes first, since a model reads only the start of a long error.
-        raise McpError(f"the MCP server {name} failed, and the call may have taken effect: {cause}")
+        raise McpInDoubt(
+            f"the MCP server {name} failed, and the call may have taken effect: {cause}"
+        )
 
     def close(self) -> Future[None]:
         """The future is done when the server's process has ended."""
