@@ -6,13 +6,14 @@ from contextlib import closing
 from typing import Any
 
 from toolstate.engine.batch.folder import check_not_on_temporal
-from toolstate.engine.batch.results import Assignment
+from toolstate.engine.batch.results import Assignment, stopped_by_outage
 from toolstate.engine.config import Config
 from toolstate.engine.drivers.session import Resume, Session, Start
 from toolstate.engine.drivers.sync import drive
 from toolstate.states.errors import JournalError
 from toolstate.states.events import CallEnded, CallStarted, Configured, Event
 from toolstate.states.progress import progress
+from toolstate.states.table import State
 
 
 class Local:
@@ -72,7 +73,10 @@ class Local:
         )
         session = _Announcing(new.config, new.intent, on_write)
         yield session
-        if assignment.reused and not session.run.pending:
+        if assignment.reused and stopped_by_outage(run := session.run):
+            session = _Announcing(new.config, Resume(run, progress(run).journal), on_write)
+            yield session
+        if assignment.reused and session.run.state in (State.DONE, State.EXHAUSTED):
             _check_same_engine(session, assignment)
         assignment.run = session.run
 

@@ -19,14 +19,11 @@ def judge(
 ) -> tuple[Verdict, str | None]:
     """The verdict, and the reason for any but a pass."""
     old, new = list(_calls(recorded)), list(_calls(run))
-    writes = [(turn, call) for turn, call in old if _times_made(call)]
-    missing, extra = [], [(turn, call) for turn, call in new for _ in range(_times_made(call))]
-    for turn, write in writes:
-        twin = next((each for each in extra if each[0] == turn and same_call(each[1], write)), None)
-        if twin:
-            extra.remove(twin)
-        else:
-            missing.append((turn, write))
+    writes = _writes(recorded, old)
+    missing, extra = _unmatched(writes, _writes(run, new))
+    extra += _unmatched(_repeats(old), _repeats(new))[1]
+    doubts = {write.place for write in run.writes if write.outcome == "in_doubt"}
+    retried = [each for each in new if each[1].place in doubts and _is_retried(each[1], engine)]
     reads = [] if writes else [(turn, call) for turn, call in old if _is_lookup(call)]
     looked_up = [call for _, call in new if _is_lookup(call)]
     missing += [
@@ -38,7 +35,7 @@ def judge(
     for what, calls in (
         ("Missing", missing),
         ("Not in the recording", extra),
-        ("In doubt, and the engine would try again", [e for e in new if _is_retried(e[1], engine)]),
+        ("In doubt, and the engine would try again", retried),
         ("Denied in the recording, and now put to no one", _unasked(run)),
     ):
         if calls:
@@ -55,28 +52,39 @@ def judge(
     return "not_judged", "The recording has no call to compare, and the answers differ."
 
 
-def _times_made(call: CallNode) -> int:
-    """How often a write took effect, may have, or would have outside a rehearsal."""
-    entry = call.entry
-    if call.effect not in ("write", "idempotent"):
-        return 0
-    if entry is None or entry.error_type == NOT_RECORDED:
-        return 1
-    # A write that failed has a note, or may be tried again, only if its outcome is in doubt.
-    if not (entry.success or entry.recoverable or entry.note):
-        return 0
-    return max(1, entry.attempts) if call.effect == "write" else 1
+def _writes(run: OrchestrationState, calls: list[_InTurn]) -> list[_InTurn]:
+    """The writes that took effect, may have, or would have if they had been carried out."""
+    made = {write.place for write in run.writes if write.outcome != "not_made"}
+
+    def counts(call: CallNode) -> bool:
+        undecided = call.entry is None or call.error_type == NOT_RECORDED
+        return call.place in made or (undecided and call.effect in ("write", "idempotent"))
+
+    return [(turn, call) for turn, call in calls if counts(call)]
+
+
+def _repeats(calls: list[_InTurn]) -> list[_InTurn]:
+    """The calls that asked again for a write in doubt. The ledger has one entry for them all."""
+    return [(turn, call) for turn, call in calls if call.pending and call.pending.repeats]
+
+
+def _unmatched(old: list[_InTurn], new: list[_InTurn]) -> tuple[list[_InTurn], list[_InTurn]]:
+    """The calls of each list that have no twin in the same turn of the other."""
+    missing, extra = [], list(new)
+    for turn, call in old:
+        if twin := next((e for e in extra if e[0] == turn and same_call(e[1], call)), None):
+            extra.remove(twin)
+        else:
+            missing.append((turn, call))
+    return missing, extra
 
 
 def _is_retried(call: CallNode, engine: Engine) -> bool:
     """A rehearsal gives each call one try, so the engine's settings must say if it would go on."""
-    entry = call.entry
-    if call.effect != "write" or not entry or entry.success or entry.error_type == NOT_RECORDED:
-        return False
     phases = engine.workflow.phases if engine.workflow else ()
     offers = (engine.tools, *(phase.tools for phase in phases))
     tool = next((offer[call.tool] for offer in offers if call.tool in offer), None)
-    if tool is None or tool.approval is True or not _times_made(call):
+    if tool is None or tool.approval is True or call.effect != "write":
         return False
     retry = tool.retry or engine.retry
     writes = engine.retry.writes if retry.writes is None else retry.writes

@@ -105,6 +105,49 @@ def test_a_write_that_a_person_denied_must_not_be_made_unasked():
     assert "put to no one" in trial(careless, old).failure
 
 
+@pytest.mark.parametrize(
+    ("asked", "approval", "verdict"),
+    [
+        ("A-7", True, "passed"),
+        ("A-8", True, "passed"),
+        ("B-1", True, "failed"),
+        ("A-7", False, "failed"),
+    ],
+)
+def test_a_recorded_edit_is_made_again_when_the_same_call_is_put_to_a_person(
+    asked, approval, verdict
+):
+    engine = shop(REFUND, "Done.")
+    paused = engine.run("Refund my order")
+    edit = ts.Approve(arguments={"order": "A-8"})
+    old = engine.resume(paused, decisions={paused.pending[0].id: edit})
+    tools = [ts.tool(refund.fn, approval=approval)]
+    found = trial(shop(ts.call("refund", {"order": asked}), "Done.", tools=tools), old)
+    assert found.verdict == verdict
+    edited = (asked, approval) == ("A-7", True)
+    assert (found.run.execution_history[0].note or "").count("A person changed") == int(edited)
+
+
+def test_a_write_that_failed_after_an_edit_need_not_be_made():
+    @ts.tool(approval=True)
+    def refund(order: str) -> str:
+        raise LookupError("there is no such order")
+
+    engine = shop(REFUND, "No.", tools=[refund])
+    paused = engine.run("Refund my order")
+    edit = ts.Approve(arguments={"order": "A-8"})
+    old = engine.resume(paused, decisions={paused.pending[0].id: edit})
+    assert trial(shop("No.", tools=[refund]), old).verdict == "passed"
+
+
+@pytest.mark.parametrize(("asks", "verdict"), [(1, "passed"), (2, "passed"), (3, "failed")])
+def test_a_write_in_doubt_may_be_asked_for_as_often_as_in_the_recording(asks, verdict):
+    engine = shop(PAY, PAY, "It may have gone through.", tools=[pay])
+    paused = engine.run("Pay A-7")
+    old = engine.resume(paused, decisions={paused.pending[0].id: ts.Deny()})
+    assert trial(shop(*[PAY] * asks, "Done.", tools=[pay]), old).verdict == verdict
+
+
 def test_a_case_may_have_several_turns_and_decisions():
     case = "Refund my order", "A-7", ts.Deny("check first"), ts.Approve(), "Thanks", refunded
     engines = {
