@@ -16,9 +16,9 @@ SERVER = [sys.executable, Path(__file__).resolve().with_name("file_server.py")]
 
 def ask(pending) -> ts.Approve | ts.Deny:
     call = f"{pending.tool} with {pending.arguments}"
-    if pending.attempts:
-        print(f"Earlier tries: {pending.attempts}. The last: {pending.error or 'interrupted'!r}")
-    if pending.reason == "unknown_outcome":  # a yes out of habit must not do it twice
+    if pending.attempts or pending.error:
+        print(f"An earlier try: {pending.error or 'interrupted'!r}")
+    if pending.reason == "unknown_outcome":  # A yes out of habit must not do it twice.
         answer = input(f'{call} may already have taken effect. Type "again" to repeat it: ')
         return ts.Approve() if answer.strip().lower() == "again" else ts.Deny()
     answer = input(f"Allow {call}? [y/N] ")
@@ -35,7 +35,7 @@ def main() -> None:
     # We wrote this server, so we believe it when it says that a tool only reads.
     with ts.mcp(SERVER, cwd=options.folder, trust_hints=True) as served:
         tools = [ts.tool(each, approval=not each.read_only) for each in served]
-        engine = ts.Engine(ts.Ollama(options.model), tools, retry=ts.Retry(writes=False))
+        engine = ts.Engine(ts.Ollama(options.model), tools)
         run = engine.run(options.request)
         while run.pending:
             run = engine.resume(run, decisions={p.id: ask(p) for p in run.pending})

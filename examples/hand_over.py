@@ -20,6 +20,17 @@ def stock(item: str) -> int:
     return counts[item]
 
 
+def ladder(large: ts.Model) -> ts.Workflow:
+    return ts.Workflow(
+        phases=[ts.Phase("small"), ts.Phase("large", model=large, final=True)],
+        moves=[
+            # The small model repeats itself, gives no usable reply, or cannot be reached.
+            ts.Move("small", "large", on="exhausted"),
+            ts.Move("small", "large", choose="The question is too hard for you."),
+        ],
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Answer a question about the warehouse.")
     parser.add_argument("question")
@@ -27,16 +38,9 @@ def main() -> None:
     parser.add_argument("--large", default="qwen3:4b", help="the one that takes over")
     options = parser.parse_args()
 
-    ladder = ts.Workflow(
-        phases=[ts.Phase("small"), ts.Phase("large", model=ts.Ollama(options.large))],
-        moves=[
-            # The small model repeats itself, gives no usable reply, or cannot be reached.
-            ts.Move("small", "large", on="exhausted"),
-            ts.Move("small", "large", choose="The question is too hard for you."),
-        ],
-    )
     # The engine's own tools are on offer in every phase.
-    run = ts.Engine(ts.Ollama(options.small), [stock], workflow=ladder).run(options.question)
+    engine = ts.Engine(ts.Ollama(options.small), [stock], workflow=ladder(ts.Ollama(options.large)))
+    run = engine.run(options.question)
     run.raise_for_state()
     print(f"{run.phase}: {run.final_result}")
 

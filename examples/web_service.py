@@ -68,7 +68,6 @@ engine = ts.Engine(
     ts.Ollama(os.environ.get("MODEL", "qwen3:4b")),
     [find_order, refund],
     system="You work at the support desk of a shop. Answer briefly.",
-    retry=ts.Retry(writes=False),
 )
 
 
@@ -97,7 +96,8 @@ class Verdict(BaseModel):
 @app.exception_handler(ts.ToolstateError)
 def explain(request, error: ts.ToolstateError) -> JSONResponse:
     # The usual JournalError is that another worker has the run just now.
-    status = {ts.JournalError: 409, ts.ModelError: 502}.get(type(error), 400)
+    statuses = {ts.JournalError: 409, ts.ModelError: 502, ts.ToolstateError: 400}
+    status = next(status for kind, status in statuses.items() if isinstance(error, kind))
     return JSONResponse({"detail": str(error)}, status)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import socket
 import sqlite3
@@ -22,7 +23,8 @@ from loopback import DROP, HANG, Response, Server, calls, piece, say, stream
 import toolstate as ts
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-VERIFY = ("verify", {"order_id": "A-7", "email": "ada@example.com"})
+VERIFY = ("verify", {"email": "ada@example.com", "pin": "1234"})
+GUESS = ("verify", {"email": "ada@example.com", "pin": "0000"})
 FIND = ("find_order", {"order_id": "A-7"})
 REFUND = ("refund", {"order_id": "A-7"})
 FIND_AND_REFUND = calls(FIND, ("refund", {"order_id": "$[0].id"}))
@@ -57,25 +59,26 @@ def offered(request):
     return [each["function"]["name"] for each in request.get("tools", [])]
 
 
-def lose_a_refund(journal, phase=None):
+def lose_a_refund(journal):
     """Leave a run whose refund, not yet declared idempotent, timed out after it was approved."""
 
     @ts.tool(approval=True)
     def refund(order_id: str) -> None:
         raise TimeoutError("the bank is slow")
 
-    offer = (
-        {"workflow": ts.Workflow([ts.Phase(phase, tools=[refund])])}
-        if phase
-        else {"tools": [refund]}
-    )
-    engine = ts.Engine(ts.Scripted([ts.call(*REFUND)]), retry=ts.Retry(base_delay=0), **offer)
+    engine = ts.Engine(ts.Scripted([ts.call(*REFUND)] * 2), [refund])
     run = engine.run("Refund A-7.", journal=journal)
     return engine.resume(run, decisions={run.pending[0].id: ts.Approve()}).pending[0]
 
 
+def crash_in_the_last_call(journal):
+    last = max(n for n, e in enumerate(ts.load(journal).events) if e.type == "call_started")
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(True)[: last + 1]))
+    return journal
+
+
 class TestSupportDesk:
-    TO_THE_REFUND = calls(VERIFY), calls(FIND, REFUND)
+    TO_THE_REFUND = calls(VERIFY), calls(("list_orders", {}), REFUND)
 
     @pytest.fixture
     def desk(self, example):
@@ -93,58 +96,68 @@ class TestSupportDesk:
         stopped = desk("t1", replies=self.TO_THE_REFUND)
         assert "same command again" in stopped.stderr and refunds() == []
 
-        approved = desk("t1", replies=[say("Refunded.")], typed="y\n")
-        assert approved.returncode == 0 and approved.stdout.endswith("Refunded.\n")
-        assert desk("t1", replies=[]).stdout == "Refunded.\n"
+        approved = desk("t1", replies=[], typed="y\n")
+        assert approved.returncode == 0 and approved.stdout.endswith("We have refunded 39.00.\n")
+        assert desk("t1", replies=[]).stdout == "We have refunded 39.00.\n"
 
         other = desk("t2", replies=[*self.TO_THE_REFUND, say("No.")], typed="y\n")
         assert "already been refunded" in other.results[2]["error"]
         assert refunds() == [("A-7", 3900)]
 
     def test_a_crash_just_after_the_payment_does_not_repeat_it(self, desk, refunds, tmp_path):
-        desk("t1", replies=[*self.TO_THE_REFUND, say("Refunded.")], typed="y\n")
-        journal = tmp_path / "t1.jsonl"
-        last = max(n for n, e in enumerate(ts.load(journal).events) if e.type == "call_started")
-        journal.write_bytes(b"".join(journal.read_bytes().splitlines(True)[: last + 1]))
-
-        again = desk("t1", replies=[say("Refunded.")], typed="y\n")
-        assert again.results[2]["result"] == {"refunded_cents": 3900}
+        desk("t1", replies=self.TO_THE_REFUND, typed="y\n")
+        crash_in_the_last_call(tmp_path / "t1.jsonl")
+        assert desk("t1", replies=[], typed="y\n").stdout.endswith("We have refunded 39.00.\n")
         assert refunds() == [("A-7", 3900)]
 
     @pytest.mark.parametrize(("typed", "paid"), [("y\n", 0), ("again\n", 1)])
     def test_a_yes_does_not_repeat_a_refund_that_may_have_been_paid(
         self, desk, refunds, tmp_path, typed, paid
     ):
-        lose_a_refund(tmp_path / "t1.jsonl", "resolve")
+        desk("t1", replies=self.TO_THE_REFUND, typed="y\n")
+        journal = crash_in_the_last_call(tmp_path / "t1.jsonl")
+        # The refund is made to look like one that had not been declared idempotent, or been paid.
+        journal.write_text(re.sub('("effect": ?)"idempotent"', r'\1"write"', journal.read_text()))
+        (tmp_path / "shop.db").unlink()
+
         done = desk("t1", replies=[say("Settled.")], typed=typed)
-        assert "Earlier tries: 1" in done.stdout and "the bank is slow" in done.stdout
+        assert "may already have taken effect" in done.stdout and "interrupted" in done.stdout
         assert len(refunds()) == paid
 
     def test_no_refund_can_run_before_verify_has(self):
         support = runpy.run_path(EXAMPLES / "support_desk.py")["support"]
         assert support.prerequisites("refund") == {"verify"}
 
-    def test_nothing_is_paid_without_the_right_address_the_right_order_and_a_yes(
-        self, desk, refunds
-    ):
-        stranger = ("verify", {"order_id": "A-7", "email": "bo@example.com"})
-        asked = [stranger, REFUND, VERIFY, ("refund", {"order_id": "A-8"}), REFUND]
+    def test_nothing_is_paid_without_the_right_pin_the_right_order_and_a_yes(self, desk, refunds):
+        asked = [GUESS, REFUND, VERIFY, ("refund", {"order_id": "A-8"}), REFUND]
         done = desk("t1", replies=[*map(calls, asked), say("No.")], typed="\n")
         errors = [each.get("error_type") for each in done.results]
         assert errors == [None, "NotOnOffer", None, "Refused", "Denied"]
         assert refunds() == []
 
+    def test_the_model_cannot_name_another_customer(self, desk, refunds):
+        bo = {"customer": "bo@example.com"}
+        asked = [VERIFY, ("list_orders", bo), ("refund", {"order_id": "A-8"} | bo)]
+        done = desk("t1", replies=[*map(calls, asked), say("No.")], typed="y\n")
+        assert "teapot" not in json.dumps(done.results) and "Allow" not in done.stdout
+        assert refunds() == []
+
+    @pytest.mark.parametrize(("guesses", "phase"), [(2, "resolve"), (3, "locked")])
+    def test_the_third_wrong_pin_locks_the_ticket(self, desk, tmp_path, guesses, phase):
+        desk("t1", replies=[calls(*[GUESS] * guesses, VERIFY), say("Hello, Ada.")])
+        run = ts.load(tmp_path / "t1.jsonl")
+        assert (run.phase, run.data["wrong_pins"]) == (phase, guesses)
+
     def test_the_customer_is_asked_for_what_is_missing(self, desk, refunds, tmp_path):
-        asking = calls(("ask_user", {"question": "Your address?"}))
-        verifying = calls(("verify", {"order_id": "A-7", "email": "$[0]"}))
-        replies = [asking, verifying, calls(REFUND), say("Refunded.")]
-        done = desk("t1", replies=replies, typed="Ada@example.com\ny\n")
-        assert "Your address?" in done.stdout and refunds() == [("A-7", 3900)]
-        assert ts.load(tmp_path / "t1.jsonl").phases == ["identify", "resolve", "wrap_up"]
+        asking = calls(("ask_user", {"question": "Your PIN?"}))
+        verifying = calls(("verify", {"email": "Ada@example.com", "pin": "$[0]"}))
+        done = desk("t1", replies=[asking, verifying, calls(REFUND)], typed="1234\ny\n")
+        assert "Your PIN?" in done.stdout and refunds() == [("A-7", 3900)]
+        assert ts.load(tmp_path / "t1.jsonl").phases == ["identify", "resolve", "refunded"]
 
     def test_asking_for_a_person_pages_the_staff(self, desk, tmp_path):
-        done = desk("t1", replies=[calls(("go_to_hand_over", {})), say("We will call.")])
-        assert done.stdout == "We will call.\n"
+        done = desk("t1", replies=[calls(("go_to_hand_over", {}))])
+        assert done.stdout == "A person will call you.\n"
         with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
             assert shop.execute("SELECT count(*) FROM callbacks").fetchall() == [(1,)]
 
@@ -154,17 +167,21 @@ class TestSupportDesk:
 
 
 class TestPipeline:
-    def test_an_invoice_is_sorted_extracted_and_checked_against_its_order(self, example):
-        invoice = {"order_id": "P-12", "cents": 4500}
-        verdict = say(json.dumps({"invoice": invoice, "ordered_cents": 4000}))
-        look_up = calls(("find_order", {"order_id": "P-12"}))
-        replies = [say('"invoice"'), say(json.dumps(invoice)), verdict, look_up, verdict]
-        done = example("pipeline.py", "Pay 45.00 for P-12.", replies=replies)
-        assert done.stdout.splitlines() == [
-            "sort > extract_invoice > check",
-            "Checked(invoice=Invoice(order_id='P-12', cents=4500), ordered_cents=4000)",
-        ]
-        assert list(map(offered, done.requests)) == [[], [], *[["find_order"]] * 3]
+    @pytest.mark.parametrize(
+        ("order_id", "cents", "verdict"),
+        [
+            ("P-12", 4000, "accept\nP-12 is right."),
+            ("P-12", 4500, "dispute\nP-12 was ordered for 4000 cents, not 4500."),
+            ("P-9", 4000, "dispute\nThere is no order P-9."),
+        ],
+    )
+    def test_an_invoice_is_checked_against_the_order_that_was_extracted(
+        self, example, order_id, cents, verdict
+    ):
+        replies = [say('"invoice"'), say(json.dumps({"order_id": order_id, "cents": cents}))]
+        done = example("pipeline.py", "Please pay.", replies=replies)
+        assert done.stdout == f"sort > extract_invoice > check > {verdict}\n"
+        assert list(map(offered, done.requests)) == [[], []]
 
     @pytest.mark.parametrize(
         ("answers", "printed"),
@@ -299,8 +316,7 @@ class TestWebService:
     def test_a_refund_that_may_have_been_paid_needs_more_than_an_approval(self, service):
         client, id = service.workers[0], lose_a_refund(service.journals.journal("lost")).id
         [shown] = client.get("/approvals").json()["lost"]
-        assert (shown["reason"], shown["attempts"]) == ("unknown_outcome", 1)
-        assert "the bank is slow" in shown["error"]
+        assert shown["reason"] == "unknown_outcome" and "may already have made" in shown["error"]
         path, verdict = f"/tickets/lost/approvals/{id}", {"approve": True, "by": "desk"}
         assert client.post(path, json=verdict).status_code == 400
         assert service.shop.execute("SELECT * FROM refunds").fetchall() == []
