@@ -45,6 +45,8 @@ def why_pending(pending: Pending) -> str:
 
 
 def earlier_tries(pending: Pending) -> str | None:
+    if not pending.attempts and pending.error:  # The call might repeat another, which this names.
+        return line(pending.error, 1000)
     if not pending.attempts and pending.reason != "unknown_outcome":
         return None
     tries = f"{pending.attempts:,} times" if pending.attempts > 1 else "before"
@@ -52,9 +54,12 @@ def earlier_tries(pending: Pending) -> str | None:
     return f"It has been tried {tries}. The last try {end}"
 
 
-def way_on(journal: str, pending: Sequence[Pending] = (), reason: str | None = None) -> str:
-    """The commands that go on with a run, one to a line. `reason` is why it is exhausted."""
-    command = f"toolstate resume {shlex.quote(journal)}"
+def way_on(run: str, pending: Sequence[Pending] = (), reason: str | None = None) -> str:
+    """The commands that go on with a run, one to a line.
+
+    `run` is the words that name it, quoted for a shell. `reason` is why it is exhausted.
+    """
+    command = f"toolstate resume {run}"
     if not pending:
         aim = "try the failed call again, keeping any finished steps"
         aim = aim if reason == "call_failed" else "go on"

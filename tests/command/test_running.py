@@ -156,15 +156,16 @@ def test_a_write_that_was_killed_is_settled_by_its_result(toolstate, flags, ledg
     told = toolstate("resume", "run.jsonl", *flags, status=4).stderr
     (unknown,) = ts.load("run.jsonl").pending
     assert f"--resolve {unknown.id}=JSON" in told
-    toolstate("resume", "run.jsonl", *flags, "--resolve", f'{unknown.id}={{"paid": true}}')
+    toolstate("resume", "run.jsonl", *flags, "--resolve", f'{unknown.id}="paid"')
     assert ledger() == ["A-7 42"]
-    assert ts.load("run.jsonl").execution_history[1].result == {"paid": True}
+    assert ts.load("run.jsonl").execution_history[1].result == "paid"
 
 
 def test_a_write_that_timed_out_is_never_offered_as_a_first_approval(
     toolstate, flags, ledger, pending_id
 ):
     Path("slow").touch()
+    flags = *flags, "--write-retries"
     for _ in range(2):  # the first approval's id does not reach the second pause
         told = toolstate("resume", "run.jsonl", *flags, "--approve", pending_id, status=4).stderr
     assert ledger() == ["A-7 42"]

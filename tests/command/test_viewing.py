@@ -106,7 +106,7 @@ def test_report_writes_the_page(toolstate, paused):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("show absent.jsonl", "'absent.jsonl' does not exist"),
+        ("show absent.jsonl", "absent.jsonl does not exist"),
         ("show shop.py", "shop.py is not a toolstate journal"),
         ("diagram --view path", "run"),
         ("diagram run.jsonl -o a.pdf", "a.pdf: its name must end in"),

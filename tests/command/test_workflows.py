@@ -115,9 +115,10 @@ def test_run_gives_a_program_the_whole_run_even_if_it_is_paused(toolstate):
 def test_a_flag_gives_a_write_one_try(toolstate):
     Path("flaky.py").write_text("def send(): raise ConnectionError('down')")
     arguments = "--call", "send", "{}", "--tools", "flaky.py", "--no-write-retries", "--json"
-    failed = json.loads(toolstate("run", *arguments, status=3).stdout)
-    assert failed["exhausted_reason"] == "call_failed"
-    assert failed["execution_history"][0]["attempts"] == 1
+    paused = json.loads(toolstate("run", *arguments, status=4).stdout)
+    assert [(each["reason"], each["attempts"]) for each in paused["pending"]] == [
+        ("unknown_outcome", 1)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,18 +7,21 @@ from typing import Any
 
 import click
 
-from toolstate._cli import batching, comparing, compiling, running, viewing
+from toolstate._cli import batching, comparing, compiling, listing, running, steering, viewing
 from toolstate._cli.status import Status
 from toolstate.diagrams.text import visible
 from toolstate.states.errors import ReplayMismatch, ToolstateError
+from toolstate.tools.masking import masked
 
 
 class _Commands(click.Group):
-    """Click ends with status 1 whatever went wrong, and here 1 means a replay mismatch."""
+    """Click ends with status 1 whatever went wrong, and here 1 means a mismatch."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:  # It may quote a store's URL that was misplaced.
+            raise click.UsageError(masked(error.format_message()), error.ctx) from None
         except (click.ClickException, click.exceptions.Exit):
             raise
         except KeyboardInterrupt as error:
@@ -31,12 +34,12 @@ class _Commands(click.Group):
             status, message = Status.MISMATCH, f"Mismatch: {error}"
         except (ToolstateError, OSError) as error:
             status, message = Status.WRONG_INPUT, f"Error: {error}{_notes(error)}"
-        except SystemExit as error:  # its status would be taken for one of ours
+        except SystemExit as error:  # Its status would be taken for one of ours.
             message = f"Error: your code called sys.exit({error.code!r}){_notes(error)}"
             status = Status.FAULT
         except Exception:
             status, message = Status.FAULT, traceback.format_exc()
-        click.echo(visible(message), err=True)
+        click.echo(visible(masked(message)), err=True)
         raise SystemExit(status)
 
 
@@ -50,7 +53,11 @@ def _notes(error: BaseException) -> str:
     commands=[
         running.run,
         running.chat,
-        running.resume,
+        steering.resume,
+        steering.signal,
+        steering.cancel,
+        steering.move,
+        listing.runs,
         running.replay,
         running.worker,
         batching.batch,
@@ -62,7 +69,7 @@ def _notes(error: BaseException) -> str:
         compiling.compile,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 done, 1 replay mismatch, 2 wrong usage or input, 3 exhausted, 4 paused.",
+    epilog="Exit status: 0 done, 1 mismatch, 2 wrong usage or input, 3 exhausted, 4 waiting.",
 )
 @click.version_option(package_name="toolstate")
 @click.pass_context

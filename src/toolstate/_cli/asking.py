@@ -1,10 +1,10 @@
 """Taking messages and decisions from a person."""
 
 import getpass
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import click
 
@@ -14,10 +14,10 @@ from toolstate.diagrams.text import line
 from toolstate.states.errors import BadArguments, BadValue, UsageError
 from toolstate.states.events import Approve, Decision, Deny, Pending, Resolve
 from toolstate.states.values import loads, to_data
-from toolstate.tools.schema.check import Checker
+from toolstate.tools.schema.check import Checker, Mend
 
 _QUESTIONS = {
-    "approval": "Run it? [y]es, [n]o REASON, [l]ater: ",
+    "approval": "Run it? [y]es, [n]o REASON, [e]dit JSON, [l]ater: ",
     "unknown_outcome": "Run it again? [y]es, [n]o REASON, [r]esult JSON (it happened), [l]ater: ",
 }
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
@@ -48,13 +48,27 @@ def messages() -> Iterator[str]:
     return (text.strip() for text in lines if text.strip())
 
 
-def resolution(text: str, by: str | None) -> Resolve:
+def from_json(text: str, what: str) -> Any:
     try:
-        return Resolve(json.loads(text), by=by)
+        return loads(text)
     except (ValueError, RecursionError):
         raise UsageError(
-            f'a result must be JSON, such as {{"id": 7}}, "sent" or null, not {line(text)!r}'
+            f'{what} must be JSON, such as {{"id": 7}}, "sent" or null, not {line(text)!r}'
         ) from None
+
+
+def resolution(text: str, by: str | None) -> Resolve:
+    return Resolve(from_json(text, "a result"), by=by)
+
+
+def edit(text: str, by: str | None) -> Approve:
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := loads(text), dict):
+            return Approve(arguments=arguments, by=by)
+    raise UsageError(
+        'an edit is a JSON object of the arguments to change, such as {"amount": 20}, '
+        f"not {line(text)!r}"
+    )
 
 
 def answer(pending: Pending, text: str, by: str | None) -> Resolve:
@@ -68,7 +82,7 @@ def answer(pending: Pending, text: str, by: str | None) -> Resolve:
         readings.append(_YES_OR_NO[word])
     for reading in readings:
         with suppress(BadArguments):
-            return Resolve(Checker(pending.schema or {}).check(reading, mend=False), by=by)
+            return Resolve(Checker(pending.schema or {}).check(reading, mend=Mend.NOTHING), by=by)
     raise UsageError(f"the answer must be {wanted_answer(pending)}, not {line(text)!r}")
 
 
@@ -79,18 +93,20 @@ def decide(pending: Pending, by: str | None) -> Decision | None:
         return _answered(pending, by)
     while (text := _typed(_QUESTIONS[pending.reason])) is not None:
         word, _, rest = text.strip().partition(" ")
-        match word.lower().rstrip(",:"), rest.strip():
-            case (("y" | "yes"), ""):  # "yes, but only half" approves nothing
-                return Approve(by=by)
-            case (("n" | "no"), reason):
-                return Deny(reason, by=by)
-            case (("l" | "later"), ""):
-                break
-            case (("r" | "result"), text) if pending.reason == "unknown_outcome":
-                try:
+        try:
+            match word.lower().rstrip(",:"), rest.strip():
+                case (("y" | "yes"), ""):  # A reply such as "yes, but only half" approves nothing.
+                    return Approve(by=by)
+                case (("n" | "no"), reason):
+                    return Deny(reason, by=by)
+                case (("l" | "later"), ""):
+                    break
+                case (("e" | "edit"), text) if pending.reason == "approval":
+                    return edit(text, by)
+                case (("r" | "result"), text) if pending.reason == "unknown_outcome":
                     return resolution(text, by)
-                except UsageError as error:
-                    click.echo(error, err=True)
+        except UsageError as error:
+            click.echo(error, err=True)
     return None
 
 

@@ -14,19 +14,24 @@ from click.exceptions import Exit
 import toolstate as ts
 from toolstate._cli.files import check_output, claim_file, write_file
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
-from toolstate._cli.lines import outcome_line, pending_lines
+from toolstate._cli.lines import outcome_line, standing_lines
+from toolstate._cli.places import in_file
 from toolstate._cli.prompts import PromptFile
 from toolstate._cli.results import FORMATS, Result, as_json_lines, result_of, tally, with_cells
-from toolstate._cli.status import Status
+from toolstate._cli.status import Status, is_paused
 from toolstate._cli.turn import PAUSED_RUNS, claim_stdout, keep_paused
-from toolstate.diagrams.advice import way_on
 from toolstate.diagrams.text import count, line, visible
 from toolstate.engine.batch.results import Assignment, OnProgress
 from toolstate.states.errors import JournalError, UsageError
 from toolstate.states.run import OrchestrationState
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
-_STATUS = {"error": Status.WRONG_INPUT, "exhausted": Status.EXHAUSTED, "paused": Status.PAUSED}
+_STATUS = {
+    "error": Status.WRONG_INPUT,
+    "exhausted": Status.EXHAUSTED,
+    "paused": Status.PAUSED,
+    "waiting": Status.PAUSED,
+}
 _WORKBOOK_ROWS = 1_048_575  # So many fit under a sheet's header.
 
 
@@ -70,7 +75,7 @@ def batch(
         with progress_bar() as progress, closing(runner.as_they_end()) as ended:
             progress(0, len(sheet.prompts))
             for each in ended:
-                if each.run.pending and not each.journal:
+                if is_paused(each.run) and not each.journal:
                     each.journal = keep_paused(each.run)
                 rows[each.id] = result_of(each)
                 progress(len(rows), len(sheet.prompts))
@@ -92,14 +97,14 @@ def batch(
     if failed := next((row for row in results if row["error"]), None):
         click.echo(f"First failure ({line(failed['id'])}): {line(failed['error'], 500)}", err=True)
     states = {row["state"] for row in results}
-    if "paused" in states:
+    if states & {"paused", "waiting"}:
         folder = quote(str(journals or PAUSED_RUNS))
         click.echo(visible(f"To see what waits: toolstate show {folder}"), err=True)
     raise Exit(next((_STATUS[state] for state in _STATUS if state in states), Status.DONE))
 
 
 def folder_lines(folder: Path, *, as_json: bool) -> Iterator[str]:
-    """A line for each run, then whatever waits for a person."""
+    """A line for each run, then more about each that waits."""
     rows, waiting = [], []
     for path in journals_at(folder):
         name = line(str(path.relative_to(folder)), 200)
@@ -111,8 +116,8 @@ def folder_lines(folder: Path, *, as_json: bool) -> Iterator[str]:
         else:
             rows.append(result_of(Assignment(path.stem, prompt_of(run), path, run)))
             shown = f"{outcome_line(run)}  {line(prompt_of(run), 60)}"
-            if pending := run.pending:
-                waiting += ["", name, *map(pending_lines, pending), way_on(str(path), pending)]
+            if is_paused(run):
+                waiting += ["", name, *standing_lines(run, in_file(path))]
         if not as_json:
             yield f"{name}  {shown}"
     yield from [json.dumps(rows, indent=2)] if as_json else [*waiting, "", tally(rows)]

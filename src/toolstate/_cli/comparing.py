@@ -1,5 +1,6 @@
 """The commands that set runs or engines side by side."""
 
+import os
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from toolstate._cli.comparison_page import comparison_page
 from toolstate._cli.files import check_output, text_of, write_file
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
 from toolstate._cli.loading import engine_at, object_at
+from toolstate._cli.places import Place, in_file, place_of, store_option
 from toolstate._cli.status import Status
 from toolstate._cli.turn import claim_stdout
 from toolstate._cli.viewing import print_text
@@ -19,17 +21,19 @@ from toolstate.states.errors import UsageError
 
 
 @click.command()
-@click.argument("a", type=EXISTING_FILE)
-@click.argument("b", type=EXISTING_FILE)
-def diff(a: Path, b: Path) -> None:
-    """Say how the runs in two journals differ. The status is 1 if they do."""
-    found = ts.diff(a, b)
+@click.argument("a")
+@click.argument("b")
+@store_option
+def diff(a: str, b: str, store: str | None) -> None:
+    """Say how two runs differ. The status is 1 if they do."""
+    found = ts.diff(place_of(a, store).load(), place_of(b, store).load())
     print_text(visible(f"--- {a}\n+++ {b}\n\n{found}" if found else str(found)))
     raise Exit(Status.MISMATCH if found else Status.DONE)
 
 
 @click.command()
-@click.argument("recordings", type=click.Path(exists=True, path_type=Path), nargs=-1)
+@click.argument("recordings", nargs=-1)
+@store_option
 @engine_flags
 @click.option("--try-system", type=EXISTING_FILE, multiple=True, help="A system prompt to score.")
 @click.option("--try-model", metavar="NAME", multiple=True, help="An Ollama model to score.")
@@ -40,7 +44,8 @@ def diff(a: Path, b: Path) -> None:
 @click.option("--output", "-o", type=NEW_FILE, metavar="FILE.html", help="Also write a page.")
 def compare(
     flags: EngineFlags,
-    recordings: tuple[Path, ...],
+    recordings: tuple[str, ...],
+    store: str | None,
     try_system: tuple[Path, ...],
     try_model: tuple[str, ...],
     try_engine: tuple[str, ...],
@@ -49,14 +54,18 @@ def compare(
     journals: Path | None,
     output: Path | None,
 ) -> None:
-    """Score engines on RECORDINGS, which are journals or folders of them.
+    """Score engines on RECORDINGS, which are journals, folders of them, or ids in --store.
 
     Each --try flag is repeatable, and gives one engine: that of the other flags, with this change.
     A recording is rehearsed with no tool run, and passes if it ends done with the same writes,
     or with the same reads if it has no write.
     """
     stdout = claim_stdout()
-    paths = [p for each in recordings for p in (journals_at(each) if each.is_dir() else [each])]
+    places: list[Place] = []
+    for name in recordings:
+        is_folder = store is None and os.path.isdir(name)
+        places += map(in_file, journals_at(Path(name))) if is_folder else [place_of(name, store)]
+    paths = [place.file for place in places if place.file]
     if output:
         check_output(output, None, [".html", ".htm"])
         if not output.parent.is_dir():
@@ -78,7 +87,7 @@ def compare(
         scores = ts.evaluate(
             engines,
             cases=object_at(cases, "--cases") if cases else (),
-            recordings=paths,
+            recordings=[place.journal for place in places],
             repeats=repeats,
             journals=journals,
             progress=progress,

@@ -5,19 +5,20 @@ from pathlib import Path
 import click
 
 import toolstate as ts
-from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
+from toolstate._cli.flags import NEW_FILE
+from toolstate._cli.places import Place, run_argument
 from toolstate.diagrams.text import visible
 from toolstate.engine.batch.folder import private
 from toolstate.states.errors import UsageError
 
 
 @click.command()
-@click.argument("journal", type=EXISTING_FILE)
+@run_argument
 @click.option("--name", default="compiled", show_default=True, help="The routine's name.")
 @click.option("--output", "-o", type=NEW_FILE, metavar="FILE.py", help="Write a new file.")
-def compile(journal: Path, name: str, output: Path | None) -> None:
+def compile(place: Place, name: str, output: Path | None) -> None:
     """Print a Python routine that makes a run's calls with no model."""
-    source = ts.to_routine(journal, name).encode()
+    source = ts.to_routine(place.load(), name).encode()
     if output is None:
         click.echo(source, nl=False)
         return

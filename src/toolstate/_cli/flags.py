@@ -10,10 +10,22 @@ import click
 from attrs import evolve, fields_dict, frozen
 
 import toolstate as ts
+from toolstate._cli.asking import user_name
 from toolstate._cli.loading import engine_or_workflow_at, tools_in
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+
+quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
+by_option = click.option(
+    "--by",
+    metavar="NAME",
+    default=user_name,
+    help="Who decides, for the record.  [default: your login name]",
+)
+deps_option = click.option(
+    "--deps", metavar="MODULE:NAME", help="The run's deps, or a function of its metadata for them."
+)
 
 _OPTIONS = (
     click.option("--model", metavar="NAME", help="An Ollama model, such as qwen3:4b."),

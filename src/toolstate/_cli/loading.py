@@ -71,6 +71,11 @@ def object_at(address: str, flag: str) -> Any:
     return getattr(module, name)
 
 
+def deps_at(address: str | None, metadata: dict[str, Any]) -> Any:
+    found = None if address is None else object_at(address, "--deps")
+    return found(metadata) if inspect.isroutine(found) else found
+
+
 def _split(address: str, flag: str) -> tuple[str, ModuleType, str]:
     source, _, name = address.rpartition(":")
     if not source or not name:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from toolstate._cli.status import is_paused
 from toolstate.diagrams.text import count
 from toolstate.engine.batch.results import Assignment
 from toolstate.states.progress import progress
@@ -28,8 +29,10 @@ def result_of(assignment: Assignment) -> Result:
     elif run.state in (State.DONE, State.EXHAUSTED):
         state = run.state.value
         error = ": ".join(filter(None, (run.exhausted_reason, run.error))) or None
+    elif is_paused(run):
+        state = "paused" if run.pending else "waiting"
     else:
-        state = "paused" if run.pending else "unfinished"
+        state = "unfinished"
     return {
         "id": assignment.id,
         "prompt": assignment.prompt,

@@ -3,21 +3,24 @@
 import json
 import os
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 from attrs import define, evolve, field
 
 import toolstate as ts
 from toolstate._cli import asking
-from toolstate._cli.lines import next_lines, outcome_line, step_lines, unfinished_lines
+from toolstate._cli.lines import doubt_lines, standing_lines, step_lines, stopped_line
+from toolstate._cli.places import Place, in_file
+from toolstate._cli.status import is_paused
 from toolstate.diagrams.text import visible
 from toolstate.diagrams.timeline import Timeline
+from toolstate.engine.core.inputs import Input, resume_input
 from toolstate.engine.models.protocol import Delta
-from toolstate.states.errors import JournalError, ModelError
+from toolstate.states.errors import JournalError, ModelError, UsageError
 from toolstate.states.events import Decision, Event, Replied
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
@@ -25,7 +28,17 @@ from toolstate.states.table import State
 if TYPE_CHECKING:
     from toolstate.engine.engine import Engine, Item
 
+Items = Generator["Item", None, None]
+GoOn = Callable[[OrchestrationState, Input], Items]
+
 PAUSED_RUNS = Path("toolstate-paused")
+
+
+def going_on(engine: "Engine", deps: Any) -> GoOn:
+    """`stream_resume` for an input of any kind."""
+    from toolstate.engine.engine import _stream
+
+    return lambda run, given: _stream(engine._going_on(run, given, deps))
 
 
 def keep_paused(run: OrchestrationState) -> Path | None:
@@ -52,9 +65,9 @@ def claim_stdout() -> TextIO:
 class Turns:
     """Shows progress on stderr, asks for decisions, and gives each answer to `stdout`."""
 
-    engine: "Engine"
+    go_on: GoOn
     stdout: TextIO
-    journal: Path | None
+    place: Place | None
     quiet: bool
     by: str | None
     as_json: bool = False  # `stdout` gets the whole run, in whatever state.
@@ -62,21 +75,44 @@ class Turns:
     _answer_seen: bool = False
     _asked: set[str] = field(factory=set)
 
-    def take(
-        self, items: Generator["Item", None, None], earlier: Sequence[Event] = ()
-    ) -> OrchestrationState:
+    def take(self, items: Items, earlier: Sequence[Event] = ()) -> OrchestrationState:
         """Follow a stream that goes on from the `earlier` events."""
         try:
             run = self._watch(items, earlier)
+            if any(event.within and event.within[0] < 0 for event in run.events[len(earlier) :]):
+                self._show_aside(run)
             while decisions := self._ask(run):
-                run = self._watch(self.engine.stream_resume(run, decisions=decisions), run.events)
+                run = self._decided(run, decisions)
         except (KeyboardInterrupt, SystemExit, ModelError) as error:
-            error.add_note(next_lines(self.journal))
+            error.add_note(stopped_line(self.place))
             raise
         finally:
             self._end_streaming()
         self._conclude(run)
         return run
+
+    def _decided(
+        self, run: OrchestrationState, decisions: dict[str, Decision]
+    ) -> OrchestrationState:
+        """If the engine refuses a decision, such as an edit, the person is asked again."""
+        try:
+            return self._watch(self.go_on(run, resume_input(None, decisions)), run.events)
+        except UsageError as error:
+            click.echo(visible(str(error)), err=True)
+            self._asked -= decisions.keys()
+            return error.run or run
+
+    def _show_aside(self, run: OrchestrationState) -> None:
+        if run.state is State.DONE or self.as_json:
+            return
+        if run.aside is None:
+            click.echo("The model gave no answer to the message.", err=True)
+        else:
+            click.echo(visible(run.aside), self.stdout)
+
+    def _keep(self, run: OrchestrationState) -> None:
+        if self.place is None and (path := keep_paused(run)):
+            self.place = in_file(path)
 
     def _ask(self, run: OrchestrationState) -> dict[str, Decision]:
         """Each question is asked once, so one that was put off does not come back."""
@@ -87,12 +123,10 @@ class Turns:
         try:
             return {each.id: said for each in fresh if (said := asking.decide(each, self.by))}
         except KeyboardInterrupt:
-            self.journal = self.journal or keep_paused(run)
+            self._keep(run)
             raise
 
-    def _watch(
-        self, items: Generator["Item", None, None], earlier: Sequence[Event]
-    ) -> OrchestrationState:
+    def _watch(self, items: Items, earlier: Sequence[Event]) -> OrchestrationState:
         timeline = Timeline(() if self.quiet else earlier)
         self._answer_seen = False
         with closing(items):
@@ -123,7 +157,7 @@ class Turns:
         streamed = self._streaming
         self._end_streaming()
         steps = timeline.add(event)
-        if streamed == "text" and isinstance(event, Replied):
+        if streamed == "text" and isinstance(event, Replied) and not event.within:
             if event.discarded:
                 steps = [evolve(s, title=f"{s.title} (the text above is discarded)") for s in steps]
             elif not event.reply.calls:
@@ -134,15 +168,15 @@ class Turns:
                 click.echo(step_lines(step), err=True)
 
     def _conclude(self, run: OrchestrationState) -> None:
-        if run.pending and not self.journal:
-            self.journal = keep_paused(run)
+        if is_paused(run):
+            self._keep(run)
         if self.as_json:
             click.echo(json.dumps(run.to_dict(), indent=2), self.stdout)
-        if run.state is not State.DONE:
-            click.echo(unfinished_lines(run, self.journal), err=True)
+        is_done = run.state is State.DONE
+        for text in doubt_lines(run) if is_done and self.quiet else standing_lines(run, self.place):
+            click.echo(text, err=True)
+        if not is_done:
             return
-        if not self.quiet:
-            click.echo(outcome_line(run), err=True)
         one_screen = self.stdout.isatty() and os.path.sameopenfile(self.stdout.fileno(), 2)
         if not (self.as_json or (self._answer_seen and one_screen)):
             click.echo(visible(run.final_result or ""), self.stdout)

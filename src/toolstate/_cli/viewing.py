@@ -1,6 +1,7 @@
-"""The commands that need only a journal."""
+"""The commands that need only a run's record."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -11,9 +12,10 @@ import click
 import toolstate as ts
 from toolstate._cli.batching import folder_lines
 from toolstate._cli.files import check_output, write_file
-from toolstate._cli.flags import EXISTING_FILE, NEW_FILE
-from toolstate._cli.lines import outcome_line, step_lines, unfinished_lines
+from toolstate._cli.flags import NEW_FILE
+from toolstate._cli.lines import standing_lines, step_lines
 from toolstate._cli.loading import engine_or_workflow_at
+from toolstate._cli.places import Place, place_of, run_argument, store_option
 from toolstate.diagrams.text import visible
 from toolstate.diagrams.timeline import timeline
 from toolstate.states.errors import UsageError
@@ -30,56 +32,64 @@ _FORMATS = {
 
 
 @click.command()
-@click.argument("journal", type=click.Path(exists=True, path_type=Path))
+@click.argument("name", metavar="RUN")
+@store_option
 @click.option("--json", "as_json", is_flag=True, help="One JSON object, with no value cut.")
-def show(journal: Path, as_json: bool) -> None:
-    """Print a run's timeline, and what is pending. Given a folder, list its runs."""
-    if journal.is_dir():
-        print_text("\n".join(folder_lines(journal, as_json=as_json)))
+def show(name: str, store: str | None, as_json: bool) -> None:
+    """Print a run's timeline, its data and what it waits for.
+
+    RUN is a journal file, or an id. Given a folder, this lists its runs.
+    """
+    if store is None and os.path.isdir(name):
+        print_text("\n".join(folder_lines(Path(name), as_json=as_json)))
         return
-    run = ts.load(journal)
+    run = (place := place_of(name, store)).load()
     if as_json:
         click.echo(json.dumps(run.to_dict(), indent=2))
         return
-    lines = [step_lines(step) for step in timeline(run)]
+    lines = [*map(step_lines, timeline(run)), *standing_lines(run, place)]
     if run.state is State.DONE:
-        lines += [outcome_line(run), visible(run.final_result or "")]
-    else:
-        lines.append(unfinished_lines(run, journal))
+        lines.append(visible(run.final_result or ""))
     print_text("\n".join(lines))
 
 
 @click.command()
-@click.argument("journal", type=EXISTING_FILE, required=False)
+@click.argument("name", metavar="[RUN]", required=False)
+@store_option
 @click.option(
     "--view",
     type=click.Choice(["machine", "path", "dataflow", "sequence", "phases"]),
-    help="[default: path, or machine with no JOURNAL]",
+    help="[default: path, or machine with no RUN]",
 )
 @click.option(
     "--engine", "--workflow", metavar="MODULE:NAME", help="Draw this Workflow, or this Engine's."
 )
 @click.option("--output", "-o", type=NEW_FILE, help=f"Write a file: {' '.join(_FORMATS)}")
-def diagram(journal: Path | None, view: Any, engine: str | None, output: Path | None) -> None:
+def diagram(
+    name: str | None, store: str | None, view: Any, engine: str | None, output: Path | None
+) -> None:
     """Draw the machine, a workflow or a run. Without -o, print Mermaid."""
-    if journal and engine is not None:
-        raise click.UsageError("A journal holds its workflow: give JOURNAL --view phases alone.")
-    run = ts.load(journal) if journal else None if engine is None else _workflow(engine)
+    if name is not None and engine is not None:
+        raise click.UsageError("A journal holds its workflow: give RUN --view phases alone.")
+    if name is None and store is not None:
+        raise click.UsageError("--store needs the id of a run.")
+    place = None if name is None else place_of(name, store)
+    run = place.load() if place else None if engine is None else _workflow(engine)
     if output is None:
         print_text(ts.diagram(run, view=view))
         return
-    check_output(output, journal, list(_FORMATS))
+    check_output(output, place.file if place else None, list(_FORMATS))
     format: Any = _FORMATS[output.suffix.lower()]
     write_file(output, ts.diagram(run, view=view, format=format))
 
 
 @click.command()
-@click.argument("journal", type=EXISTING_FILE)
+@run_argument
 @click.option("--output", "-o", type=NEW_FILE, required=True, metavar="FILE.html")
-def report(journal: Path, output: Path) -> None:
+def report(place: Place, output: Path) -> None:
     """Write a run as one HTML page that works offline."""
-    check_output(output, journal, [".html", ".htm"])
-    write_file(output, ts.report(ts.load(journal)))
+    check_output(output, place.file, [".html", ".htm"])
+    write_file(output, ts.report(place.load()))
 
 
 def _workflow(address: str) -> "ts.Workflow":
