@@ -6,8 +6,9 @@ The reader's questions were tuned on every second job in sorted order, starting 
 Give the same command again to go on after a stop.
 
 The customer is a script. It says its turns whatever it is asked. Then, up to three times, it
-restates the job and each wanted value that the last reply does not show. Once a reply shows them all
-it says its yes, and "Yes." once more if nothing was written. A conversation is stopped at its write.
+restates the job and each wanted value that the last reply does not show. Once a reply shows them
+all it says its yes, and "Yes." once more if nothing was written. A conversation is stopped at its
+write, so the answer to a question that came with the yes is neither asked for nor counted.
 """
 
 import argparse
@@ -122,8 +123,97 @@ def play(case, job, say, writes):
     return {"verdict": verdict, "restatings": restatings, "writes": writes, "turns": transcript}
 
 
-def sample(data, half, each):
-    """The first `each` dialogues of every job in one half, taking the jobs in turn."""
-    jobs = sorted(data["jobs"])[half == "untuned" :: 2]
-    by_job = [[case for case in data["cases"] if case["job"] == job][:each] for job in jobs]
-    return [case for cases in zip(*by_job, strict=True) for case in cases]
+def sample(data, half, first, last):
+    """Some dialogues of each job in one half. They go job by job, to spare a server's cache."""
+    for job in sorted(data["jobs"])[1 if half == "untuned" else 0 :: 2]:
+        yield from [case for case in data["cases"] if case["job"] == job][first:last]
+
+
+def engine_of(mode, model, tools):
+    if mode == "forms":
+        workflow = ts.Workflow.of_forms([ts.Form(tool) for tool in tools])
+        return ts.Engine(model, workflow=workflow, system=SYSTEM, clock=lambda: NOW)
+    system = f"{SYSTEM} {RULE}"
+    return ts.Engine(model, tools, system=system, guided=mode == "guided", clock=lambda: NOW)
+
+
+def speaker(engine, writes):
+    """A function that takes one conversation through a turn, or as far as a write."""
+    run = None
+
+    def say(message):
+        nonlocal run
+        stream = engine.stream_resume(run, message) if run else engine.stream(message)
+        with closing(stream):
+            for item in stream:
+                if writes:
+                    return ""
+                if isinstance(item, ts.OrchestrationState):
+                    run = item
+        if run.exhausted_reason == "model_unavailable":
+            run.raise_for_state()
+        return run.final_result or ""
+
+    return say
+
+
+class Counted(Cached):
+    requests = 0
+
+    def send(self, request):
+        self.requests += 1
+        return super().send(request)
+
+
+def add_options(parser):
+    parser.add_argument("--url", required=True, help="a server with OpenAI's protocol, up to /v1")
+    parser.add_argument("--model", default="granite")
+    parser.add_argument("--reply-tokens", type=int, default=120, help="the longest reply")
+    parser.add_argument("--results", type=Path, default="build/dialogues", help="a folder")
+
+
+def model_of(options):
+    options.results.mkdir(parents=True, exist_ok=True)
+    sampling = {"temperature": 0, "max_tokens": options.reply_tokens}
+    live = ts.OpenAI(options.model, base_url=options.url, options=sampling, timeout=3600)
+    return Counted(options.model, live, options.results / "replies.jsonl", 8192)
+
+
+def table(label, results, model):
+    verdicts = [each["verdict"] for each in results]
+    at_once = sum(each["verdict"] == "right" and not each["restatings"] for each in results)
+    turns = sum(len(each["turns"]) for each in results)
+    cells = [label, len(results), verdicts.count("right"), at_once, verdicts.count("wrong")]
+    cells += [f"{model.requests / turns:.1f}", f"{model.seconds / turns:.1f}"]
+    return (
+        "| | Dialogues | Right | Right with no restating | Wrong writes | Requests a turn "
+        f"| Seconds a turn |\n|---|{'---:|' * 6}\n| {' | '.join(map(str, cells))} |"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    add_options(parser)
+    parser.add_argument("--mode", choices=["forms", "native", "guided"], default="forms")
+    parser.add_argument("--half", choices=["tuned", "untuned"], default="untuned")
+    parser.add_argument("--each", type=int, default=10, help="dialogues of each job")
+    parser.add_argument("--skip", type=int, default=0, help="leave out so many of them first")
+    options = parser.parse_args()
+    data, model, results = json.loads(options.file.read_text("utf-8")), model_of(options), []
+    for case in sample(data, options.half, options.skip, options.skip + options.each):
+        writes = []
+        tools = [tool_of(name, job, writes) for name, job in data["jobs"].items()]
+        say = speaker(engine_of(options.mode, model, tools), writes)
+        results.append(play(case, data["jobs"][case["job"]], say, writes))
+        saved = options.results / f"{options.mode}-{re.sub(r'[^0-9a-z]', '_', case['id'])}.json"
+        saved.write_text(json.dumps(results[-1], indent=1, default=str), "utf-8")
+        print(case["id"], case["job"], results[-1]["verdict"], file=sys.stderr)
+    print(table(f"{options.model}, {options.mode}", results, model))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except ts.ToolstateError as error:
+        sys.exit(str(error))

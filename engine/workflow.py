@@ -21,6 +21,11 @@ from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.rules import takes
 from toolstate.tools.tool import Tool
 
+_MENU = (
+    "Answer briefly. You cannot carry out a request yourself, so never say that you have. "
+    "Ask which of these the user wants, unless the message is about something else:"
+)
+
 
 @frozen
 class Choice:
@@ -98,7 +103,7 @@ class Workflow:
         if not given:
             raise UsageError("of_forms needs at least one form")
         offers = "; ".join(form._job for form in given)
-        menu = Phase("menu", f"Answer briefly. If the user asks, this can be done here: {offers}.")
+        menu = Phase("menu", f"{_MENU} {offers}.")
         moves = [Move("*", form.name, choose=form._job) for form in given]
         moves += [Move(form.name, "menu", after=form.tool.name) for form in given]
         moves.append(Move([form.name for form in given], "menu", on="leave"))

@@ -1,5 +1,6 @@
 """What a form does with a message. It records nothing, and does no I/O but through `ask`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -17,8 +18,10 @@ from toolstate.states.progress import digest
 from toolstate.states.values import brief, dumps, to_data
 from toolstate.tools.failures import words_of
 
-_QUESTION_MARKS = frozenset("?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
-_REPLIES = ("agrees", "agrees and asks", "changes", "asks", "cancels", "unsure")
+_REPLIES = ("yes", "change", "cancel", "undecided")
+_ASIDES = ("orders", "asks", "cancels")
+_QUESTION_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}"
+_BEFORE_A_QUESTION = re.compile(rf"([^{_QUESTION_MARKS}]+[.!])\s[^.!]+[{_QUESTION_MARKS}]")
 
 
 @frozen
@@ -87,9 +90,9 @@ class Dialogue:
 
     def _while_collecting(self, message: str) -> FormState | Leave:
         act, news = "orders", self.entering or bool(self._changes())
-        if _QUESTION_MARKS & set(message) or not news:
-            act = choose(self.ask, "aside", message, ["orders", "asks", "cancels"])
-        if act == "cancels" and not news:
+        if _has_a_question(message) or not news:
+            act = choose(self.ask, "aside", message, _ASIDES)
+        if act == "cancels" and not news and self._gives_up(message):
             return Leave()
         return self._next(unasked=news and not self.form.confirm, aside=act == "asks", recap=True)
 
@@ -97,20 +100,32 @@ class Dialogue:
         self, message: str, quotes: dict[str, str], may_agree: bool
     ) -> FormState | Leave:
         act = choose(self.ask, "reply", message, _REPLIES)
-        agreed, aside = act in ("agrees", "agrees and asks"), act in ("asks", "agrees and asks")
+        # A question at the end hides a yes from a small model, so it gets the sentences before it.
+        if act == "undecided" and (before := _BEFORE_A_QUESTION.match(message)):
+            act = "yes" if choose(self.ask, "reply", before[1], _REPLIES) == "yes" else act
         # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
-        for name in self._changes() if agreed or aside else ():
+        for name in self._changes() if act in ("yes", "undecided") else ():
             text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
             if choose(self.ask, "change", text, ["yes", "no"]) == "no":
                 self._restore(name)
-        if act == "changes" and not self._changes():
+        if act == "change" and not self._changes():
             self._withdraw(message)
-        if act == "cancels" and not self._changes():
+        if act == "cancel" and not self._changes() and self._gives_up(message):
             return Leave()
-        if act == "changes" and not self._changes():
+        if act == "change" and not self._changes():
             return self._state(self.values, _joined(self._recap(), self.wording.say("change")))
         unasked = bool(self._changes()) and not self.form.confirm
-        return self._next(agreed=agreed and may_agree, unasked=unasked, aside=aside, recap=True)
+        agreed, aside = act == "yes" and may_agree, _has_a_question(message)
+        if (aside and self._changes()) or (act == "undecided" and not aside):
+            aside = choose(self.ask, "aside", message, _ASIDES) == "asks"
+        return self._next(agreed=agreed, unasked=unasked, aside=aside, recap=True)
+
+    def _gives_up(self, message: str) -> bool:
+        """Giving up throws the values away, so two differently worded questions must agree."""
+        return bool(
+            choose(self.ask, "aside", message, _ASIDES) == "cancels"
+            and choose(self.ask, "reply", message, _REPLIES) == "cancel"
+        )
 
     def _take(self, message: str | Fill) -> dict[str, str]:
         """Take the values that a message gives, and return the words that gave each."""
@@ -231,6 +246,10 @@ class Dialogue:
 
     def _ordered(self, values: dict[str, Any]) -> dict[str, Any]:
         return {n: values[n] for n in self.form._slots if values.get(n) is not None}
+
+
+def _has_a_question(message: str) -> bool:
+    return any(mark in message for mark in _QUESTION_MARKS)
 
 
 def _joined(*texts: str) -> str:

@@ -15,7 +15,8 @@ MONTHS = (
 )
 _STEPS = {"last": -1, "this": 0, "next": 1}
 _DIGITAL = "([01]?[0-9]|2[0-3]):[0-5][0-9]( am| pm)?"
-_CLOCK = f"^(none|am|pm|((quarter|[1-5]?[0-9]) to )?{_DIGITAL}|in [0-9]{{1,3}} minutes)$"
+_OFFSET = "((quarter|half|[1-5]?[0-9]) (to|past) )?"
+_CLOCK = f"^(none|am|pm|{_OFFSET}{_DIGITAL}|in [0-9]{{1,3}} minutes)$"
 
 
 def read_date(ask: Ask, words: str, today: date) -> tuple[date | None, bool]:
@@ -87,10 +88,13 @@ def read_time(
     if not re.fullmatch(_DIGITAL, words):
         grammar = record(time={"type": "string", "pattern": _CLOCK})
         said = ask(question("time", words, grammar))["time"]
-    early, _, said = said.replace("quarter", "15").rpartition(" to ")
+    minutes = 0
+    if offset := re.match(r"(\w+) (to|past) ", said):
+        minutes = {"quarter": 15, "half": 30}.get(offset[1]) or int(offset[1])
+        minutes, said = -minutes if offset[2] == "to" else minutes, said[offset.end() :]
     clock, certain = _on_the_clock(ask, said, words, context, now, before)
-    if clock and early:
-        clock = (datetime.combine(now, clock) - timedelta(minutes=int(early))).time()
+    if clock:
+        clock = (datetime.combine(now, clock) + timedelta(minutes=minutes)).time()
     return clock, certain
 
 

@@ -29,7 +29,11 @@ def find(
     listed, free = {"$ref": "#/$defs/quote"}, {"type": ["string", "null"]}
     entries = [record(**{slot.name: free if slot.kind == "text" else listed}) for slot in slots]
     most = sum(_MAX_ITEMS if slot.many else 1 for slot in slots)
-    grammar = record(given={"type": "array", "items": {"anyOf": entries}, "maxItems": most})
+    given = {"type": "array", "items": {"anyOf": entries}, "maxItems": most}
+    choices = [each for slot in slots for each in slot.choices if isinstance(each, str)]
+    if any(_located(each, message) for each in choices):
+        given["minItems"] = 1  # A small model is quick to say that a message gives nothing.
+    grammar = record(given=given)
     # A model that has begun to write a field with no value needs a way out, or it takes any words.
     grammar["$defs"] = {"quote": {"anyOf": [_quotes(message), {"enum": [None, ""]}]}}
     lines = [f"New form: {job}", *(f"- {slot.line}" for slot in slots), ""]
