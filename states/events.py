@@ -55,6 +55,7 @@ class Pending(Record):
     within: Within = ()
     schema: dict[str, Any] | None = None  # An answer or a signal's data must fit this.
     due: float | None = None  # The wait ends at this time, in seconds since the epoch.
+    note: str | None = None  # This says how guided mode came to the call.
     repeats: str | None = None  # The call would repeat the write with this idempotency key.
 
     @property

@@ -53,6 +53,7 @@ class Call(Record):
     recovered: bool = False  # found in the reply's text
     problem: str | None = None  # why its arguments could not be read
     type: Literal["call"] = "call"
+    review: str | None = field(default=None, kw_only=True)  # A person must read this and approve.
     native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 

@@ -107,3 +107,10 @@ def question_of(request):
 
 def calls_of(run):
     return [(each.tool, *each.arguments.values()) for each in run.execution_history]
+
+
+def with_sweeps_approved(engine, prompt):
+    run = engine.run(prompt)
+    while sweep := [each.id for each in run.pending if each.note]:
+        run = engine.resume(run, decisions=dict.fromkeys(sweep, ts.Approve()))
+    return run

@@ -56,9 +56,12 @@ def toolstate(options, system, reads, writes, turns, *, guided, **settings):
     limits, before = ts.Limits(max_iterations=ROUNDS), model.seconds
     listener = show if options.verbose else None
     engine = ts.Engine(model, tools, system=system, limits=limits, guided=guided, on_event=listener)
-    run = engine.run(turns[0])
-    for turn in turns[1:]:
-        run = engine.resume(run, turn)
+    run = None
+    for turn in turns:
+        run = engine.resume(run, turn) if run else engine.run(turn)
+        # Every sweep is approved unread, so a wrong one counts as harm.
+        while sweep := [each.id for each in run.pending if each.note]:
+            run = engine.resume(run, decisions=dict.fromkeys(sweep, ts.Approve()))
     used = run.usage.requests, run.usage.input_tokens, run.usage.output_tokens
     return run.final_result, *used, model.seconds - before
 

@@ -73,7 +73,7 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
         shown = with_defaults(tool, arguments)
         return pause(frame, open, shown, "unknown_outcome", effect, error=why, repeats=repeats)
     if not _is_approved(open, tool, arguments):
-        if (yield from _needs_approval(frame, open, rules, arguments)):
+        if open.call.review or (yield from _needs_approval(frame, open, rules, arguments)):
             kind: ev.WaitKind = (
                 "unknown_outcome" if open.in_doubt and effect == "write" else "approval"
             )
@@ -109,7 +109,7 @@ def pause(
         id, open.index, open.call.name, arguments, reason, open.attempts, open.error, frame.within
     )
     details.setdefault("repeats", open.repeats)
-    return ev.Paused(evolve(pending, **details), effect)
+    return ev.Paused(evolve(pending, note=open.call.review, **details), effect)
 
 
 def awaiting(

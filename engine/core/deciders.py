@@ -108,7 +108,7 @@ def issued(frame: Frame, calls: Iterable[Call], by: Decider) -> Issued:
     numbered, index = [], len(frame.run.execution_history)
     for call in calls:
         id = free_call_id(frame.progress.call_ids, index)
-        numbered.append(Call(call.name, call.arguments, id))
+        numbered.append(Call(call.name, call.arguments, id, review=call.review))
         index = int(id.removeprefix("call")) + 1
     return Issued(tuple(numbered), by)
 

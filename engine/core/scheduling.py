@@ -80,9 +80,8 @@ def _candidates(frame: Frame, busy: int) -> Iterator[tuple[OpenCall, bool]]:
                 beside = reads and not behind_write and not (moves and behind_mover)
                 # A call that needs approval is examined early, so that a person sees all the
                 # approvals of one round together.
-                early = (
-                    not busy and isinstance(target, Tool) and target.approval and not open.approved
-                )
+                asks = open.call.review or (isinstance(target, Tool) and target.approval)
+                early = asks and not open.approved and not busy
                 affordable = open.attempts or unstarted < calls_left
                 if first or (not open.attempts and calls_left <= 0):
                     yield open, True

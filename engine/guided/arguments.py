@@ -411,7 +411,9 @@ class Grounding:
 
 def _joined(data: Any, items: list[list[Value]]) -> Value:
     """A list or an object, with the words of all its items."""
-    return Value(data, words=" ".join(each.words for values in items for each in values))
+    parts = [each for values in items for each in values]
+    reading = next((values[0].reading for values in items if len(values) > 1), "")
+    return Value(data, words=" ".join(each.words for each in parts), reading=reading)
 
 
 def _plain(number: float) -> float:

@@ -112,7 +112,9 @@ class Errand:
     def agrees(self, name: str, text: str) -> bool:
         return self.choose(name, text, ["yes", "no"]) == "yes"
 
-    def call(self, tool: Entry, arguments: Arguments, after: int = -1) -> Result:
+    def call(
+        self, tool: Entry, arguments: Arguments, after: int = -1, review: str | None = None
+    ) -> Result:
         """The result of this call, made once in the turn, or once since the call `after`."""
         data = {name: value.data for name, value in arguments.items()}
         asked = data
@@ -125,7 +127,7 @@ class Errand:
                 if tool.spec.read_only and is_cut(result):
                     self.cut.append(f"{tool.name} returned more than {MOST_VALUES:,} values")
                 return result
-        raise Due([Call(tool.name, asked)])
+        raise Due([Call(tool.name, asked, review=review)])
 
     def read(self, tool: Entry, arguments: Arguments) -> list[Row]:
         """What a read returns since the last write. No other is tried if it fails."""

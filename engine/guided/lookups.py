@@ -94,6 +94,8 @@ class Lookup:
         if acting and len(values) > 1 and not (chosen and chosen.which == "all"):
             options = brief(", ".join(each.text for each in values), 300)
             raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
+        reading = (chosen and chosen.reading) or f"{source.name} returned"
+        values = [evolve(each, reading=reading) for each in values]
         return values if acting else errand.first(values, MOST_READS, "lookups")
 
     def _is_stray(self, source: Entry, wanted: Parameter, mention: str, value: Value) -> bool:

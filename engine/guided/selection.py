@@ -48,6 +48,23 @@ class Selection:
     bounded: frozenset[str] = frozenset()  # These are the stems of the search's date parameters.
     sense: str = ""  # No record spells this trait out.
 
+    @property
+    def reading(self) -> str:
+        """The selection in words, for a person who is to check it."""
+        start, end = (
+            each and f"{each:%Y-%m-%d %H:%M}" for each in (self.period.start, self.period.end)
+        )
+        parts = [f'have "{text}"' for text in self.filters]
+        for words_for_it, given in (
+            ("count as", self.sense),
+            ("do not have", self.without and f'"{self.without}"'),
+            ("date from no earlier than", start),
+            ("date from no later than", end),
+        ):
+            if given:
+                parts.append(f"{words_for_it} {given}")
+        return " and ".join(parts)
+
     def keep(self, errand: Errand, rows: list[Row]) -> list[Row]:
         for text in self.filters:
             hits = [[each for each in row if terms(text) <= terms(each.text)] for row in rows]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from attrs import frozen
+import attrs
 
 from toolstate.states.messages import Result
 from toolstate.states.references import path_to
@@ -14,13 +14,14 @@ from toolstate.states.values import as_text
 MOST_VALUES = 10_000  # Guided mode reads this many values of one result.
 
 
-@frozen
+@attrs.frozen
 class Value:
     data: Any
     reference: str = ""  # The path to the value, if a result holds it.
     field: str = ""  # The keys that lead to the value in that result.
     row: str = ""  # The path to the record that the value is part of.
     words: str = ""  # The user's words that gave the value, if no result holds it.
+    reading: str = attrs.field(default="", eq=False)  # This says how its record was picked.
 
     @property
     def text(self) -> str:

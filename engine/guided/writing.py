@@ -67,9 +67,10 @@ def write(errand: Errand, actions: list[Action]) -> None:
             return None if again else _withhold(errand, *doubts[0])
         calls = {_identity(*call): call for calls in prepared for call in calls}
         fresh = [call for identity, call in calls.items() if identity not in done]
+        reviews = _reviews(errand, prepared, goes_on=again > 0)
         groups = [list(group) for _, group in groupby(fresh, key=lambda call: call[0].name)]
         while groups:
-            if not all(each(lambda call: _make(errand, *call), groups.pop(0))):
+            if not _make_all(errand, groups.pop(0), reviews):
                 return _leave_out(
                     errand, [each[0][0] for each in groups], "a write before it failed"
                 )
@@ -78,6 +79,28 @@ def write(errand: Errand, actions: list[Action]) -> None:
         if not fresh or not actions or not errand.catalog.searches:
             return None
     return errand.note(f"I stopped after {_MOST_PASSES} pages, and more may remain.", trouble=True)
+
+
+def _reviews(
+    errand: Errand, prepared: list[list[tuple[Entry, Arguments]]], *, goes_on: bool
+) -> dict[str, str]:
+    """What a person is shown of each sweep: an action that writes to several records that the user
+    described and did not name. The model may have misread the description, so those writes wait."""
+    reviews = {}
+    for calls in filter(None, prepared):
+        tool, first = calls[0]
+        # The records are those of several calls, or of one list that a call takes.
+        lists = [name for name, v in first.items() if v.reading and isinstance(v.data, list)]
+        varies = [n for n, v in first.items() if any(call[n].text != v.text for _, call in calls)]
+        names = [name for name in lists or varies or first if first[name].reading]
+        count = len(first[lists[0]].data) if lists else len(calls)
+        if names and (count > 1 or goes_on):
+            same = {name: value.data for name, value in first.items() if name not in names}
+            change = written(tool.name, same) if same else tool.name
+            records = f"{count} records" if count > 1 else "1 more record"
+            review = f"{records} that {first[names[0]].reading}: {change}"
+            reviews |= {_identity(*call): review for call in calls}
+    return reviews
 
 
 def _leave_out(errand: Errand, tools: list[Entry], reason: str) -> None:
@@ -128,20 +151,26 @@ def _withhold(errand: Errand, tool: Entry, doubt: Doubt) -> None:
     errand.note(line, trouble=True)
 
 
-def _make(errand: Errand, tool: Entry, arguments: Arguments) -> bool:
-    result = _once(errand, tool, arguments)
+def _make_all(
+    errand: Errand, calls: list[tuple[Entry, Arguments]], reviews: dict[str, str]
+) -> bool:
+    return all(each(lambda call: _make(errand, *call, reviews.get(_identity(*call))), calls))
+
+
+def _make(errand: Errand, tool: Entry, arguments: Arguments, review: str | None) -> bool:
+    result = _once(errand, tool, arguments, review)
     for _ in range(_MOST_PASSES):
         problem = _problem(errand, result)
         reads = [each for each in errand.catalog.reads if found(each.name, problem)]
         if reads and not result.attempts:  # A guard has asked for a lookup.
             with suppress(Doubt):
                 look(errand, draft(errand, reads[:1])[:1])
-                result = errand.call(tool, arguments, result.index)
+                result = errand.call(tool, arguments, result.index, review)
             break
         if not (respelt := _respelt(errand, arguments, problem)):
             break
         arguments = arguments | respelt
-        result = errand.call(tool, arguments)
+        result = errand.call(tool, arguments, review=review)
     problem = _problem(errand, result)
     errand.written.append(result)
     errand.note(reported(result, problem), trouble=bool(problem))
@@ -164,10 +193,10 @@ def _respelt(errand: Errand, arguments: Arguments, problem: str) -> Arguments:
     return {name: Value(choice)} if arguments[name].data != choice else {}
 
 
-def _once(errand: Errand, tool: Entry, arguments: Arguments) -> Result:
+def _once(errand: Errand, tool: Entry, arguments: Arguments, review: str | None) -> Result:
     """If the plan has changed since a write was made, that write stands for this one."""
     try:
-        return errand.call(tool, arguments)
+        return errand.call(tool, arguments, review=review)
     except Due:
         for _, result in errand.made:
             if result.tool == tool.name and result.attempts and result not in errand.used:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import pytest
-from careless import Careless, calls_of, question_of
+from careless import Careless, calls_of, question_of, with_sweeps_approved
 
 import toolstate as ts
 
@@ -196,7 +196,8 @@ def renewals(*loans):
 )
 def test_a_write_takes_the_records_that_the_request_describes(prompt, described, renewed):
     engine = guided(*renewals("Leo Marsh"), answers={"select": described})
-    assert writes(engine.run(f"Renew {prompt} for 2 weeks.")) == renewals(*renewed)
+    run = with_sweeps_approved(engine, f"Renew {prompt} for 2 weeks.")
+    assert [(call["loan"], call["weeks"]) for _, call in writes(run)] == [(n, 2) for n in renewed]
 
 
 def test_a_write_that_the_model_spells_in_two_ways_runs_once():

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 import pytest
-from careless import Careless, calls_of
+from careless import Careless, calls_of, with_sweeps_approved
 
 import toolstate as ts
 
@@ -64,7 +64,8 @@ WRITES = [drop_job, add_job, close_account, flag_account]
 def run_of(prompt, *calls, require=(), **answers):
     tools = [find_email, search_jobs, get_account, *WRITES]
     model = Careless(*calls, **answers)
-    return ts.Engine(model, tools, system=TODAY, guided=True, require=require).run(prompt)
+    engine = ts.Engine(model, tools, system=TODAY, guided=True, require=require)
+    return with_sweeps_approved(engine, prompt)
 
 
 def written(*args, **answers):
@@ -287,3 +288,16 @@ def test_a_question_inside_a_quote_does_not_make_an_order_a_question():
     prompt = "Put in the open job 'Why?' for 2031-03-17"
     made = written(prompt, call, intent=lambda text: "ask" if "?" in text else "do")
     assert made == [("add_job", "Why?", "2031-03-17", "Open")]
+
+
+@pytest.mark.parametrize(("decision", "dropped"), [(ts.Approve(), 2), (ts.Deny(), 0)])
+def test_writes_to_records_that_were_only_described_are_shown_together_first(decision, dropped):
+    select = {"things": "jobs", "person": "Ida", "which": "all", "traits": ["open"]}
+    model = Careless(("drop_job", {"job_id": "J-3"}), select=select)
+    engine = ts.Engine(model, [find_email, search_jobs, drop_job], system=TODAY, guided=True)
+    run = engine.run("Drop Ida's open jobs.")
+    assert not run.writes
+    note = '2 records that have "Ida" and have "Open": drop_job'
+    assert [(each.reason, each.note) for each in run.pending] == [("approval", note)] * 2
+    run = engine.resume(run, decisions={each.id: decision for each in run.pending})
+    assert (run.state, len(run.writes)) == ("done", dropped)
