@@ -4,21 +4,14 @@ import json
 import os
 import re
 import runpy
-import socket
 import sqlite3
 import subprocess
 import sys
-import time
-import uuid
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
-import httpx
-import psycopg
 import pytest
-from loopback import DROP, HANG, Response, Server, calls, piece, say, stream
+from loopback import Response, Server, calls, say
 
 import toolstate as ts
 
@@ -27,7 +20,6 @@ VERIFY = ("verify", {"email": "ada@example.com", "pin": "1234"})
 GUESS = ("verify", {"email": "ada@example.com", "pin": "0000"})
 FIND = ("find_order", {"order_id": "A-7"})
 REFUND = ("refund", {"order_id": "A-7"})
-FIND_AND_REFUND = calls(FIND, ("refund", {"order_id": "$[0].id"}))
 
 
 @pytest.fixture
@@ -241,121 +233,3 @@ class TestFileAssistant:
     def test_a_missing_folder_is_named(self, example):
         done = example("file_assistant.py", "nowhere", "Copy it.", replies=[])
         assert done.returncode == 1 and "nowhere" in done.stderr
-
-
-@contextmanager
-def worker(settings):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-        options = ["--app-dir", EXAMPLES, "--fd", str(fd), "--log-level", "warning"]
-        process = subprocess.Popen(
-            [sys.executable, "-m", "uvicorn", "web_service:app", *options],
-            env=os.environ | settings,
-            pass_fds=[fd],
-        )
-    with process, httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-        try:
-            yield client
-        finally:
-            process.kill()
-
-
-@pytest.fixture(scope="module")
-def deployment(postgres_url):
-    """Two workers that share a fresh database and one model server."""
-    name = f"example_{uuid.uuid4().hex}"
-    url = psycopg.conninfo.make_conninfo(postgres_url, dbname=name)
-    with ExitStack() as stack:
-        admin = stack.enter_context(psycopg.connect(postgres_url, autocommit=True))
-        admin.execute(f"CREATE DATABASE {name}")
-        stack.callback(admin.execute, f"DROP DATABASE {name} WITH (FORCE)")
-        model = stack.enter_context(Server())
-        settings = {"DATABASE_URL": url, "OLLAMA_HOST": model.url}
-        workers = [stack.enter_context(worker(settings)) for _ in range(2)]
-        assert [each.get("/approvals").json() for each in workers] == [{}, {}]
-        shop = stack.enter_context(psycopg.connect(url, autocommit=True))
-        yield SimpleNamespace(model=model, workers=workers, shop=shop, journals=ts.Postgres(url))
-
-
-def lines(response):
-    assert response.status_code == 200, response.text
-    return [json.loads(line) for line in response.text.splitlines()]
-
-
-class TestWebService:
-    QUESTION = {"message": "Refund A-7."}  # noqa: RUF012
-
-    @pytest.fixture
-    def service(self, deployment):
-        deployment.model.script.clear()
-        deployment.shop.execute("DELETE FROM refunds")
-        return deployment
-
-    def paused(self, service, ticket):
-        service.model.script += [FIND_AND_REFUND, say("Settled.")]
-        [pending] = lines(service.workers[0].post(ticket, json=self.QUESTION))[-1]["pending"]
-        return pending
-
-    def test_eight_approvals_at_once_on_two_workers_pay_once(self, service):
-        pending = self.paused(service, "/tickets/paid")
-        assert pending["arguments"] == {"order_id": "A-7"}
-        assert service.workers[1].get("/approvals").json() == {"paid": [pending]}
-
-        def approve(n):
-            path, verdict = f"/tickets/paid/approvals/{pending['id']}", {"approve": 1, "by": "desk"}
-            return service.workers[n % 2].post(path, json=verdict)
-
-        with ThreadPoolExecutor(8) as pool:
-            assert {each.status_code for each in pool.map(approve, range(8))} <= {200, 409}
-        assert service.workers[0].get("/tickets/paid").json()["answer"] == "Settled."
-        assert approve(1).json()["state"] == "done"
-        assert ts.load(service.journals.journal("paid")).execution_history[1].attempts == 1
-        assert service.shop.execute("SELECT cents FROM refunds").fetchall() == [(3900,)]
-        assert service.workers[0].get("/approvals").json() == {}
-
-    def test_a_refund_that_may_have_been_paid_needs_more_than_an_approval(self, service):
-        client, id = service.workers[0], lose_a_refund(service.journals.journal("lost")).id
-        [shown] = client.get("/approvals").json()["lost"]
-        assert shown["reason"] == "unknown_outcome" and "may already have made" in shown["error"]
-        path, verdict = f"/tickets/lost/approvals/{id}", {"approve": True, "by": "desk"}
-        assert client.post(path, json=verdict).status_code == 400
-        assert service.shop.execute("SELECT * FROM refunds").fetchall() == []
-        service.model.script += [say("Settled.")]
-        assert client.post(path, json=verdict | {"again": True}).json()["state"] == "done"
-        assert service.shop.execute("SELECT cents FROM refunds").fetchall() == [(3900,)]
-
-    def test_a_denial_pays_nothing_and_tells_the_model_why(self, service):
-        path = f"/tickets/denied/approvals/{self.paused(service, '/tickets/denied')['id']}"
-        verdict = {"approve": False, "by": "desk", "reason": "too late"}
-        assert service.workers[1].post(path, json=verdict).json()["state"] == "done"
-        assert "too late" in tool_results(service.model)[1]["error"]
-        assert service.shop.execute("SELECT * FROM refunds").fetchall() == []
-
-    def test_text_streams_and_that_of_a_broken_reply_is_taken_back(self, service):
-        service.model.script += [stream(piece("No"), DROP), stream(piece("Hel"), say("lo."))]
-        told = lines(service.workers[0].post("/tickets/broken", json=self.QUESTION))
-        shown = [each.get("text", each["type"]) for each in told if each["type"] != "event"]
-        assert shown == ["No", "discard", "Hel", "lo.", "run"]
-
-    def test_a_client_that_hangs_up_frees_the_run_for_another_worker(self, service):
-        first, second = service.workers
-        service.model.script += [stream(piece("Hel"), HANG), say("Hello.")]
-        with first.stream("POST", "/tickets/left", json=self.QUESTION) as response:
-            arriving = response.iter_lines()
-            assert any("Hel" in line for line in arriving)
-            assert second.post("/tickets/left", json=self.QUESTION).status_code == 409
-        assert service.model.hung_up.wait(30)
-        deadline = time.monotonic() + 30
-        while (again := second.post("/tickets/left", json=self.QUESTION)).status_code == 409:
-            assert time.monotonic() < deadline
-        assert lines(again)[-1]["answer"] == "Hello."
-
-    def test_mistakes_get_a_status_and_a_reason(self, service):
-        client, verdict = service.workers[0], {"approve": True, "by": "desk"}
-        service.model.script += [Response(404, {"error": "model 'qwen3:4b' not found"})]
-        assert "ollama pull" in lines(client.post("/tickets/t", json=self.QUESTION))[-1]["detail"]
-        assert client.get("/tickets/none").status_code == 404
-        assert client.post("/tickets/none/approvals/x", json=verdict).status_code == 404
-        assert client.post("/tickets/t/approvals/x", json=verdict).status_code == 400
-        assert client.post("/tickets/empty", json={"message": ""}).status_code == 400
-        assert client.post("/tickets/t", json={"message": "Other."}).status_code == 409

@@ -2,6 +2,7 @@
 from ._coverage import coverage as coverage
 from ._pictures import diagram as diagram
 from ._pictures import report as report
+from ._server import app as app
 from .engine.compare.diffs import diff as diff
 from .engine.compare.evaluation import evaluate as evaluate
 from .engine.compare.rehearsal import rehearse as rehearse

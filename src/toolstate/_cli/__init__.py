@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from toolstate._cli import batching, comparing, compiling, listing, running, steering, viewing
+from toolstate._cli import (
+    batching,
+    comparing,
+    compiling,
+    listing,
+    running,
+    serving,
+    steering,
+    viewing,
+)
 from toolstate._cli.status import Status
 from toolstate.diagrams.text import visible
 from toolstate.states.errors import ReplayMismatch, ToolstateError
@@ -60,6 +69,7 @@ def _notes(error: BaseException) -> str:
         listing.runs,
         running.replay,
         running.worker,
+        serving.serve,
         batching.batch,
         comparing.compare,
         comparing.diff,
