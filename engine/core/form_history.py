@@ -55,21 +55,24 @@ def about_this_job(run: RunData, workflow: Workflow, form: Form | None) -> list[
 
 
 def unreported(run: RunData) -> list[tuple[FormState, Result | None]]:
-    """The forms that have ended in this turn without a word, each with its call's result.
+    """The forms that have ended since the last answer, each with its call's result.
 
     A form that the user gave up has no result.
     """
     ended: list[tuple[FormState, Result | None]] = []
-    waiting: list[Result | None] = []
+    waiting: list[Result] = []
+    is_this_turn = True
     for event in _backwards(run):
         match event:
-            case ev.Said() | ev.Prompted() | ev.Entered(wakes=True):
+            case ev.Said() | ev.Entered(wakes=True):
                 break
+            case ev.Prompted():
+                is_this_turn = False
             case ev.Replied() if not event.discarded:
                 break
             case ev.Issued([call], by="form"):
                 waiting = [run.execution_history[progress(run).call_ids[call.id]]]
-            case ev.Entered(cause="leave"):
+            case ev.Entered(cause="leave") if is_this_turn and not ended:
                 filled = (each.form for each in _backwards(run) if isinstance(each, ev.Filled))
                 return [(state, None) for state in islice(filled, 1)]
             case ev.Filled(state) if waiting:

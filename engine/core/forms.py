@@ -5,6 +5,7 @@ may move the run before a word is said, so the report of that call falls to whic
 """
 
 from collections.abc import Generator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from attrs import evolve
@@ -78,9 +79,9 @@ class _Turn:
             return self._say(self._form_of(self.ended[-1][0])._wording.say("left"))
         if self.form:
             return self._in_form(self.form, state)
-        if self._reports():
-            return self._say()
-        return self._at_a_menu() if self.now.turn.prompted else None
+        if self.now.turn.prompted and (event := self._at_a_menu()):
+            return event
+        return self._say() if self._reports() else None
 
     def _at_a_menu(self) -> ev.Event | None:
         fill, forms = fill_of(self.message), self.workflow._forms
@@ -90,7 +91,7 @@ class _Turn:
         wording = self._form_of(self.ended[-1][0] if self.ended else FormState(""))._wording
         if fill and fill.form and is_unused:
             return self._choose(fill.form, wording.say("unavailable"))
-        if fill and (jobs or self.config.model is None):
+        if fill and (jobs or self.config.model is None) and not self._reports():
             return self._say(wording.say("next"))
         if jobs and is_unused and (dest := pick(self.ask, jobs, _texts(messages))):
             return self._choose(dest, wording.say("unavailable"))
@@ -98,15 +99,17 @@ class _Turn:
 
     def _in_form(self, form: Form, state: FormState | None) -> ev.Event:
         job = history.about_this_job(self.run, self.workflow, form)
-        since = self.run.messages[state.read :] if state else job
-        unread = [each for each in since if each.role == "user"]
-        if state is None and fill_of(self.message):
+        since = self.run.messages[state.read :] if state else []
+        unread = unanswered = _unanswered(since) if state else job
+        if fill_of(self.message):
             unread = [each for each in unread if fill_of(each)]  # No model is asked for a Fill.
         fill = fill_of(unread[-1]) if unread else None
         if fill and fill.form not in (None, form.name):
             return self._choose(fill.form or "", form._wording.say("unavailable"))
 
-        results = [each.result for each in since if each.result]
+        results = [
+            each.result for each in since if each.result and each.result.tool == form.tool.name
+        ]
         if state and state.says is None and results:
             # The form has made its call, and no move has followed.
             state = FormState(form.tool.name) if results[0].success else state
@@ -115,7 +118,8 @@ class _Turn:
         dialogue = Dialogue(form, state, self._setting(form))
         if state and not unread:  # Something other than a message has woken the run.
             return ev.Filled(dialogue.prompt(""))
-        was_shown = bool(since) and since[0].role == "assistant" and not since[0].calls
+        # A yes counts only if the showing was said, and this message alone has come since.
+        was_shown = bool(since) and _is_an_answer(since[0]) and len(unanswered) == 1
         may_agree = was_shown and (bool(fill) or Fill() not in self.message.parts)
         earlier = _texts(job[: max(0, len(job) - len(unread))])
         match dialogue.respond(earlier, _parts(unread), may_agree=may_agree):
@@ -198,6 +202,15 @@ class _Turn:
         """If the form has been renamed or removed since, another lends its wording."""
         forms = self.workflow._forms
         return forms.get(state.phase) or self.form or next(iter(forms.values()))
+
+
+def _is_an_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.calls
+
+
+def _unanswered(messages: Sequence[Message]) -> list[Message]:
+    latest = takewhile(lambda each: not _is_an_answer(each), reversed(messages))
+    return [each for each in latest if each.role == "user"][::-1]
 
 
 def _texts(messages: Sequence[Message]) -> list[str]:

@@ -57,6 +57,7 @@ class Dialogue:
         self.entering, self.state = state is None, state or FormState(form.tool.name)
         self.wording, self.values = form._wording, dict(self.state.values)
         self.refusals: dict[str, str] = {}  # This says why a field's new value was not taken.
+        self.unreadable: dict[str, str] = {}
 
     def respond(
         self, earlier: Sequence[str], unread: Sequence[str | Fill], *, may_agree: bool
@@ -74,8 +75,7 @@ class Dialogue:
                 return Switch(dest)
         for message in others:
             self._take(message)
-        # A message that follows an unanswered one was not sent in reply to the showing.
-        may_agree = may_agree and not others
+        may_agree = may_agree and not self._changes()
         quotes = self._take(last)
         if isinstance(last, Fill):
             agrees = last.agree is True or last.agree == self.state.confirming
@@ -103,6 +103,8 @@ class Dialogue:
         # A question at the end hides a yes from a small model, so it gets the sentences before it.
         if act == "undecided" and (before := _BEFORE_A_QUESTION.match(message)):
             act = "yes" if choose(self.ask, "reply", before[1], _REPLIES) == "yes" else act
+        if act == "yes":
+            self.refusals |= self.unreadable  # Even a change that cannot be read is no yes.
         # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
         for name in self._changes() if act in ("yes", "undecided") else ():
             text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
@@ -146,9 +148,11 @@ class Dialogue:
             reading = converter.read(slots[name], found[name], self.values.get(name))
             parts = {"label": self.wording.label(name), "words": brief(words)}
             if reading.value is None:
-                # A field that was not asked for was more likely found by mistake than given badly.
-                if name == asked and slots[name].kind != "boolean":
-                    self.refusals[name] = self.wording.say("unreadable", **parts)
+                self.unreadable[name] = self.wording.say("unreadable", **parts)
+                # A field that was not asked for was more likely found by mistake than given badly,
+                # and the showing will tell.
+                if (name == asked and slots[name].kind != "boolean") or not self.form.confirm:
+                    self.refusals[name] = self.unreadable[name]
             elif not reading.certain and not self.form.confirm:
                 self._refuse(name, self.wording.say("ambiguous", **parts))
             else:

@@ -13,14 +13,14 @@ from toolstate.states.values import as_text, brief
 
 _MAX_REPORTED = 2000  # A longer result or error is cut to this many characters.
 TEXTS: dict[str, Any] = {
-    "ask": "What is the {label}?",
+    "ask": "What should I put for {label}?",
     "options": "{question} ({options})",
     "noted": "So far I have:\n{values}",
     "confirm": "{job}:\n{values}\nShall I go ahead?",
     "change": "What would you like to change?",
-    "unreadable": 'Sorry, I could not work out the {label} from "{words}".',
-    "ambiguous": 'Sorry, "{words}" can be read in two ways. Please give the {label} in full.',
-    "refused": "Sorry, I cannot take {value} for the {label}: {reason}.",
+    "unreadable": 'Sorry, I could not make out "{words}".',
+    "ambiguous": 'Sorry, "{words}" can be read in two ways. Please say it in full.',
+    "refused": "Sorry, I cannot take {value}: {reason}.",
     "too_long": "Sorry, I can read only {limit} characters at a time. Please say it more briefly.",
     "done": "That is done.\n{result}",
     "edited": "A member of staff changed this first:\n{values}",
@@ -39,7 +39,9 @@ TEXTS: dict[str, Any] = {
     "months": MONTHS,
     "labels": {},
 }
-_ALSO = {"date": {"month_number"}, "time": {"hour"}}  # The defaults do not use these placeholders.
+# These placeholders may be used too, though the defaults do not.
+_ALSO = {"date": {"month_number"}, "time": {"hour"}}
+_ALSO |= {name: {"label"} for name in ("unreadable", "ambiguous", "refused")}
 
 
 class Wording:
@@ -72,6 +74,8 @@ class Wording:
         """What became of the call, with each value that a reviewer changed."""
         if not entry.success:
             return self.say("failed", reason=brief(entry.error or "", _MAX_REPORTED))
+        if entry.result is False:
+            return self.say("again")
         ran = {name: entry.arguments.get(name) for name in slots}
         edits = {name: value for name, value in ran.items() if value != agreed.get(name)}
         match entry.result:

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, time
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 from attrs import frozen
 
@@ -10,6 +10,7 @@ from toolstate.engine.reader.dates import read_date, read_time
 from toolstate.engine.reader.question import Ask, choose, question, record
 from toolstate.engine.reader.slots import Slot
 
+Clock = TypeVar("Clock", time, datetime)
 _FIGURES = re.compile(r"[$€£¥]?(-?[0-9]{1,15})(?:[.,]([0-9]{1,2}))?[$€£¥]?")
 _GROUPED = re.compile(r"[$€£¥]?([1-9][0-9]{0,2}(?:[.,][0-9]{3}){1,4})[$€£¥]?")
 
@@ -68,11 +69,11 @@ class Converter:
                 day, certain = read_date(self.ask, words, self.now.date())
                 return Reading(day and day.isoformat(), certain)
             case "time":
-                earlier = time.fromisoformat(before) if before else None
+                earlier = _parsed(time, before)
                 clock, certain = read_time(self.ask, words, context, self.now, earlier)
                 return Reading(clock and clock.isoformat(), certain)
             case "date-time":
-                return self._moment(words, context, before and datetime.fromisoformat(before))
+                return self._moment(words, context, _parsed(datetime, before))
             case _:
                 assert_never(slot.kind)
 
@@ -97,3 +98,11 @@ class Converter:
         if not day or not clock:
             return Reading(None)
         return Reading(datetime.combine(day, clock).isoformat(), day_certain and certain)
+
+
+def _parsed(kind: type[Clock], value: Any) -> Clock | None:
+    """A schema's `format` is not enforced, so an earlier value may be any text."""
+    try:
+        return kind.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None

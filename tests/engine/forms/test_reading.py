@@ -1,0 +1,95 @@
+"""Words become values: the model names a day or a time, and code does the arithmetic."""
+
+from datetime import date, datetime, time
+from typing import Literal
+
+import pytest
+from readers import NOW
+
+import toolstate as ts
+
+
+def read(reader, kind, words, *, before=None, **answers):
+    def note(value): ...
+
+    note.__annotations__ = {"value": kind}
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(note)]), clock=lambda: NOW)
+    message = " and ".join(words) if isinstance(words, list) else words
+    run = engine.run(ts.Fill({"value": before}))
+    run = engine.resume(run, reader.means(message, {"value": words}, reply="change", **answers))
+    return run.form.values.get("value")
+
+
+@pytest.mark.parametrize(
+    ("words", "notation", "day"),
+    [
+        ("übermorgen", {"days_ahead": 2}, "2030-03-10"),
+        ("Friday", {"weekday": "Friday"}, "2030-03-08"),
+        ("Monday", {"weekday": "Monday"}, "2030-03-11"),
+        ("next Saturday", {"weekday": "Saturday", "which": "next"}, "2030-03-16"),
+        ("last Friday", {"weekday": "Friday", "which": "last"}, "2030-03-01"),
+        ("the 3rd", {"day": 3}, "2030-04-03"),
+        ("31st of next month", {"day": 31, "month": "next"}, None),
+        ("5 January", {"day": 5, "month": "January"}, "2031-01-05"),
+        ("29 February", {"day": 29, "month": "February"}, "2032-02-29"),
+        ("3 May 1984", {"day": 3, "month": "May", "year": 1984}, "1984-05-03"),
+        ("in ages", {"days_ahead": 10**12}, None),
+        ("2030-12-01", None, "2030-12-01"),
+    ],
+)
+def test_code_counts_the_days(reader, words, notation, day):
+    reader.notation["date"][words] = notation
+    assert read(reader, date, words) == day
+
+
+@pytest.mark.parametrize(
+    ("words", "notation", "clock"),
+    [
+        ("quarter to four in the afternoon", "quarter to 4:00 pm", "15:45:00"),
+        ("quarter to noon", "quarter to 12:00 pm", "11:45:00"),
+        ("halb acht", "half to 8:00", "19:30:00"),
+        ("in an hour", "in 60 minutes", "10:00:00"),
+        ("in the evening", "pm", "18:10:00"),
+        ("12:15 am", None, "00:15:00"),
+        ("07:30", None, "07:30:00"),
+        ("11:00", None, "11:00:00"),
+    ],
+)
+def test_code_sets_the_clock(reader, words, notation, clock):
+    reader.notation["time"][words] = notation
+    assert read(reader, time, words, before="06:10:00") == clock
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "value"),
+    [(int, "$1,250", 1250), (float, "12,50", 12.5), (int, "-5", -5), (int, "many", None)],
+)
+def test_figures_need_no_model(reader, kind, words, value):
+    assert read(reader, kind, words) == value
+    assert ("number" in reader.asked) == (value is None)
+
+
+def test_a_new_time_keeps_the_day_of_a_moment(reader):
+    assert read(reader, datetime, "19:30") is None
+    assert read(reader, datetime, "19:30", before="2030-04-01T08:00") == "2030-04-01T19:30:00"
+
+
+def test_a_choice_and_a_boolean_are_converted_from_words(reader):
+    assert read(reader, Literal["car", "minibus"], "Minibus") == "minibus"
+    assert read(reader, Literal["car", "minibus"], "coche", choice="car") == "car"
+    assert read(reader, bool, "lieber nicht", boolean="no") is False
+
+
+@pytest.mark.parametrize(
+    ("change", "items"), [("add", [1, 2, 3]), ("remove", [1]), ("replace", [2, 3])]
+)
+def test_a_list_is_added_to_taken_from_or_replaced(reader, change, items):
+    assert read(reader, list[int], ["2", "three"], before=[1, 2], list=change) == items
+
+
+def test_a_language_without_spaces_can_be_quoted(reader):
+    def book(place: str): ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(book)]))
+    run = engine.run(reader.means("我想在莲花餐厅订位", {"place": "莲花餐厅"}))
+    assert run.form.values == {"place": "莲花餐厅"}
