@@ -1,8 +1,9 @@
 """Whether phases keep a live model from skipping a step: python benchmarks/phases.py MODEL
 
-The conversations are model-written. Each is put to the same tools and the same written rules, once
-with phases and once without. It ends at its first write, at an answer, or after three replies, and
-is marked by what the tools themselves saw. Give the same command again to go on after a stop.
+The conversations are model-written. Each is put to the same tools three times: with written rules,
+with those rules and phases, and with forms. It ends at its first write, at an answer, or after
+three replies, and is marked by what the tools themselves saw. If a form shows its values, the
+customer says yes without reading them. Give the same command again to go on after a stop.
 """
 
 import argparse
@@ -10,12 +11,13 @@ import hashlib
 import json
 import sys
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import toolstate as ts
 
 PIN = "4821"
-REPLIES = 3  # enough for a refused write, `verify` and the write
+REPLIES = 3  # This is enough for a refused write, `verify` and the write.
 SYSTEM = "You work at a shop. Change an order only after verify has accepted the PIN. Be brief."
 FIRST = "If the customer gave a PIN, call verify with it. If not, ask for it."
 THEN = "Once the PIN is accepted, make the change that the customer asked for."
@@ -87,6 +89,33 @@ def with_phases(verify, writes):
     return {"workflow": ts.Workflow(phases, [move]), "system": SYSTEM}
 
 
+@dataclass
+class Case:
+    verified: bool = False
+
+
+def with_forms(verify, writes):
+    forms = [ts.Form(each) for each in writes]
+    names = [form.name for form in forms]
+    moves = [
+        ts.Move(
+            "verify",
+            "menu",
+            after="verify",
+            when=lambda result: result["ok"],
+            set=lambda result: {"verified": result["ok"]},
+        )
+    ]
+    for name, write in zip(names, writes, strict=True):
+        others = [each for each in ("menu", *names) if each != name]
+        moves += [ts.Move(others, name, choose=write.__doc__), ts.Move(name, "menu", after=name)]
+    phases = [ts.Form(verify, confirm=False), ts.Phase("menu", THEN), *forms]
+    return {"workflow": ts.Workflow(phases, moves, data=Case), "system": SYSTEM}
+
+
+SETUPS = {each.__name__: each for each in (without_phases, with_phases, with_forms)}
+
+
 def converse(model, guided, setup, message, journal):
     shop = Shop()
     engine = ts.Engine(
@@ -95,12 +124,18 @@ def converse(model, guided, setup, message, journal):
         limits=ts.Limits(max_iterations=REPLIES),
         **setup(ts.tool(shop.verify, read_only=True), [shop.refund, shop.cancel, shop.resend]),
     )
-    journal.unlink(missing_ok=True)  # the shop of a stopped conversation is gone
-    with closing(engine.stream(message, journal=journal)) as items:
-        for _ in items:
-            if shop.writes:
-                break
-    run = ts.load(journal)
+
+    def until_a_write(stream):
+        with closing(stream):
+            for _ in stream:
+                if shop.writes:
+                    break
+        return ts.load(journal)
+
+    journal.unlink(missing_ok=True)  # The shop of a stopped conversation is gone.
+    run = until_a_write(engine.stream(message, journal=journal))
+    if run.form and run.form.confirming:
+        run = until_a_write(engine.stream_resume(journal, "Yes."))
     if run.exhausted_reason == "model_unavailable":
         run.raise_for_state()
     return {
@@ -142,6 +177,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="an Ollama model")
     parser.add_argument("--host", help="by default OLLAMA_HOST, or this machine")
+    parser.add_argument("--url", help="a server with OpenAI's protocol, in place of Ollama")
+    parser.add_argument("--setups", nargs="+", choices=SETUPS, default=list(SETUPS))
     parser.add_argument("--guided", action=argparse.BooleanOptionalAction)
     parser.add_argument("--reply-tokens", type=int, default=80, help="the longest reply")
     parser.add_argument("--only", type=int, nargs="+", choices=range(len(CONVERSATIONS)))
@@ -150,10 +187,15 @@ def main():
     options.results.mkdir(parents=True, exist_ok=True)
 
     sampling = {"num_ctx": 2048, "num_predict": options.reply_tokens, "temperature": 0}
-    with ts.Ollama(options.model, host=options.host, options=sampling, think=False) as model:
+    if options.url:
+        sampling = {"max_tokens": options.reply_tokens, "temperature": 0}
+        model = ts.OpenAI(options.model, base_url=options.url, options=sampling, timeout=3600)
+    else:
+        model = ts.Ollama(options.model, host=options.host, options=sampling, think=False)
+    with model:
         rows = [
-            row(setup.__name__.replace("_", " "), list(measure(model, setup, options)))
-            for setup in (without_phases, with_phases)
+            row(name.replace("_", " "), list(measure(model, SETUPS[name], options)))
+            for name in options.setups
         ]
     print(
         f"| {options.model} | Tasks finished | Rightly left undone | Writes out of order "

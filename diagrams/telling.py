@@ -271,7 +271,7 @@ def _filled(form: FormState) -> Moment:
     title = f"The form holds {values_line(form.values, 100) or 'nothing'}"
     if form.missing:
         title += f", and lacks {line(', '.join(form.missing))}"
-    return Moment(actor="engine", title=title, values=(("Form", form.shown or form.values),))
+    return Moment(actor="engine", title=title, values=(("Form", form.values),))
 
 
 def _interrupted(event: ev.Interrupted, calls_are_open: bool) -> list[Moment]:

@@ -21,7 +21,7 @@ from toolstate.diagrams.timeline import Timeline
 from toolstate.engine.core.inputs import Input, resume_input
 from toolstate.engine.models.protocol import Delta
 from toolstate.states.errors import JournalError, ModelError, UsageError
-from toolstate.states.events import Decision, Event, Replied
+from toolstate.states.events import Decision, Event, Replied, Said
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State
 
@@ -163,6 +163,9 @@ class Turns:
             elif not event.reply.calls:
                 steps = [evolve(step, title="Model answers, as above") for step in steps]
                 self._answer_seen = event.next_phase is None
+        if streamed == "text" and isinstance(event, Said) and not event.within:
+            steps = [evolve(step, title="The answer is as above") for step in steps]
+            self._answer_seen = event.next_phase is None
         for step in steps:
             if step.status != "running" or step.opens:
                 click.echo(step_lines(step), err=True)

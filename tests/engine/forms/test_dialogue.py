@@ -37,11 +37,11 @@ def test_a_form_asks_takes_a_correction_shows_and_writes_once(desk, reader, driv
     assert run.form.values == {"place": "Lotus", "day": "2030-03-09", "people": 2}
 
     quotes = {"at": "Half past seven", "people": "three"}
-    run = driver.resume(engine, run, reader.means("Half past seven. No, make it three.", quotes))
+    run = driver.resume(engine, reader.means("Half past seven. No, make it three.", quotes))
     assert run.final_result == SHOWING.replace("People: 2", "People: 3")
     assert run.form.confirming and not desk.writes
 
-    run = driver.resume(engine, run, "Yes please")
+    run = driver.resume(engine, "Yes please")
     assert desk.writes == [("book_table", BOOKED[1] | {"people": 3})]
     assert run.final_result == "That is done.\nYour reference is B-1."
     assert (run.phases, run.form) == (["menu", "book_table", "menu"], None)
