@@ -1,12 +1,12 @@
 """Going on with the runs of a store that are due or interrupted."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from toolstate.engine.batch.local import Local, _Announcing
 from toolstate.engine.batch.results import Assignment, Batch
 from toolstate.engine.batch.running import Runner
+from toolstate.engine.config import Config
 from toolstate.engine.drivers.session import Session
 from toolstate.engine.journal.protocol import InUse, Journal
 from toolstate.engine.stores.claims import Claim, claims
@@ -20,6 +20,8 @@ DepsOf = Callable[[dict[str, Any]], Any]
 
 class Worker(Protocol):
     """What `work` needs of an Engine."""
+
+    def _config(self) -> Config: ...
 
     def _resuming(self, run: Journal, message: None, *, deps: Any) -> Session: ...
 
@@ -73,7 +75,8 @@ class _Working(Local):
         self._taken: dict[str, Assignment] = {}
 
     def find(self) -> list[Claim]:
-        return claims(self._store, "", datetime.now(UTC))
+        config = self._engine._config()
+        return claims(self._store, config.name, config.now())
 
     def runners(self, found: list[Claim]) -> Iterator[Runner]:
         """A run that may have killed its last worker goes last and alone, so that if it kills this

@@ -57,10 +57,14 @@ class Indexed(Seekable):
         records: Sequence[dict[str, Any]],
         expected: int,
         run: OrchestrationState,
+        engine: str,
         *,
         durable: bool,
     ) -> None:
-        """Do what `append` does, and index `run` as under way in the same transaction."""
+        """Do what `append` does, and index `run` as under way in the same transaction.
+
+        `engine` is the name of the engine that is writing, which a run's first event does not hold.
+        """
 
     @abstractmethod
     def rest(self, run: OrchestrationState) -> None:

@@ -23,12 +23,14 @@ Span = tuple[int, int]
 
 PLACEHOLDER = re.compile(r"\[redacted-[0-9]+\]")
 
-# These fields hold the format's own words, which a reader and a replay depend on.
-_KEPT = {"error_type", "Transitioned.reason", "Entered.reason"}
-# These fields are kept if they hold the name of a tool or a phase that the engine has declared.
-_NAMES = {"name", "tool", "tools", "phase", "next_phase", "sources", "dest"}
+# These fields hold the format's own words and ids, which a reader and a replay depend on.
+_KEPT = {"error_type", "Transitioned.reason", "Entered.reason", "FormState.confirming"}
+_KEPT |= {"Started.seed", "Write.key", "repeats"}
+# These fields are kept if they hold the name of a tool, phase or signal that is declared.
+_NAMES = {"name", "tool", "tools", "private", "form", "signal"}
+_NAMES |= {"phase", "next_phase", "sources", "dest"}
 # A short secret can be found from a digest by trying every value, so these are always hidden.
-_DIGESTS = {"Consulted.key", "FormState.confirming", "Fill.agree"}
+_DIGESTS = {"Consulted.key", "FormState.bound"}
 _DIGEST_OF_AN_OPTION = re.compile("sha256:[0-9a-f]+")
 # These are digests of the run's id. They are kept with it, unless that id holds a secret.
 _DIGESTS_OF_THE_ID = {"Pending.id", "Decided.id"}
@@ -75,12 +77,13 @@ def patterns_of(secrets: Secrets) -> list[str | re.Pattern[str]]:
 
 
 def _declared_names(events: Sequence[ev.Event]) -> set[str]:
-    names = {each.tool for each in events if isinstance(each, ev.CallStarted)}
+    names = {each.tool for each in events if isinstance(each, ev.CallStarted | ev.CallAnswered)}
     for event in events:
         if isinstance(event, ev.Configured):
-            phases = event.workflow.phases if event.workflow else ()
             names.update(each.name for each in event.specs)
-            names.update(each.name for each in phases)
+            if workflow := event.workflow:
+                names.update(each.name for each in workflow.phases)
+                names.update(each.name for each in workflow.moves if each.name)
     return names
 
 
@@ -144,7 +147,7 @@ class _Redactor:
         return text
 
     def hide(self, text: str, place: str) -> str:
-        if place in self._digests or (
+        if (text and place in self._digests) or (
             place == "Configured.adapter" and _DIGEST_OF_AN_OPTION.fullmatch(text)
         ):
             return self._placeholder(text)

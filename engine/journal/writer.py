@@ -15,10 +15,11 @@ from toolstate.states.run import OrchestrationState
 class Writer:
     """Holds the lock while it is entered. Call `load` or `catch_up` before the first write."""
 
-    def __init__(self, journal: JournalLike, *, create: bool) -> None:
+    def __init__(self, journal: JournalLike, *, create: bool, engine: str = "") -> None:
         self.journal = as_journal(journal, create=create)
         self.name = str(self.journal)
         self._indexed = self.journal if isinstance(self.journal, Indexed) else None
+        self._engine = engine
         self._count = 0
         self._lock = ExitStack()
 
@@ -68,7 +69,7 @@ class Writer:
         try:
             records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
             if self._indexed:
-                self._indexed.write(records, self._count, run, durable=durable)
+                self._indexed.write(records, self._count, run, self._engine, durable=durable)
             else:
                 self.journal.append(records, self._count, durable=durable)
         except Exception as error:

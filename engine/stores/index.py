@@ -11,11 +11,11 @@ from attrs import frozen
 from toolstate.engine.stores.database import Sql
 from toolstate.states.events import CallEnded, Event, Transitioned, usage_of
 from toolstate.states.nesting import open_calls
+from toolstate.states.progress import progress
 from toolstate.states.record import Record
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import State, Trigger
-
-WAIT_KINDS = ("approval", "unknown_outcome", "question", "signal", "timer")
+from toolstate.states.waits import Wait, waits
 
 # `{number}` is the database's type for a key that counts up and is never used twice.
 # A label is a digest of one fact about a run: an entry of its metadata, or a kind of wait.
@@ -92,20 +92,13 @@ UNTROUBLED: dict[str, Any] = {"tries": 0, "set_aside": 0, "error": "null"}
 
 
 @frozen
-class Wait(Record):
-    kind: str
-    name: str
-    due: datetime | None
-
-
-@frozen
 class Summary(Record):
     """Where a run stands, as its store's index has it."""
 
     id: str
     state: State | None  # It is None if the run's events are damaged.
     phase: str | None
-    waits: list[Wait]
+    waits: list[Wait]  # Each has its kind, name and due time, and only the run has its `pending`.
     metadata: dict[str, Any]
     updated: datetime  # This is the time of the last event.
     engine: str  # This is the name of the engine that last ran it.
@@ -114,7 +107,7 @@ class Summary(Record):
 
 
 def summary_of(id: str, row: Row) -> Summary:
-    waits = [
+    awaited = [
         Wait(kind, name, None if due is None else datetime.fromtimestamp(due, UTC))
         for kind, name, due in json.loads(row.waits)
     ]
@@ -122,7 +115,7 @@ def summary_of(id: str, row: Row) -> Summary:
         id,
         None if row.state is None else State(row.state),
         json.loads(row.phase),
-        waits,
+        awaited,
         json.loads(row.metadata),
         datetime.fromtimestamp(row.updated, UTC),
         json.loads(row.engine),
@@ -131,41 +124,54 @@ def summary_of(id: str, row: Row) -> Summary:
     )
 
 
-def row_of(run: OrchestrationState, before: Row | None, *, moving: bool) -> Row:
+def row_of(run: OrchestrationState, before: Row, *, moving: bool) -> Row:
     """The row of `run`, which carries on what only the row `before` it can tell."""
-    before = before or Row()
-    pending, updated = run.pending, run.events[-1].at
-    since = None
-    if pending:
-        since = updated if before.since is None else before.since
-    # A worker's resume would give a fresh budget to a run that has just used up its own.
-    if run.events[0]["redacted"] or (run.state is State.EXHAUSTED and _ends_a_turn(run.events[-1])):
+    last, configured = run.events[-1], progress(run).configured
+    awaited, due, since = [], None, None
+    for wait in waits(run):
+        seconds = wait.due.timestamp() if wait.due else None
+        awaited.append([wait.kind, wait.name, seconds])
+        if seconds is not None and (due is None or seconds < due):
+            due = seconds
+        if wait.pending and wait.pending.is_for_a_person:
+            since = last.at if before.since is None else before.since
+    if run.events[0]["redacted"]:  # Nothing can go on with such a run.
+        moving, due = False, None
+    elif _has_just_run_out(last):  # A worker's resume would give it a fresh budget.
         moving = False
     return Row(
         length=len(run.events),
         stale=0,
+        engine=as_column(configured.name) if configured else before.engine,
         state=run.state.value,
-        phase=json.dumps(run.phase),
-        updated=updated,
-        waiting=int(bool(pending)),
+        phase=as_column(run.phase),
+        updated=last.at,
+        due=due,
+        waiting=int(since is not None),
         since=since,
         moving=int(moving),
         writing=int(_is_writing(run)),
         tries=before.tries,
         set_aside=before.set_aside,
         error=before.error,
-        waits=json.dumps([[each.reason, each.tool, None] for each in pending]),
+        waits=json.dumps(awaited) if awaited else "[]",
         metadata=json.dumps(run.metadata) if before.stale else before.metadata,
     )
 
 
+@functools.lru_cache(256)
+def as_column(name: str | None) -> str:
+    return json.dumps(name)
+
+
 def stopped_part_way(run: OrchestrationState) -> bool:
     """Judges by its events alone a run whose writer has not said whether it came to rest."""
+    calls = [open for _, open in open_calls(run)]
     if run.state in (State.DONE, State.EXHAUSTED):
-        return False
-    return not run.pending or any(
+        return run.state is State.DONE and progress(run).interruption is not None
+    return not any(open.pending for open in calls) or any(
         open.status in ("running", "lost", "failed") or (open.status == "waiting" and open.approved)
-        for _, open in open_calls(run)
+        for open in calls
     )
 
 
@@ -174,14 +180,13 @@ def is_progress(event: Event) -> bool:
     return isinstance(event, CallEnded) or usage_of(event) is not None
 
 
-def _ends_a_turn(event: Event) -> bool:
-    return isinstance(event, Transitioned) and event.trigger is Trigger.LIMIT_REACHED
+def _has_just_run_out(last: Event) -> bool:
+    is_of_the_top_run = isinstance(last, Transitioned) and not last.within
+    return is_of_the_top_run and last["trigger"] is Trigger.LIMIT_REACHED
 
 
 def _is_writing(run: OrchestrationState) -> bool:
-    return any(
-        open.effect == "write" and open.status in ("running", "lost") for _, open in open_calls(run)
-    )
+    return any(open.is_lost_write for _, open in open_calls(run))
 
 
 def label(*fact: object) -> str:

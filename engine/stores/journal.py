@@ -79,11 +79,12 @@ class StoredJournal(Indexed):
         records: Sequence[dict[str, Any]],
         expected: int,
         run: OrchestrationState,
+        engine: str,
         *,
         durable: bool,
     ) -> None:
         def row_after(before: Row | None) -> Row:
-            row = index.row_of(run, before, moving=True)
+            row = index.row_of(run, before or Row(engine=index.as_column(engine)), moving=True)
             if (row.tries or row.set_aside) and any(map(index.is_progress, run.events[expected:])):
                 return row._replace(**UNTROUBLED)
             return row
@@ -92,7 +93,7 @@ class StoredJournal(Indexed):
 
     def rest(self, run: OrchestrationState) -> None:
         def row_after(before: Row | None) -> Row:
-            return index.row_of(run, before, moving=False)._replace(**UNTROUBLED)
+            return index.row_of(run, before or Row(), moving=False)._replace(**UNTROUBLED)
 
         self._commit([], len(run.events), row_after, False)
 

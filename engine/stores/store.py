@@ -3,14 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from toolstate.engine.journal.protocol import Journal, in_use
 from toolstate.engine.stores import index
 from toolstate.engine.stores.database import Database
-from toolstate.engine.stores.index import COLUMNS, UNTROUBLED, WAIT_KINDS, Row, Summary, label
+from toolstate.engine.stores.index import COLUMNS, UNTROUBLED, Row, Summary, label
 from toolstate.engine.stores.journal import StoredJournal, checked_id
 from toolstate.states.errors import BadValue, JournalError, UsageError, expect
+from toolstate.states.events import WaitKind
 from toolstate.states.table import State
 from toolstate.states.values import to_data
 
@@ -204,8 +205,8 @@ def _labels(waiting: bool | str | None, metadata: Mapping[str, Any] | None) -> l
     labels = [label("metadata", *entry) for entry in entries.items()]
     if waiting is None or isinstance(waiting, bool):
         return labels
-    if waiting not in WAIT_KINDS:
+    if waiting not in (kinds := get_args(WaitKind)):
         raise UsageError(
-            f"waiting takes True, False or one of {', '.join(WAIT_KINDS)}, not {waiting!r:.80}"
+            f"waiting takes True, False or one of {', '.join(kinds)}, not {waiting!r:.80}"
         )
     return [*labels, label("wait", waiting)]

@@ -3,6 +3,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from clerk import busy_worker, desk, fragile_worker
@@ -167,3 +168,70 @@ def test_workers_that_are_killed_at_random_repeat_no_write_and_lose_no_run(store
     in_doubt = {each.id for each in store.runs(waiting="unknown_outcome")}
     assert len(made) == len(set(made)) and done <= set(made) and done | in_doubt == set(ids)
     assert [store.summary(id).length for id in ids] == [len(store.journal(id).read()) for id in ids]
+
+
+class Clock:
+    now = datetime(2030, 1, 1, 9, tzinfo=timezone(timedelta(hours=2)))
+
+    def __call__(self):
+        return self.now
+
+
+def test_a_phases_timer_is_listed_when_it_is_due_and_fires_once(store):
+    workflow = ts.Workflow(
+        phases=[ts.Phase("open", say="Pay soon."), ts.Phase("late", say="Late.", final=True)],
+        moves=[ts.Move("open", "late", timeout=60), ts.Move("open", None, signal="ping")],
+    )
+    engine = ts.Engine(None, workflow=workflow, clock=(clock := Clock()))
+    first = engine.run("Hi", journal=store.journal("first"))
+    clock.now += timedelta(seconds=1)
+    engine.run("Hi", journal=store.journal("second"))
+    assert store.summary("first").waits == first.waits and len(first.waits) == 2
+    assert len(store.runs(waiting="timer")) == len(store.runs(waiting="signal")) == 2
+    assert store.runs(waiting=True) == store.waiting() == store.interrupted() == []
+    assert store.due(first.due - timedelta(microseconds=1)) == [] and not engine.work(store)
+    assert store.due(first.due + timedelta(days=1)) == ["first", "second"]
+    clock.now = first.due
+    assert {id: run.phases for id, run in engine.work(store).items()} == {"first": ["open", "late"]}
+    assert store.due(clock.now) == [] and not engine.work(store)
+
+
+def sleeper(**options):
+    @ts.routine
+    def remind(steps: ts.Steps) -> str:
+        steps.sleep(60)
+        return steps.wait_for("paid", str)
+
+    return ts.Engine(None, [remind], **options)
+
+
+def test_a_worker_wakes_a_routine_and_leaves_it_waiting_for_its_signal(store):
+    engine = sleeper(clock=(clock := Clock()))
+    run = engine.run(ts.call("remind"), journal=store.journal("a"))
+    ts.save(run, store.journal("copy"))
+    ts.save(run, store.journal("redacted"), redact="secret")
+    clock.now += timedelta(seconds=60)
+    assert store.interrupted() == [] and list(engine.work(store)) == ["a", "copy"]
+    assert [(each.kind, each.name) for each in store.summary("a").waits] == [("signal", "paid")]
+    assert not engine.work(store) and engine.signal(store.journal("a"), "paid", "P").output == "P"
+
+
+def test_a_due_run_that_the_code_no_longer_fits_is_set_aside(store):
+    sleeper(clock=(clock := Clock())).run(ts.call("remind"), journal=store.journal("a"))
+    clock.now += timedelta(seconds=60)
+    changed = ts.Engine(None, [], clock=clock)
+    assert [len(changed.work(store).errors) for _ in range(6)] == [1] * 5 + [0]
+    store.retry("a")
+    assert list(sleeper(clock=clock).work(store)) == ["a"]
+
+
+@pytest.mark.parametrize("last_event", ["started", "configured"])
+def test_a_worker_takes_only_the_runs_of_its_own_name(store, last_event):
+    for name in ("", "sales", "support"):
+        stream = desk([], name=name).stream("Hi", journal=store.journal(f"of {name}"))
+        next(each for each in stream if each.type == last_event)
+        stream.close()
+    assert [each.engine for each in store.runs()] == ["support", "sales", ""]
+    assert list(desk([]).work(store)) == ["of "]
+    assert list(desk([], name="sales").work(store)) == ["of sales"]
+    assert store.interrupted() == ["of support"]
