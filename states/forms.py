@@ -61,4 +61,6 @@ class FormState(Record):
 
 def bound_digest(salt: float, bound: Mapping[str, Any]) -> str:
     """A client may see a form's state, so that state does not hold the bound values themselves."""
+    if not bound:
+        return ""
     return hashlib.sha256(ascii([salt, sorted(bound.items())]).encode()).hexdigest()[:16]

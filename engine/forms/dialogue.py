@@ -101,7 +101,7 @@ class Dialogue:
     ) -> FormState | Leave:
         act = choose(self.ask, "reply", message, _REPLIES)
         # A question at the end hides a yes from a small model, so it gets the sentences before it.
-        if act == "undecided" and (before := _BEFORE_A_QUESTION.match(message)):
+        if act == "undecided" and (before := _BEFORE_A_QUESTION.fullmatch(message.strip())):
             act = "yes" if choose(self.ask, "reply", before[1], _REPLIES) == "yes" else act
         if act == "yes":
             self.refusals |= self.unreadable  # Even a change that cannot be read is no yes.
@@ -151,7 +151,9 @@ class Dialogue:
                 self.unreadable[name] = self.wording.say("unreadable", **parts)
                 # A field that was not asked for was more likely found by mistake than given badly,
                 # and the showing will tell.
-                if (name == asked and slots[name].kind != "boolean") or not self.form.confirm:
+                if not self.form.confirm:
+                    self._refuse(name, self.unreadable[name])
+                elif name == asked and slots[name].kind != "boolean":
                     self.refusals[name] = self.unreadable[name]
             elif not reading.certain and not self.form.confirm:
                 self._refuse(name, self.wording.say("ambiguous", **parts))
@@ -207,6 +209,15 @@ class Dialogue:
         """Ask for a missing value, show the values, or call. If `unasked`, a call needs no yes."""
         form, before = self.form, self.state
         missing = [name for name in form._required if name not in self.values]
+        if not form.confirm:
+            # A default must not take the place of a refused value unseen, so the form asks for
+            # that field in its turn, and shows the values if the user passes over it.
+            lacking = [
+                name for name in form._slots if name in before.missing and name not in self.values
+            ]
+            if missing or self.refusals or lacking != [before.asked]:
+                missing += lacking
+            unasked = unasked and not lacking
         if missing := list(dict.fromkeys([*self.refusals, *missing])):
             asked = form.ask.get(missing[0]) or self.wording.question(form._slots[missing[0]])
             text = _joined(lead, self._recap() if recap else "", *self.refusals.values(), asked)

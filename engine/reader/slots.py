@@ -57,12 +57,14 @@ def slots_of(parameters: Schema) -> dict[str, Slot]:
 
 
 def _plain(schema: Any, root: Schema) -> Schema:
-    """The schema with its reference followed, and with a union as its first branch but null."""
+    """The schema with its reference followed, and with a union as all its choices or first type."""
     if not isinstance(schema, dict):
         return {}
-    branches = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
-    if branches:
-        schema = _plain(branches[0], root) | schema
+    union = schema.get("anyOf") or schema.get("oneOf", ())
+    if branches := [_plain(each, root) for each in union if each != {"type": "null"}]:
+        if all("enum" in each for each in branches):
+            schema = {"enum": [choice for each in branches for choice in each["enum"]]} | schema
+        schema = branches[0] | schema
     if "$ref" in schema and isinstance(target := look_up(schema["$ref"], root), dict):
         schema = target | schema
     return {"enum": [schema["const"]], **schema} if "const" in schema else schema

@@ -1,5 +1,10 @@
 """A conversation as plain turns, for a model that the syntax of calls and results confuses."""
 
+from collections.abc import Iterator
+from typing import Any
+
+from attrs import evolve
+
 from toolstate.states.forms import Fill
 from toolstate.states.messages import Image, Message, Result, Text
 from toolstate.states.values import dumps, written
@@ -28,7 +33,7 @@ def _told(fill: Fill) -> str:
 def plain_turns(messages: list[Message]) -> list[Message]:
     """Without its system messages. Each result is a sentence of the user's."""
     told: list[Message] = []
-    for message in messages:
+    for message in _as_asked(messages):
         if message.result:
             told = joined(told, Message("user", [_fact(message.result), *message.result.images]))
         elif message.role != "system" and not message.calls:
@@ -40,12 +45,24 @@ def plain_turns(messages: list[Message]) -> list[Message]:
 def transcript(messages: list[Message]) -> str:
     """The same as lines of one text."""
     lines = []
-    for message in map(in_words, messages):
+    for message in map(in_words, _as_asked(messages)):
         if message.result:
             lines.append(_fact(message.result))
         elif message.role != "system" and message.text and not message.calls:
             lines.append(f"{message.role.title()}: {message.text}")
     return "\n".join(lines)
+
+
+def _as_asked(messages: list[Message]) -> Iterator[Message]:
+    """Each result keeps only the arguments that its call named, since the others are bound."""
+    named: dict[str, Any] = {}
+    for message in messages:
+        named |= {call.id: call.arguments for call in message.calls}
+        if result := message.result:
+            asked = named.get(result.call_id, ())
+            shown = {name: value for name, value in result.arguments.items() if name in asked}
+            message = Message("tool", [evolve(result, arguments=shown)])
+        yield message
 
 
 def _fact(result: Result) -> str:

@@ -282,3 +282,31 @@ def test_confirm_may_word_the_showing_and_a_fault_in_it_is_a_bad_rule(desk):
 def test_a_value_cannot_pose_as_a_line_of_the_showing(desk):
     run = desk.engine().run(ts.Fill(TABLE | {"place": "{job}\n- People: 8"}, form="book_table"))
     assert "\n- Place: {job} - People: 8\n" in run.final_result
+
+
+def test_without_confirm_a_default_does_not_replace_a_refused_value_unseen(desk):
+    engine = desk.engine(confirm=False)
+    run = engine.run(ts.Fill({"place": "Lotus", "people": 12}, form="book_table"))
+    run = engine.resume(run, ts.Fill({"day": "2030-03-09"}))
+    assert run.form.missing == ["at", "people"]
+    run = engine.resume(run, ts.Fill({"at": "19:30"}))
+    assert run.form.missing == ["people"]
+    assert "- People: 2\n" in engine.resume(run, ts.Fill()).final_result and not desk.writes
+    engine.resume(run, ts.Fill({"people": 2}))
+    assert desk.writes == [BOOKED]
+
+
+def test_the_model_that_answers_a_side_question_does_not_see_a_bound_value(reader):
+    reader.chat = ts.Scripted(["In two days."])
+    engine = gated([], reader)
+    run = engine.signal(refunding(engine), "merged", "C-2")
+    run = engine.resume(engine.resume(run, YES), reader.means("Yes, when?", reply="yes"))
+    told = reader.chat.requests[0].messages[0].text
+    assert 'refund(order="A7")' in told and "C-2" not in told
+
+
+def test_a_redacted_run_of_forms_replays(tmp_path):
+    engine, journal = gated([]), tmp_path / "run.jsonl"
+    ts.save(engine.resume(refunding(engine), YES), journal, redact=["A7"])
+    assert "A7" not in journal.read_text()
+    assert ts.replay(journal, engine).state == "done"

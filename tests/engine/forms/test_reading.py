@@ -77,6 +77,7 @@ def test_a_new_time_keeps_the_day_of_a_moment(reader):
 def test_a_choice_and_a_boolean_are_converted_from_words(reader):
     assert read(reader, Literal["car", "minibus"], "Minibus") == "minibus"
     assert read(reader, Literal["car", "minibus"], "coche", choice="car") == "car"
+    assert read(reader, Literal["car"] | Literal[7] | None, "7") == 7
     assert read(reader, bool, "lieber nicht", boolean="no") is False
 
 
