@@ -8,6 +8,7 @@ from toolstate.states.events import Pending
 from toolstate.states.values import as_text, dumps
 
 PENDING_LISTED = 20
+ADD_FLAGS = "Add the engine flags that the run began with."
 _TYPES = {"boolean": "yes or no", "integer": "a whole number", "number": "a number"}
 
 
@@ -54,16 +55,19 @@ def earlier_tries(pending: Pending) -> str | None:
     return f"It has been tried {tries}. The last try {end}"
 
 
-def way_on(run: str, pending: Sequence[Pending] = (), reason: str | None = None) -> str:
+def way_on(
+    run: str, pending: Sequence[Pending] = (), reason: str | None = None, *, flags: bool = True
+) -> str:
     """The commands that go on with a run, one to a line.
 
     `run` is the words that name it, quoted for a shell. `reason` is why it is exhausted.
+    `flags` says whether the commands need the engine's flags.
     """
     command = f"toolstate resume {run}"
     if not pending:
         aim = "try the failed call again, keeping any finished steps"
         aim = aim if reason == "call_failed" else "go on"
-        return visible(f"To {aim}, with the same engine flags: {command}")
+        return visible(f"To {aim}{', with the same engine flags' if flags else ''}: {command}")
     lines, indent = [], "  " if len(pending) > 1 else ""
     for each in pending[:PENDING_LISTED]:
         if indent:
@@ -73,7 +77,7 @@ def way_on(run: str, pending: Sequence[Pending] = (), reason: str | None = None)
         lines.append(f"and likewise for {len(pending) - PENDING_LISTED:,} more.")
     if indent:
         lines.append("One command can hold several of these decisions.")
-    return visible("\n".join([*lines, "Add the engine flags that the run began with."]))
+    return visible("\n".join([*lines, ADD_FLAGS] if flags else lines))
 
 
 def _choices(pending: Pending) -> dict[str, str]:

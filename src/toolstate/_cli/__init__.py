@@ -42,13 +42,13 @@ class _Commands(click.Group):
         except ReplayMismatch as error:
             status, message = Status.MISMATCH, f"Mismatch: {error}"
         except (ToolstateError, OSError) as error:
-            status, message = Status.WRONG_INPUT, f"Error: {error}{_notes(error)}"
+            status, message = Status.WRONG_INPUT, f"Error: {masked(str(error))}{_notes(error)}"
         except SystemExit as error:  # Its status would be taken for one of ours.
             message = f"Error: your code called sys.exit({error.code!r}){_notes(error)}"
             status = Status.FAULT
         except Exception:
-            status, message = Status.FAULT, traceback.format_exc()
-        click.echo(visible(masked(message)), err=True)
+            status, message = Status.FAULT, masked(traceback.format_exc())
+        click.echo(visible(message), err=True)
         raise SystemExit(status)
 
 

@@ -12,7 +12,7 @@ from toolstate._cli.comparison_page import comparison_page
 from toolstate._cli.files import check_output, text_of, write_file
 from toolstate._cli.flags import EXISTING_FILE, NEW_FILE, EngineFlags, engine_flags
 from toolstate._cli.loading import engine_at, object_at
-from toolstate._cli.places import Place, in_file, place_of, store_option
+from toolstate._cli.places import InJournal, in_file, journal_of, place_of, store_option
 from toolstate._cli.status import Status
 from toolstate._cli.turn import claim_stdout
 from toolstate._cli.viewing import print_text
@@ -54,17 +54,18 @@ def compare(
     journals: Path | None,
     output: Path | None,
 ) -> None:
-    """Score engines on RECORDINGS, which are journals, folders of them, or ids in --store.
+    """Score engines on recorded runs.
 
+    RECORDINGS are journals, folders of them, or ids in --store.
     Each --try flag is repeatable, and gives one engine: that of the other flags, with this change.
     A recording is rehearsed with no tool run, and passes if it ends done with the same writes,
     or with the same reads if it has no write.
     """
     stdout = claim_stdout()
-    places: list[Place] = []
+    places: list[InJournal] = []
     for name in recordings:
         is_folder = store is None and os.path.isdir(name)
-        places += map(in_file, journals_at(Path(name))) if is_folder else [place_of(name, store)]
+        places += map(in_file, journals_at(Path(name))) if is_folder else [journal_of(name, store)]
     paths = [place.file for place in places if place.file]
     if output:
         check_output(output, None, [".html", ".htm"])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from attrs import evolve, fields_dict, frozen
+from attrs import astuple, evolve, fields_dict, frozen
 
 import toolstate as ts
 from toolstate._cli.asking import user_name
@@ -80,6 +80,10 @@ class EngineFlags:
     guided: bool | None
     max_iterations: int | None
     write_retries: bool | None
+
+    @property
+    def any_given(self) -> bool:
+        return any(value not in (None, ()) for value in astuple(self, recurse=False))
 
     def build(
         self, *, model: str | None = None, system: str | None = None, needs_model: bool = True

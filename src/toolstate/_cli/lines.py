@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 from click import style
 
-from toolstate._cli.places import Place
+from toolstate._cli.places import InJournal, Place
 from toolstate._cli.status import is_paused
 from toolstate.diagrams.advice import (
+    ADD_FLAGS,
     earlier_tries,
     exhausted,
     question_of,
@@ -83,6 +84,8 @@ def pending_lines(pending: Pending) -> str:
     heading = f"{where}{line(pending.tool, 200)} {why_pending(pending)} (id {line(pending.id)}):"
     arguments = visible(json.dumps(pending.arguments, indent=2, ensure_ascii=False))
     lines = [style(heading, fg="yellow"), textwrap.indent(arguments, "  ")]
+    if pending.note:
+        lines.append(visible(pending.note))
     if tries := earlier_tries(pending):
         lines.append(style(tries, fg="yellow"))
     return "\n".join(lines)
@@ -132,22 +135,23 @@ def next_lines(run: OrchestrationState, place: Place | None) -> Iterator[str]:
     if place is None:
         yield stopped_line(None)
         return
+    flags = isinstance(place, InJournal)
     if run.state is State.EXHAUSTED or not run.waits:
-        yield way_on(place.words, run.pending, run.exhausted_reason)
+        yield way_on(place.words, run.pending, run.exhausted_reason, flags=flags)
         return
     signals = dict.fromkeys(wait.name for wait in run.waits if wait.kind == "signal")
     for name in list(signals)[:_LISTED]:
         command = f"toolstate signal {place.words} {shlex.quote(name)} [JSON]"
         yield visible(f"To send the signal: {command}")
-    if run.due:
+    if run.due and flags:  # Temporal fires its own timers.
         yield visible(f"Once the time has passed: toolstate resume {place.words}")
     if run.pending or not (is_paused(run) or run.state is State.DONE):
-        yield way_on(place.words, run.pending)
-    else:
-        yield "Add the engine flags that the run began with."
+        yield way_on(place.words, run.pending, flags=flags)
+    elif flags:
+        yield ADD_FLAGS
 
 
 def stopped_line(place: Place | None) -> str:
     if place is None:
         return "The run was not saved. With --journal FILE it could be resumed."
-    return way_on(place.words)
+    return way_on(place.words, flags=isinstance(place, InJournal))

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, get_args
@@ -59,7 +60,9 @@ def runs(
     deps: str | None,
     **filters: Any,
 ) -> None:
-    """List the runs in STORE, a SQLite file or a PostgreSQL URL, the newest first.
+    """List the runs in a store, or check them against an engine.
+
+    STORE is a SQLite file or a PostgreSQL URL. The newest run comes first.
 
     --check reads every run that passes the filters, whatever --limit says, and changes none. The
     status is 1 if it names any.
@@ -137,14 +140,14 @@ def _cells(run: "Summary") -> tuple[str, ...]:
 def _check(
     store: "Store", filters: dict[str, Any], engine: "ts.Engine", deps: str | None
 ) -> tuple[dict[str, str], str]:
-    """Why the engine cannot go on with each such run, and a sentence that counts the runs."""
+    """Why the engine cannot go on with each such run, and a few sentences that count the runs."""
     from toolstate._cli.obstacles import is_open, obstacle
     from toolstate.engine.stores.database import Unavailable
 
-    problems, checked, foreign = {}, 0, 0
+    problems, checked, foreign = {}, 0, Counter[str]()
     for summary in _every(store, filters):
         if summary.state and summary.engine != engine.name:
-            foreign += 1
+            foreign[summary.engine] += 1
             continue
         try:
             run = ts.load(store.journal(summary.id))
@@ -159,10 +162,13 @@ def _check(
         checked += 1
         if problem:
             problems[summary.id] = problem
-    tally = f"Checked {count(checked, 'open run')}: the engine "
-    tally += f"cannot go on with {len(problems):,}." if problems else "can go on with all."
-    if foreign:
-        tally += f" Left out {count(foreign, 'run')} of engines with another name."
+    verdict = f"cannot go on with {len(problems):,}" if problems else "can go on with all"
+    tally = f"Checked {count(checked, 'open run')}: the engine {verdict}."
+    if not checked:
+        tally = "Found no open run of this engine's."
+    for name, number in foreign.items():
+        owner = f"the engine named {line(name)}" if name else "an engine with no name"
+        tally += f" Left out {count(number, 'run')} of {owner}."
     return problems, tally
 
 

@@ -1,4 +1,4 @@
-"""Where a run is kept: in a journal file, or under an id in a store."""
+"""Where a run is kept: in a journal file, or under an id in a store or on Temporal."""
 
 import functools
 import os
@@ -20,20 +20,24 @@ from toolstate.states.run import OrchestrationState
 
 if TYPE_CHECKING:
     from toolstate.engine.stores.store import Store
+    from toolstate.engine.temporal.client import Temporal
 
 Command = Callable[..., None]
 
 # Only a URL of this form is ever printed, since it has no room for a password.
-_HARMLESS_URL = re.compile(r"postgres(ql)?://([\w.-]+@)?[\w.-]*(:\d+)?(/[\w-]*)?")
+_HARMLESS_URL = re.compile(r"\w+://([\w.-]+@)?[\w.-]*(:\d+)?(/[\w.-]*)?")
+_TEMPORAL = re.compile(r"temporal://(?P<address>[^/@]+)(/(?P<namespace>[^/@]*))?")
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 store_option = click.option(
-    "--store", metavar="FILE|URL", help="The run has an id in this SQLite file or PostgreSQL URL."
+    "--store",
+    metavar="FILE|URL",
+    help="The run has an id here: in a SQLite file, a PostgreSQL URL or temporal://HOST:PORT.",
 )
 
 
 @frozen
-class Place:
+class InJournal:
     journal: Path | Journal
     words: str  # A command line names the run with these words, which are quoted for a shell.
 
@@ -57,17 +61,42 @@ class Place:
         return None if self.file and not self.file.exists() else read_run(as_journal(self.journal))
 
 
-def in_file(path: Path) -> Place:
-    return Place(path, shlex.quote(str(path)))
+@frozen
+class OnTemporal:
+    client: "Temporal"
+    id: str
+    words: str
+    file = None
+
+    def __str__(self) -> str:
+        return f"run {self.id} on Temporal"
+
+    def load(self) -> OrchestrationState:
+        return self.client.load(self.id)
 
 
-def place_of(name: str, store: str | None, *, new: bool = False) -> Place:
-    """`name` is a file's, or else an id in `store`. Only a `new` run may make the file or store."""
+Place = InJournal | OnTemporal
+
+
+def in_file(path: Path) -> InJournal:
+    return InJournal(path, shlex.quote(str(path)))
+
+
+def place_of(name: str, store: str | None) -> Place:
+    """`name` is a file's, or else an id in `store`."""
+    if store is None or (url := _TEMPORAL.fullmatch(store)) is None:
+        return journal_of(name, store)
+    client = ts.Temporal(url["address"], namespace=url["namespace"] or "default")
+    return OnTemporal(client, name, store_words(store, name))
+
+
+def journal_of(name: str, store: str | None, *, new: bool = False) -> InJournal:
+    """Only a `new` run may make the file or the store."""
     if store is not None:
-        return Place(store_at(store, new=new).journal(name), store_words(store, name))
+        return InJournal(store_at(store, new=new).journal(name), store_words(store, name))
+    if _is_address(name) and (not new or "://" in name):
+        raise UsageError("there is no such journal. A URL comes after --store, and then a run's id")
     if not new and not Path(name).exists():
-        if _is_address(name):
-            raise UsageError("name a run in PostgreSQL as --store URL ID")
         raise JournalError(f"the journal {name} does not exist. For the id of a run, add --store")
     if Path(name).is_dir():
         raise UsageError(f"{name} is a directory, not a journal")
@@ -84,6 +113,11 @@ def printable(store: str) -> str:
 
 def store_at(address: str, *, new: bool = False) -> "Store":
     """A store makes its file and tables on first use, so a mistyped name is caught here."""
+    if address.startswith("temporal://"):
+        raise UsageError(
+            "temporal://HOST:PORT[/NAMESPACE] serves only to look at one run or to go on with it. "
+            "Start or export runs with ts.Temporal, and list them with Temporal's own tools"
+        )
     if _is_address(address):
         return ts.Postgres(address)
     if not new and not _holds_runs(Path(address)):

@@ -10,7 +10,7 @@ import toolstate as ts
 from toolstate._cli import asking
 from toolstate._cli.flags import EngineFlags, by_option, deps_option, engine_flags, quiet_option
 from toolstate._cli.loading import deps_at, object_at
-from toolstate._cli.places import Place, place_of, run_argument, store_option
+from toolstate._cli.places import InJournal, journal_of, store_option
 from toolstate._cli.status import Status, status_of
 from toolstate._cli.steering import engine_to_resume
 from toolstate._cli.turn import Turns, claim_stdout, going_on
@@ -118,13 +118,19 @@ def chat(
 
 
 @click.command()
-@run_argument
+@click.argument("name", metavar="RUN")
+@store_option
 @engine_flags
 @deps_option
 @click.option("--run-tools", is_flag=True, help="Run the read-only tools and compare results.")
 @click.option("--run-tool", metavar="NAME", multiple=True, help="The same for this tool alone.")
 def replay(
-    flags: EngineFlags, place: Place, deps: str | None, run_tools: bool, run_tool: tuple[str, ...]
+    flags: EngineFlags,
+    name: str,
+    store: str | None,
+    deps: str | None,
+    run_tools: bool,
+    run_tool: tuple[str, ...],
 ) -> None:
     """Check that an engine still does what a run recorded.
 
@@ -132,8 +138,8 @@ def replay(
     """
     if run_tools and run_tool:
         raise click.UsageError("Give --run-tools or --run-tool, not both.")
-    stdout, recorded = claim_stdout(), place.load()
-    engine, given = flags.build(model="unused"), deps_at(deps, recorded.metadata)
+    stdout, place = claim_stdout(), journal_of(name, store)
+    engine, given = flags.build(model="unused"), deps_at(deps, place.load().metadata)
     run = ts.replay(place.journal, engine, run_tools=list(run_tool) or run_tools, deps=given)
     checked = f"{count(len(run.transitions), 'transition')}, ending in {run.state}"
     click.echo(visible(f"{place} matches: {checked}."), stdout)
@@ -173,8 +179,8 @@ def _call(engine: "ts.Engine", tool: str, text: str) -> Call:
     )
 
 
-def _new_place(journal: str | None, store: str | None) -> Place | None:
+def _new_place(journal: str | None, store: str | None) -> InJournal | None:
     if journal is None and store is not None:
         journal = new_id()
         click.echo(f"The run's id is {journal}.", err=True)
-    return None if journal is None else place_of(journal, store, new=True)
+    return None if journal is None else journal_of(journal, store, new=True)

@@ -12,9 +12,9 @@ from toolstate._cli import asking
 from toolstate._cli.flags import EngineFlags, by_option, deps_option, engine_flags, quiet_option
 from toolstate._cli.lines import pending_lines
 from toolstate._cli.loading import deps_at
-from toolstate._cli.places import Place, run_argument
+from toolstate._cli.places import OnTemporal, Place, run_argument
 from toolstate._cli.status import Status, status_of
-from toolstate._cli.turn import Turns, claim_stdout, going_on
+from toolstate._cli.turn import GoOn, Items, Turns, claim_stdout, going_on
 from toolstate.diagrams.text import line
 from toolstate.engine.core.inputs import Input, cancel_input, move_input, resume_input, signal_input
 from toolstate.states.errors import UsageError
@@ -33,10 +33,34 @@ class _Steering:
         self.run = place.load()
 
     def give(self, given: Input, flags: EngineFlags, *, check: bool = True) -> OrchestrationState:
-        engine = engine_to_resume(flags, self.run, check=check)
-        go_on = going_on(engine, deps_at(self._deps, self.run.metadata))
+        if isinstance(self._place, OnTemporal):
+            if flags.any_given or self._deps:
+                raise click.UsageError("Temporal's workers have the engine: leave out its flags.")
+            if not self._quiet:
+                click.echo("Waiting for one of Temporal's workers.", err=True)
+            go_on = _on_workers(self._place)
+        else:
+            engine = engine_to_resume(flags, self.run, check=check)
+            if given.order and given.order.kind == "operator":
+                _check_phase(engine, given.order.name)
+            go_on = going_on(engine, deps_at(self._deps, self.run.metadata))
         turns = Turns(go_on, self._stdout, self._place, self._quiet, self.by)
         return turns.take(go_on(self.run, given), self.run.events)
+
+
+def _check_phase(engine: "ts.Engine", name: str | None) -> None:
+    known = [phase.name for phase in engine.workflow.phases] if engine.workflow else []
+    if name not in known:
+        raise UsageError(f"no phase is named {name}; there are: {', '.join(known) or 'none'}")
+
+
+def _on_workers(place: OnTemporal) -> GoOn:
+    def go_on(run: OrchestrationState, given: Input) -> Items:
+        after = place.client._give(place.id, given, None)
+        yield from after.events[len(run.events) :]
+        yield after
+
+    return go_on
 
 
 def _steers(command: Callable[..., None]) -> Callable[..., None]:
