@@ -136,6 +136,16 @@ def test_cancelling_cleans_up_once_with_the_deps_of_that_run(toolstate, order, l
     assert "cancelled" in toolstate("signal", "run.jsonl", "paid", "4", *ENGINE, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "command", ["cancel run.jsonl", "signal run.jsonl paid 4", "resume run.jsonl"]
+)
+def test_a_run_that_had_deps_is_not_woken_without_them(toolstate, orders, ledger, command):
+    orders["engine"].run(ts.call("fulfil"), journal="run.jsonl", deps="ada")
+    Path("later").touch()
+    assert "--deps" in toolstate(*command.split(), *ENGINE, status=2).stderr
+    assert ledger() == []
+
+
 def test_a_run_whose_code_is_gone_can_be_cancelled_by_force(toolstate, order, ledger):
     toolstate("cancel", "run.jsonl", "--force", "--engine", "orders:other")
     assert (ts.load("run.jsonl").exhausted_reason, ledger()) == ("cancelled", [])

@@ -41,11 +41,20 @@ class _Steering:
             go_on = _on_workers(self._place)
         else:
             engine = engine_to_resume(flags, self.run, check=check)
+            if check and self._deps is None:
+                _check_no_deps(self.run, given)
             if given.order and given.order.kind == "operator":
                 _check_phase(engine, given.order.name)
             go_on = going_on(engine, deps_at(self._deps, self.run.metadata))
         turns = Turns(go_on, self._stdout, self._place, self._quiet, self.by)
         return turns.take(go_on(self.run, given), self.run.events)
+
+
+def _check_no_deps(run: OrchestrationState, given: Input) -> None:
+    """A waking or a clean-up happens once, so its steps must not fail for want of `deps`."""
+    setup, wakes = progress(run).configured, given.signal or given.order or run.due
+    if setup and setup.with_deps and wakes and run.exhausted_reason != "cancelled":
+        raise _OtherEngine("this run had deps: name them with --deps MODULE:NAME")
 
 
 def _check_phase(engine: "ts.Engine", name: str | None) -> None:
@@ -189,7 +198,7 @@ def _decisions(
 
 
 class _OtherEngine(UsageError):
-    """The flags do not give the engine that the run had."""
+    """The flags do not give the engine or the deps that the run had."""
 
 
 def engine_to_resume(
