@@ -8,7 +8,7 @@ from toolstate.diagrams.moment import CallView, Moment, calls
 from toolstate.diagrams.text import call_number, count, line
 from toolstate.states.events import Within
 from toolstate.states.nesting import nested_runs
-from toolstate.states.origins import Taken, origins, taken_in
+from toolstate.states.origins import Reused, origins, reused_in
 from toolstate.states.run import OrchestrationState
 
 MAX_NODES = 40
@@ -118,10 +118,10 @@ def _node(group: list[CallView], parent: str | None) -> Node:
     return Node(id, title, tuple(lines), worst, numbers, parent)
 
 
-def _takings(run: OrchestrationState, within: Within = ()) -> Iterator[tuple[Within, Taken]]:
+def _takings(run: OrchestrationState, within: Within = ()) -> Iterator[tuple[Within, Reused]]:
     """Each value that a call, at any depth, has from the result of an earlier one beside it."""
     for index, flows in origins(run).items():
-        for taken in {(each.source, each.copied): each for each in taken_in(flows)}.values():
+        for taken in {(each.source, each.copied): each for each in reused_in(flows)}.values():
             yield (*within, index), taken
     for index, nested in nested_runs(run).items():
         yield from _takings(nested, (*within, index))

@@ -191,13 +191,14 @@ def _spoken(who: str, message: Message, asks: tuple[CallView, ...]) -> Moment:
 
 def _about_call(tree: CallTree, event: ev.Event) -> Moment:
     node = tree.at(place_of(event) or ())
-    moment, name = _call(node), CallView(node).name
+    moment = _call(node, event.outcome if isinstance(event, ev.CallEnded) else None)
+    name = CallView(node).name
     match event:
         case ev.CallStarted(effect=effect):
             return evolve(moment, opens=effect == "routine")
-        case ev.CallEnded(outcome=outcome):
+        case ev.CallEnded():
             took = max(0.0, event.at - tree.run.events[node.began].at)
-            return evolve(_call(node, outcome), duration=took)
+            return evolve(moment, duration=took)
         case ev.CallWithdrawn():
             return evolve(moment, title=f"{name} is put back to wait")
         case ev.Paused(ev.Pending(due=float(due))):

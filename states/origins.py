@@ -16,8 +16,9 @@ from toolstate.states.values import as_text
 
 Path = tuple[str | int, ...]
 
-_PLACES_IN_A_RESULT, _PLACES = 8, 32  # kept for one value, so that the work grows with the run
-_LONGEST_PHRASE = 16  # tokens of a value that is looked for within a text
+# Only so many places are kept for one value, so that the work grows in step with the run.
+_PLACES_IN_A_RESULT, _PLACES = 8, 32
+_LONGEST_PHRASE = 16  # A value of at most so many tokens is looked for within a text.
 # In scripts that put no spaces between words, each character is a token.
 _LETTER = r"[^\W\u0e00-\u1dff\u2e80-\U0010ffff]"
 _TOKEN = re.compile(rf"{_LETTER}+(?:(?:[-.@]|(?<=\d)[,:/](?=\d)){_LETTER}+)*|\S")
@@ -38,12 +39,12 @@ class Source:
 
 
 @frozen
-class Taken:
+class Reused:
     """A value from an earlier result, by a reference or else copied."""
 
     source: Source
     copied: bool = False
-    rivals: tuple[Source, ...] = ()  # other places that it could have been copied from
+    rivals: tuple[Source, ...] = ()  # The value could also have been copied from these.
 
 
 @frozen
@@ -52,18 +53,18 @@ class Given:
 
     value: Any
     said: bool = False
-    rivals: tuple[Source, ...] = ()  # results that hold it too, or that mention it
+    rivals: tuple[Source, ...] = ()  # These results hold the value too, or mention it.
 
 
 @frozen
 class Joined:
     """A text with values in it."""
 
-    pieces: tuple[str | Taken | Given, ...]
+    pieces: tuple[str | Reused | Given, ...]
 
 
-# A list or an object is taken apart only if something in it is Taken.
-Flow = Taken | Given | Joined | list["Flow"] | dict[str, "Flow"]
+# A list or an object is taken apart only if something in it is Reused.
+Flow = Reused | Given | Joined | list["Flow"] | dict[str, "Flow"]
 
 
 def origins(run: OrchestrationState) -> dict[int, dict[str, Flow]]:
@@ -83,7 +84,7 @@ def origins(run: OrchestrationState) -> dict[int, dict[str, Flow]]:
                 flows[index] = {
                     name: known.flow(asked[name], name, index, references=True)
                     if references and any(references_in(asked.get(name)))
-                    else Given(value)  # written in the workflow, before there was any result
+                    else Given(value)  # The workflow held the value before any result did.
                     if origin == "phase"
                     else known.flow(value, name, index)
                     for name, value in (_as_run(run, index) or asked).items()
@@ -91,16 +92,16 @@ def origins(run: OrchestrationState) -> dict[int, dict[str, Flow]]:
     return flows
 
 
-def taken_in(flow: Flow) -> Iterator[Taken]:
+def reused_in(flow: Flow) -> Iterator[Reused]:
     """All that a flow, or a call's dict of flows, has from earlier results."""
     match flow:
-        case Taken():
+        case Reused():
             yield flow
         case Joined(pieces):
-            yield from (piece for piece in pieces if isinstance(piece, Taken))
+            yield from (piece for piece in pieces if isinstance(piece, Reused))
         case dict() | list():
             for item in flow.values() if isinstance(flow, dict) else flow:
-                yield from taken_in(item)
+                yield from reused_in(item)
 
 
 def last_key(path: Path) -> str:
@@ -142,12 +143,12 @@ class _Known:
 
     def __init__(self, run: OrchestrationState) -> None:
         self._run = run
-        self._words = " "  # the user's, as tokens between spaces
-        self._numbers: set[str] = set()  # those among them
-        self._passed: dict[str, Given] = {}  # what the user said and a call was given, by its key
+        self._words = " "  # These are the user's words, as tokens between spaces.
+        self._numbers: set[str] = set()  # These are the numbers among those words.
+        self._passed: dict[str, Given] = {}  # The user said these, and a call was given them.
         self._places: dict[Any, deque[Source]] = defaultdict(lambda: deque(maxlen=_PLACES))
-        self._mentions: dict[str, Source] = {}  # codes in a result's texts and keys
-        self._echoes: set[tuple[int, Any]] = set()  # a call, and a value that it was given
+        self._mentions: dict[str, Source] = {}  # These codes occur in a result's texts or keys.
+        self._echoes: set[tuple[int, Any]] = set()  # Each is a call and a value that it was given.
         self._shapes: dict[Any, int] = {}
 
     def add_words(self, text: str) -> None:
@@ -166,7 +167,9 @@ class _Known:
             counts[key] += 1
             if counts[key] <= _PLACES_IN_A_RESULT:
                 self._places[key].append(Source(entry.index, path))
-                texts = value if isinstance(value, dict) else [value] * isinstance(value, str)
+                texts = (
+                    value if isinstance(value, dict) else [value] if isinstance(value, str) else []
+                )
                 for token in _TOKEN.findall(" ".join(texts)):
                     if len(token) > 1 and not token.isalpha():
                         self._mentions[token] = Source(entry.index, path)
@@ -177,7 +180,7 @@ class _Known:
         if references and isinstance(value, str) and REFERENCE.search(value):
             return self._referring(value, name, index)
         whole = Given(value) if refers else self._whole(value, name)
-        if isinstance(whole, Taken):
+        if isinstance(whole, Reused):
             return whole
         parts: Flow
         if isinstance(value, dict):
@@ -188,9 +191,9 @@ class _Known:
             parts = Joined(tuple(self._pieces(value, name)))
         else:
             return whole
-        return parts if any(taken_in(parts)) else whole
+        return parts if any(reused_in(parts)) else whole
 
-    def _whole(self, value: Any, name: str) -> Taken | Given:
+    def _whole(self, value: Any, name: str) -> Reused | Given:
         """The user's word outranks a result: one who names an item of a list means that item."""
         if value is None or value in ("", [], {}):
             return Given(value)
@@ -202,13 +205,13 @@ class _Known:
                 self._passed[key] = given
             if not (places and isinstance(value, dict | list)):
                 return given
-        if isinstance(value, bool):  # one of two values matches by chance half of the time
+        if isinstance(value, bool):  # A boolean matches by chance half of the time.
             places = [p for p in places if p.path and words_of(str(p.path[-1])) == words_of(name)]
         likely = places
-        if isinstance(key, str) and len(key) == 1:  # and one digit nearly as often
+        if isinstance(key, str) and len(key) == 1:  # One digit matches nearly as often.
             likely = [p for p in places if not p.path or _shared(name, last_key(p.path))]
         if likely:
-            return Taken(likely[0], True, tuple([p for p in places if p is not likely[0]]))
+            return Reused(likely[0], True, tuple([p for p in places if p is not likely[0]]))
         mention = self._mentions.get(key)
         return Given(value, False, tuple(places or ([mention] if mention else [])))
 
@@ -228,7 +231,7 @@ class _Known:
         return bool(tokens) and (f" {tokens} " in self._words or self._key(value) in self._numbers)
 
     def _referring(self, text: str, name: str, index: int) -> Flow:
-        pieces: list[str | Taken | Given] = []
+        pieces: list[str | Reused | Given] = []
         position = 0
         for match in REFERENCE.finditer(text):
             pieces += self._pieces(text[position : match.start()], name)
@@ -236,12 +239,12 @@ class _Known:
             if match["escape"] or not 0 <= int(match["index"]) < index:
                 pieces.append(match[0][bool(match["escape"]) :])
             elif match[0] == text:
-                return Taken(self._referred(int(match["index"]), match["path"]))
+                return Reused(self._referred(int(match["index"]), match["path"]))
             else:
-                pieces.append(Taken(self._referred(int(match["index"]), match["path"])))
+                pieces.append(Reused(self._referred(int(match["index"]), match["path"])))
         joined = Joined((*pieces, *self._pieces(text[position:], name)))
         unescaped = REFERENCE.sub(lambda match: match[0][bool(match["escape"]) :], text)
-        return joined if any(taken_in(joined)) else Given(unescaped)
+        return joined if any(reused_in(joined)) else Given(unescaped)
 
     def _referred(self, index: int, written: str) -> Source:
         entry = entry_of(self._run, index)
@@ -257,7 +260,7 @@ class _Known:
                 value = value[position] if there and value else None
         return Source(index, tuple(path))
 
-    def _pieces(self, text: str, name: str) -> Iterator[str | Taken | Given]:
+    def _pieces(self, text: str, name: str) -> Iterator[str | Reused | Given]:
         """A text, cut around the longest known values that stand in it as whole tokens."""
         spans = [match.span() for match in _TOKEN.finditer(text)]
         position = 0

@@ -46,7 +46,7 @@ class Failure:
 
 
 @frozen(kw_only=True)
-class Row:
+class Standing:
     label: str
     passed: int
     rate: float | None  # There is no rate if no trial was judged.
@@ -59,7 +59,7 @@ class Row:
     unjudged: Sequence[Failure]
 
 
-def comparison(rows: Sequence[Row], poor_baselines: Mapping[str, str]) -> str:
+def comparison(rows: Sequence[Standing], poor_baselines: Mapping[str, str]) -> str:
     poor = [f"{task} is a poor baseline: {why}." for task, why in poor_baselines.items()]
     if poor[5:]:
         poor[5:] = [f"There {'is' if len(poor) == 6 else 'are'} {len(poor) - 5:,} more."]
@@ -72,7 +72,7 @@ def comparison(rows: Sequence[Row], poor_baselines: Mapping[str, str]) -> str:
     )
 
 
-def _rate(number: int, row: Row) -> Html:
+def _rate(number: int, row: Standing) -> Html:
     """A label is never cut, since two of them may differ only at their ends."""
     (low, high), judged = row.interval, row.passed + len(row.failures)
     cost = f"{count(row.tokens, 'token')}, {seconds(row.seconds)}"
@@ -102,7 +102,7 @@ def _rate(number: int, row: Row) -> Html:
     )
 
 
-def _failures(number: int, row: Row) -> Html:
+def _failures(number: int, row: Standing) -> Html:
     tally = count(len(row.failures), "failure")
     if row.unjudged:
         tally += f", {len(row.unjudged):,} not judged"

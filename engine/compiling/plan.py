@@ -11,7 +11,7 @@ from toolstate.states import events as ev
 from toolstate.states.call_tree import CallTree
 from toolstate.states.messages import Result, ToolSpec
 from toolstate.states.nesting import nested_runs
-from toolstate.states.origins import Flow, Given, Joined, Path, Source, Taken, origins, taken_in
+from toolstate.states.origins import Flow, Given, Joined, Path, Reused, Source, origins, reused_in
 from toolstate.states.progress import entry_of
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import as_text
@@ -146,7 +146,7 @@ def _recorded(run: OrchestrationState, source: Source) -> Any:
 def _is_broken(run: OrchestrationState, flow: Flow) -> bool:
     """Whether redaction has cut into a reference."""
     match flow:
-        case Taken(source):
+        case Reused(source):
             try:
                 _recorded(run, source)
             except (LookupError, TypeError):
@@ -154,7 +154,7 @@ def _is_broken(run: OrchestrationState, flow: Flow) -> bool:
         case Joined(pieces):
             return any(
                 _is_broken(run, piece)
-                or (isinstance(piece, Taken) and isinstance(rest, str) and _goes_on_hidden(rest))
+                or (isinstance(piece, Reused) and isinstance(rest, str) and _goes_on_hidden(rest))
                 for piece, rest in zip(pieces, (*pieces[1:], ""), strict=True)
                 if not isinstance(piece, str)
             )
@@ -170,10 +170,10 @@ def _goes_on_hidden(text: str) -> bool:
 
 def _within(plan: RoutinePlan, run: OrchestrationState, flow: Flow) -> Flow:
     """A value from a call that is no step must come from the routine's caller."""
-    if all(taken.source.index in plan.steps for taken in taken_in(flow)):
+    if all(reused.source.index in plan.steps for reused in reused_in(flow)):
         return flow
     match flow:
-        case Taken(source):
+        case Reused(source):
             ours = [rival for rival in flow.rivals if rival.index in plan.steps]
             if ours:
                 return evolve(flow, source=ours[0], rivals=tuple(ours[1:]))

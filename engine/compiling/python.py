@@ -29,7 +29,7 @@ class Variable:
     name: str
 
 
-class Names:
+class Identifiers:
     """Gives out names that hide no other."""
 
     def __init__(self, taken: Iterable[str]) -> None:

@@ -19,10 +19,10 @@ from toolstate.states.origins import (
     Given,
     Joined,
     Path,
+    Reused,
     Source,
-    Taken,
     last_key,
-    taken_in,
+    reused_in,
     words_of,
 )
 from toolstate.states.run import OrchestrationState
@@ -31,7 +31,7 @@ from toolstate.tools.tool import Tool
 
 _HEADER = '''"""A routine, compiled from one run.
 
-A run shows one path, and not why it was taken. Where the model might have done
+A run shows one path, and not why it was reused. Where the model might have done
 otherwise, this code does not, so read it and add the conditions before you rely on it.'''
 _INDENT = "    "
 _BODY = 2 * _INDENT  # The routine's statements stand within `make` and within the routine.
@@ -67,7 +67,7 @@ class _Writer:
         self._owners: dict[str, str] = {}  # Each name goes to this value with no number after it.
         for wish, given in sorted(wishes, key=lambda pair: not pair[1].said):
             self._owners.setdefault(py.identifier(wish), dumps(given.value))
-        self._names = py.Names({*self._owners, "make", "tools", "Any", "Literal"})
+        self._names = py.Identifiers({*self._owners, "make", "tools", "Any", "Literal"})
         self._ts = self._names.new("ts", "toolstate")
         self._json = self._names.new("json", "json_module")
         self._builtins = self._names.new("builtins", "builtins_module")
@@ -153,7 +153,7 @@ class _Writer:
 
     def _write_steps(self) -> None:
         steps, phase = self._plan.steps, None
-        used = {t.source.index for step in steps.values() for t in taken_in(step.arguments)}
+        used = {t.source.index for step in steps.values() for t in reused_in(step.arguments)}
         for index, step in steps.items():
             for gate in step.gates_before:
                 self._write_check(gate, f"before_{_snake(step.entry.tool)}")
@@ -237,7 +237,7 @@ class _Writer:
                     self._notes.append(f"The words of {name} were written for that one run.")
                 return self._text([self._piece(step, piece, path) for piece in pieces])
         self._note(flow, path)
-        if isinstance(flow, Taken):
+        if isinstance(flow, Reused):
             return self._taken(step, flow, path)
         if len(path) > 1 and not (flow.said or self._is_hidden(flow.value)):
             return py.literal(flow.value)
@@ -251,7 +251,7 @@ class _Writer:
         parameter.required |= flow.said or not step.spec.read_only or self._is_hidden(flow.value)
         return parameter.name
 
-    def _taken(self, step: PlannedCall, flow: Taken, path: Path) -> str:
+    def _taken(self, step: PlannedCall, flow: Reused, path: Path) -> str:
         source = flow.source
         if (
             not flow.copied
@@ -286,13 +286,13 @@ class _Writer:
         return code
 
     def _column(self, flows: list[Flow], passed: Any) -> str | None:
-        """One field of every item of a list, in order, is taken to mean all of them."""
-        taken = [flow for flow in flows if isinstance(flow, Taken)]
-        if len(taken) < max(2, len(flows)):
+        """One field of every item of a list, in order, is reused to mean all of them."""
+        reused = [flow for flow in flows if isinstance(flow, Reused)]
+        if len(reused) < max(2, len(flows)):
             return None
         sources = [flow.source for flow in taken]
         conversion: Conversion | None = ()
-        if any(flow.copied for flow in taken):
+        if any(flow.copied for flow in reused):
             conversion = conversion_for(list(map(self._value, sources)), passed)
         if conversion is None:
             return None
@@ -306,7 +306,7 @@ class _Writer:
                 return items if item == self._item else f"[{item} for {self._item} in {items}]"
         return None
 
-    def _piece(self, step: PlannedCall, piece: str | Taken | Given, path: Path) -> str | Variable:
+    def _piece(self, step: PlannedCall, piece: str | Reused | Given, path: Path) -> str | Variable:
         if isinstance(piece, str):
             return piece
         self._note(piece, path)
@@ -372,14 +372,14 @@ class _Writer:
         keys = [self._text([step]) if isinstance(step, str) else str(step) for step in path]
         return "".join([f"[{key}]" for key in keys])
 
-    def _note(self, flow: Taken | Given, path: Path) -> None:
+    def _note(self, flow: Reused | Given, path: Path) -> None:
         name = py.quoted(last_key(path))
         if rivals := [rival for rival in flow.rivals if rival.index in self._plan.steps]:
             places = [self._place(rival) for rival in rivals[:_RIVALS]]
             if len(rivals) > _RIVALS:
                 places.append("more")
             self._notes.append(f"Another possible source of {name} is {' or '.join(places)}.")
-        if not isinstance(flow, Taken):
+        if not isinstance(flow, Reused):
             return
         for depth, at in enumerate(flow.source.path):
             items = self._value(Source(flow.source.index, flow.source.path[:depth]))
@@ -410,8 +410,8 @@ def _import(module: str, name: str) -> str:
     return f"import {module}" if name == module else f"import {module} as {name}"
 
 
-def _part(source: Source, step: str | int) -> Taken:
-    return Taken(Source(source.index, (*source.path, step)), copied=True)
+def _part(source: Source, step: str | int) -> Reused:
+    return Reused(Source(source.index, (*source.path, step)), copied=True)
 
 
 def _wishes(flow: Flow, name: str = "", depth: int = 0) -> Iterator[tuple[str, Given]]:

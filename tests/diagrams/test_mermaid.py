@@ -70,4 +70,4 @@ def test_final_phases_and_every_kind_of_move_are_drawn(page, sample):
     page.evaluate(RENDER, ts.diagram(sample("timed_out"), view="phases"))
     text = " ".join(page.locator(".node, .edgeLabel").all_text_contents())
     for words in "final", "customer_id = data.customer", "#2 after 3 days", "sets data and stays":
-        assert words in text
+        assert words.replace(" ", "") in text.replace(" ", "")

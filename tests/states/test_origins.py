@@ -1,7 +1,7 @@
 import pytest
 
 import toolstate as ts
-from toolstate.states.origins import Given, Joined, Source, Taken, origins, taken_in
+from toolstate.states.origins import Given, Joined, Reused, Source, origins, reused_in
 
 
 def flows(results, arguments, prompt="Go.", **options):
@@ -13,20 +13,20 @@ def flows(results, arguments, prompt="Go.", **options):
 
 
 def copied(index, *path, rivals=()):
-    return Taken(Source(index, path), True, rivals)
+    return Reused(Source(index, path), True, rivals)
 
 
 @pytest.mark.parametrize(
     ("result", "value", "flow"),
     [
-        ({"items": [{"id": 1}]}, "$[0].result.items.0.id", Taken(Source(0, ("items", 0, "id")))),
-        ({"0": "a"}, "$[0][0]", Taken(Source(0, ("0",)))),
+        ({"items": [{"id": 1}]}, "$[0].result.items.0.id", Reused(Source(0, ("items", 0, "id")))),
+        ({"0": "a"}, "$[0][0]", Reused(Source(0, ("0",)))),
         ({"id": "A-7"}, "A-7", copied(0, "id")),
         ({"total": 20.0}, 20, copied(0, "total")),
         ({"tags": ["a", "b"]}, ["a", "b"], copied(0, "tags")),
         ({"id": "A-7"}, ["A-7", "B"], [copied(0, "id"), Given("B")]),
         ({"id": "A-7"}, "Order A-7.", Joined(("Order ", copied(0, "id"), "."))),
-        ({"id": 4}, "No. $[0].id", Joined(("No. ", Taken(Source(0, ("id",)))))),
+        ({"id": 4}, "No. $[0].id", Joined(("No. ", Reused(Source(0, ("id",)))))),
         ({"day": 15}, "2026-08-15", Given("2026-08-15")),
         ({"id": 4}, "$$[0].id", Given("$[0].id")),
         ({"ok": True}, True, Given(True)),
@@ -65,8 +65,8 @@ def test_of_two_sources_the_one_named_like_the_parameter_wins():
     results = {"find_customer": {"id": 7}, "latest_order": {"id": 7}}
     customer, order = Source(0, ("id",)), Source(1, ("id",))
     assert flows(results, {"customerId": 7, "order_id": 7}) == {
-        "customerId": Taken(customer, True, (order,)),
-        "order_id": Taken(order, True, (customer,)),
+        "customerId": Reused(customer, True, (order,)),
+        "order_id": Reused(order, True, (customer,)),
     }
 
 
@@ -77,4 +77,4 @@ def test_a_tool_without_references_gets_plain_text():
 def test_a_result_that_the_model_has_not_seen_is_no_source():
     look = ts.Tool("look", "", {}, lambda **_: "A-7")
     script = [[ts.call("look", {}), ts.call("look", {"x": "A-7"})], "Done."]
-    assert not list(taken_in(origins(ts.Engine(ts.Scripted(script), [look]).run("Go."))[1]))
+    assert not list(reused_in(origins(ts.Engine(ts.Scripted(script), [look]).run("Go."))[1]))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from toolstate._cli.batching import prompt_of
-from toolstate.diagrams.report.comparison import Failure, Line, Row, Side, comparison
+from toolstate.diagrams.report.comparison import Failure, Line, Side, Standing, comparison
 from toolstate.diagrams.text import value_line
 from toolstate.states.call_tree import CallNode, calls_of
 from toolstate.states.run import OrchestrationState
@@ -18,7 +18,7 @@ def comparison_page(scores: "Evaluation") -> str:
     return comparison(list(_rows(scores)), scores.poor_baselines)
 
 
-def _rows(scores: "Evaluation") -> Iterator[Row]:
+def _rows(scores: "Evaluation") -> Iterator[Standing]:
     # The baseline of a case is the first run that passed it.
     passes: dict[str, Side] = {}
     for label, score in scores.items():
@@ -37,7 +37,7 @@ def _rows(scores: "Evaluation") -> Iterator[Row]:
     for label, score in scores.items():
         failed = (trial for trial in score.trials if trial.verdict == "failed")
         unjudged = (trial for trial in score.trials if trial.verdict == "not_judged")
-        yield Row(
+        yield Standing(
             label=label,
             passed=score.passed,
             rate=score.rate,
