@@ -106,9 +106,14 @@ def _graph(workflow: WorkflowSpec, taken: Collection[Way], mark: Marker, tone: T
     ]
     edges, unlisted = [], dict.fromkeys(taken)
     may_be_left = {phase.name for phase in workflow.phases if not phase.final}
+    forms = {phase.name for phase in workflow.phases if phase.form}
+
+    def cause(move: Way | MoveSpec) -> str:
+        by_the_user = move.kind == "choose" and move.dest in forms
+        return "the user chooses" if by_the_user else trigger(move.kind, move.name)
 
     def edge(way: Way, rest: tuple[str, ...]) -> Edge:
-        words, ends = trigger(way.kind, way.name), (ids[way.source], ids[way.dest or way.source])
+        words, ends = cause(way), (ids[way.source], ids[way.dest or way.source])
         if way in taken:
             return Edge(*ends, (*mark(way, words), *rest), "taken")
         return Edge(*ends, (words, *rest), tone)
@@ -117,7 +122,7 @@ def _graph(workflow: WorkflowSpec, taken: Collection[Way], mark: Marker, tone: T
         drawn = its_ways
         if move.dest and len(its_ways) > 2 and set(move.sources) == may_be_left - {move.dest}:
             # A line from every phase would hide the rest of the picture.
-            label = trigger(move.kind, move.name), *_terms(move)
+            label = cause(move), *_terms(move)
             edges.append(Edge(_ANY.id, ids[move.dest], label, tone))
             drawn = [way for way in its_ways if way in taken]
         for way in drawn:
@@ -133,7 +138,7 @@ def _about(phase: PhaseSpec) -> tuple[str, ...]:
     lines = [line(f"form for {phase.form}", _WIDTH)] if phase.form else []
     offered = [name for name in phase.tools if name not in (*phase.private, phase.form)]
     lines += _names("tools: ", offered)
-    lines += _names("private: ", phase.private)
+    lines += _names("private: ", [name for name in phase.private if name != phase.form])
     lines += _names("on entry: ", [call.name for call in phase.enter])
     lines += [line(f"{name} = data.{field}", 2 * _WIDTH) for name, field in phase.bind.items()]
     if phase.say is not None:

@@ -105,10 +105,14 @@ def _arrows(number: int, moment: Moment) -> Iterator[Arrow]:
         yield Arrow(number, "user", "model", f"Aside: {said}" if moment.within else said)
     elif moment.answers:
         handed_on = moment.transition and moment.transition.trigger is Trigger.NEXT_PHASE
-        yield Arrow(number, "model", "model" if handed_on else "user", said, "ok")
+        # Code answers from the model's lane, so its arrow has the title, which says who spoke.
+        text = said if moment.actor == "model" else title
+        yield Arrow(number, "model", "model" if handed_on else "user", text, "ok")
     for view in moment.asks:
         arrow = _asking(number, view)
         on_entry = evolve(arrow, source="tools", text=f"On entry: {arrow.text}")
+        if view.node.by == "form":
+            arrow = evolve(arrow, text=f"The form calls {arrow.text}")
         yield on_entry if view.node.by == "phase" else arrow
 
 

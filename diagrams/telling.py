@@ -270,7 +270,9 @@ def _changed(what: str, changes: dict[str, Any], data: dict[str, Any] | None) ->
 
 def _filled(form: FormState) -> Moment:
     title = f"The form holds {values_line(form.values, 100) or 'nothing'}"
-    if form.missing:
+    if form.says is None:
+        title += ", and is ready to call"
+    elif form.missing:
         title += f", and lacks {line(', '.join(form.missing))}"
     return Moment(actor="engine", title=title, values=(("Form", form.values),))
 

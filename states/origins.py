@@ -167,10 +167,8 @@ class _Known:
             counts[key] += 1
             if counts[key] <= _PLACES_IN_A_RESULT:
                 self._places[key].append(Source(entry.index, path))
-                texts = (
-                    value if isinstance(value, dict) else [value] if isinstance(value, str) else []
-                )
-                for token in _TOKEN.findall(" ".join(texts)):
+                text = " ".join(value) if isinstance(value, dict) else value
+                for token in _TOKEN.findall(text if isinstance(text, str) else ""):
                     if len(token) > 1 and not token.isalpha():
                         self._mentions[token] = Source(entry.index, path)
         self._echoes |= {(entry.index, self._key(value)) for value in entry.arguments.values()}

@@ -69,6 +69,7 @@ def _about_call(view: CallView, fields: Fields) -> Iterator[Html | None]:
         yield fields.text("Status", view.standing())
     if node.status == "paused" and node.pending:
         yield fields.text("Earlier tries", earlier_tries(node.pending))
+        yield fields.text("Note", node.pending.note)
     if outcome:
         yield fields.text("Note", outcome.note)
     # The arguments are compared as text, since Python takes 1, 1.0 and True for equal.

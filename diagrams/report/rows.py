@@ -70,9 +70,10 @@ def _likeness(moment: Moment) -> tuple[object, ...]:
 
 def _row(number: int, moment: Moment) -> Html:
     tone, move = _tone(moment), moment.transition
-    heading = ".phase" if moment.entered else ".rest" if moment.rested else ""
+    marks = {".phase": moment.entered, ".rest": moment.rested, ".answer": moment.answers}
+    classes = "".join(name for name, applies in marks.items() if applies)
     return tag(
-        f"button.step.{moment.actor}.{tone}{heading}",
+        f"button.step.{moment.actor}.{tone}{classes}",
         tag("span.time", f"{moment.elapsed:.1f} s"),
         tag("span.mark", MARKS.get(tone)),
         tag("span.title", moment.title),

@@ -1,5 +1,6 @@
 """The top of the page: how the run stands, and what a person can do next."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -48,7 +49,7 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
     models = dict.fromkeys(_models(run))
     facts = [
         (count(len(views), "call"), tally(Counter(map(tone_of, views)))),
-        (count(usage.requests, "request"), line(", ".join(models))),
+        (count(usage.requests, "request"), line(", ".join(models)) or "no model"),
         (
             count(usage.total_tokens, "token"),
             f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
@@ -71,7 +72,7 @@ def summary(run: OrchestrationState, moments: Sequence[Moment]) -> Html:
             fields.text("Prompt", question(moments)),
             fields.text("Phases", " → ".join(line(name, 60) for name in run.phases)),
             fields.text("Answer", run.final_result),
-            fields.text("Aside", run.aside),
+            fields.text("Aside", run.aside) if run.state is not State.DONE else None,
             fields.text("Error", run.error),
             fields.value("Data", data, compact=True) if data else None,
             fields.value("Form", run.form.values, compact=True) if run.form else None,
@@ -108,6 +109,8 @@ def _waits(run: OrchestrationState) -> Iterator[str]:
             )
         elif wait.kind == "timer":
             yield f"For a timer, until {date(wait.due)}" if wait.due else "For a timer"
+    if kept := dict.fromkeys(signal.name for signal in progress(run).signals.values()):
+        yield f"Signals that nothing has used yet: {line(', '.join(kept), 500)}"
 
 
 def _models(run: OrchestrationState) -> Iterator[str]:
@@ -125,6 +128,8 @@ def _next(run: OrchestrationState) -> Html:
     elif any(wait.kind == "signal" for wait in run.waits):
         python = "engine.signal(run, name, data), or engine.resume(run) once a timer is due"
     commands = way_on("JOURNAL", pending, run.exhausted_reason)
+    for name in dict.fromkeys(wait.name for wait in run.waits if wait.kind == "signal"):
+        commands = f"To signal: toolstate signal JOURNAL {shlex.quote(line(name))} DATA\n{commands}"
     return named("Next", tag("pre.advice", commands), tag("p.note", f"In Python, use {python}."))
 
 
@@ -143,6 +148,7 @@ def _pending(run: OrchestrationState, pending: Pending, fields: Fields) -> Html:
             "div.pending.held",
             tag("p", name, f" {why_pending(pending)} (id {line(pending.id)})"),
             tag("p", tries) if tries else None,
+            tag("dl", fields.text("Note", pending.note)) if pending.note else None,
             tag("p", f"It lapses {date(progress(run).local(pending.due))}.")
             if pending.due
             else None,

@@ -286,11 +286,11 @@ class _Writer:
         return code
 
     def _column(self, flows: list[Flow], passed: Any) -> str | None:
-        """One field of every item of a list, in order, is reused to mean all of them."""
+        """One field of every item of a list, in order, is taken to mean all of them."""
         reused = [flow for flow in flows if isinstance(flow, Reused)]
         if len(reused) < max(2, len(flows)):
             return None
-        sources = [flow.source for flow in taken]
+        sources = [flow.source for flow in reused]
         conversion: Conversion | None = ()
         if any(flow.copied for flow in reused):
             conversion = conversion_for(list(map(self._value, sources)), passed)

@@ -2,11 +2,12 @@
 
 from typing import Literal, get_args, overload
 
+from toolstate._coverage import Runs, traffic_of
 from toolstate.diagrams import dot, mermaid
 from toolstate.diagrams.dataflow import dataflow
 from toolstate.diagrams.graph import Graph
 from toolstate.diagrams.machine import machine, path
-from toolstate.diagrams.phases import phases, phases_of
+from toolstate.diagrams.phases import counted, phases, phases_of
 from toolstate.diagrams.report import page
 from toolstate.diagrams.sequence import sequence
 from toolstate.diagrams.timeline import timeline
@@ -28,18 +29,28 @@ def diagram(
     *,
     view: View | None = None,
     format: Literal["mermaid", "dot", "svg"] = "mermaid",
+    runs: Runs | None = None,
 ) -> str: ...
 @overload
 def diagram(
-    run: Run | Workflow | None = None, *, view: View | None = None, format: Literal["png"]
+    run: Run | Workflow | None = None,
+    *,
+    view: View | None = None,
+    format: Literal["png"],
+    runs: Runs | None = None,
 ) -> bytes: ...
 def diagram(
-    run: Run | Workflow | None = None, *, view: View | None = None, format: Format = "mermaid"
+    run: Run | Workflow | None = None,
+    *,
+    view: View | None = None,
+    format: Format = "mermaid",
+    runs: Runs | None = None,
 ) -> str | bytes:
     """A picture of the machine, of a workflow, or of a run given as a state or a journal.
 
     The view of a run is `path` unless you choose another. `svg` and `png` need the images extra,
-    and `sequence` comes only as Mermaid.
+    and `sequence` comes only as Mermaid. With `runs`, a workflow shows how many of them took each
+    move and rest in each phase.
     """
     if view is None:
         view = "machine" if run is None else "phases" if isinstance(run, Workflow) else "path"
@@ -49,11 +60,13 @@ def diagram(
         raise UsageError(
             f"the sequence view comes as mermaid, not as {format}; the report also draws it"
         )
+    if runs is not None and not (isinstance(run, Workflow) and view == "phases"):
+        raise UsageError("runs are counted on a workflow's phases: use diagram(workflow, runs=...)")
     state = None if run is None or isinstance(run, Workflow) else _state(run)
     if view == "machine":
         graph = machine()
     elif view == "phases" and isinstance(run, Workflow):
-        graph = phases(run._spec)
+        graph = phases(run._spec) if runs is None else counted(run._spec, traffic_of(runs))
     elif state is None:
         raise UsageError(f"the {view} view shows a run: give a state or a journal's path")
     elif view == "sequence":

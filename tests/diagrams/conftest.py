@@ -224,6 +224,14 @@ def hostile_routine():
     return ts.Engine(ts.Scripted([ts.call("ask_all")]), workflow=ts.Workflow([phase])).run("Ask")
 
 
+def hostile_waits():
+    """The texts are a run's data, a signal, an operator's name and the reason for a cancel."""
+    text, engine = " ".join(HOSTILE), desks.desk("1")
+    run = engine.run("Hi", data=desks.Case(text))
+    run = engine.signal(run, PRINTABLE[1] + PRINTABLE[4], text)
+    return engine.cancel(engine.move(run, "closed", by=PRINTABLE[2]), text)
+
+
 def long_routine():
     @ts.routine
     def count_all(steps: ts.Steps) -> None:
@@ -253,12 +261,14 @@ ORDINARY = [
     asked,
     call_failed,
     hostile_routine,
+    hostile_waits,
     desks.three_days,
     desks.sleeping,
     desks.cancelled,
     desks.edited,
     desks.timed_out,
     desks.moved,
+    desks.booked,
 ]
 RUNS = {
     make.__name__: functools.cache(make)

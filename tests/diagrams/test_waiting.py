@@ -96,6 +96,16 @@ def test_a_timeout_and_an_operators_move_head_their_phases(open_page, sample):
     assert "Phase locked (moved by kim)" in titles(open_page(ts.report(sample("moved"))))
 
 
+def test_a_form_shows_what_it_holds_says_and_calls(open_page, sample):
+    run = sample("booked")
+    told = titles(open_page(ts.report(run)))
+    wanted = "fills in people=2", "lacks place", "The form says", "agrees", "The form calls"
+    assert in_order(told, *wanted)
+    assert ["book_table", "form for book_table"] in [
+        n[:2] for n in drawn(run, "phases")[0].values()
+    ]
+
+
 def test_a_month_of_daily_wakings_is_folded(open_page):
     @ts.routine
     def watch(steps: ts.Steps) -> None:
@@ -120,3 +130,20 @@ def test_a_write_in_doubt_is_not_shown_as_a_plain_failure(open_page):
     assert "pay(sum=5) may have taken effect" in page.inner_text("header")
     for part in "#timeline", "#dataflow", "#sequence":
         assert "is in doubt: the bank is slow" in page.inner_text(part)
+
+
+def test_a_signal_an_operators_name_and_a_reason_stay_text(open_page, sample):
+    page = open_page(ts.report(sample("hostile_waits")))
+    for row in page.locator(".step").all():
+        row.click()
+        assert page.evaluate("document.querySelectorAll('script, img, a').length") == 1
+    assert "Signals that nothing has used yet: <script>" in page.inner_text("header")
+    assert page.evaluate("window.hit") is None
+
+
+def test_a_redacted_copy_is_drawn_without_its_secrets(sample, tmp_path):
+    secrets = ["259200", "C-1", "Lotus", "86400", "lamp"]
+    for name in "timed_out", "booked", "three_days":
+        ts.save(sample(name), tmp_path / name, redact=secrets)
+        html = ts.report(tmp_path / name)
+        assert "Done" in html and not any(each in html for each in ("C-1", "Lotus", "a lamp"))
