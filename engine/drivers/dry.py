@@ -38,6 +38,9 @@ class DryRun(ABC):
     def record(self, event: ev.Event) -> None:
         apply(self.run, ev.stamp(event, self.run.id, self.now.timestamp()))
 
+    def rest(self, top: Frame) -> None:  # noqa: B027 (it is optional)
+        """The run has nothing more to do for now."""
+
     def give(self, given: Input) -> None:
         self.play(lambda top: resuming(top, given, self.now))
 
@@ -58,3 +61,4 @@ class DryRun(ABC):
                         pass
                     case _:
                         self.record(effect)
+            self.rest(top)

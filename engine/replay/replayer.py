@@ -208,7 +208,7 @@ class Replayer:
 
     def _answer(self, ask: Ask, event: ev.Event) -> ev.Event | None:
         """Takes the place of the model, and of toolstate's own verdicts on the way to it."""
-        frame = ask.frame
+        frame, workflow = ask.frame, ask.config.workflow
         match event:
             case ev.Warned() | ev.Shortened() | ev.ModelFailed() | ev.Consulted() | ev.Summarised():
                 return event
@@ -216,6 +216,8 @@ class Replayer:
                 return event
             case ev.Entered(cause="choose" | "leave", index=None):
                 return event
+            case ev.Transitioned(reason="bad_rule", cause=None) if workflow and workflow._forms:
+                return event  # A form's `confirm`, or the `set` of a choice that it took, raised.
             case ev.Said(by="guided"):
                 return with_its_move(
                     frame, evolve(event, next_phase=None, data=None, move=None, unjudged=False)

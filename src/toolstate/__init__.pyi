@@ -1,5 +1,6 @@
 # This is the one list of the public names. Type checkers read it, and so does __init__.py.
 from ._coverage import coverage as coverage
+from ._exploring import explore as explore
 from ._pictures import diagram as diagram
 from ._pictures import report as report
 from ._server import app as app

@@ -9,6 +9,7 @@ import click
 
 from toolstate._cli import (
     batching,
+    checking,
     comparing,
     compiling,
     listing,
@@ -73,6 +74,7 @@ def _notes(error: BaseException) -> str:
         batching.batch,
         comparing.compare,
         comparing.diff,
+        checking.check,
         viewing.show,
         viewing.diagram,
         viewing.report,

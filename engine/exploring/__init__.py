@@ -1,0 +1,1 @@
+"""Playing a hostile model and a fickle world against the core. Read `search.py` first."""
