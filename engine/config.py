@@ -20,6 +20,7 @@ from toolstate.states.table import State
 from toolstate.states.values import brief
 from toolstate.tools.registry import ToolRegistry
 from toolstate.tools.retry import Retry, check_number
+from toolstate.tools.tool import Tool
 
 
 @frozen
@@ -165,14 +166,12 @@ class Config:
     def _name_of(self, option: str) -> str:
         return f"the {option} of the phase {self.phase and self.phase.name}"
 
-    def for_an_aside(self) -> "Config":
+    def for_an_aside(self, has_a_run: Callable[[Tool], bool]) -> "Config":
         """The same model, with only those tools that change nothing and wait for no one."""
         offered = {spec.name: spec for spec in self.specs}
         reads = [tool for tool in self.tools if tool.read_only and tool.name in offered]
         # A guess at a PIN would go uncounted here, so a tool that can cause a move is left out.
-        tools = [
-            t for t in reads if not (t.approval or t._signature.steps or t.name in self.movers)
-        ]
+        tools = [t for t in reads if not (t.approval or has_a_run(t) or t.name in self.movers)]
         plain = Config(tools=ToolRegistry(tools), limits=self.limits, retry=self.retry)
         kept = ("model", "system", "instructions", "guided", "text_calls", "deps")
         specs = tuple([offered[tool.name] for tool in tools])

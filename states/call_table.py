@@ -38,7 +38,7 @@ CALL_TABLE: dict[CallTrigger, tuple[tuple[CallStatus, ...], CallStatus]] = {
     "refuse": (("waiting", "lost", "failed", "paused", "nested"), "ended"),
     "answer": (("waiting", "lost"), "ended"),
     "reopen": (("ended",), "waiting"),
-    "doubt": (("running", "ended"), "lost"),
+    "doubt": (("running", "nested", "ended"), "lost"),
 }
 
 

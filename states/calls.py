@@ -12,6 +12,7 @@ from toolstate.states.table import State
 from toolstate.states.values import brief, written
 from toolstate.states.workflow import Cause
 
+DEFERRED = "Deferred"  # This is the error of a gathered wait that goes on in a later step.
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -57,7 +58,8 @@ def started(run: RunData, event: ev.CallStarted) -> None:
         raise IllegalEvent(f"no call can start in {run.state}")
     if not open.attempts:
         run._progress.budget.calls += 1
-    open.arguments, open.effect = event.arguments, event.effect
+    open.arguments, open.effect, open.listed_as = event.arguments, event.effect, event.listed_as
+    open.in_doubt = open.in_doubt and open.writes  # The doubts of a nested run are its own again.
     open.attempts, open.error, open.unsettled = open.attempts + 1, None, False
     _repeat(open, event.repeats)
 
@@ -70,6 +72,7 @@ def ended(run: RunData, event: ev.CallEnded) -> None:
         _uncount(run, open)  # Only the driver could see that an earlier write was in its way.
     if open.writes:
         open.approved = None  # One approval is good for one try of a write.
+    if open.effect != "read":
         open.in_doubt = open.in_doubt or outcome.in_doubt
     if trigger == "finish":
         end(run, open, outcome)
@@ -92,6 +95,8 @@ def withdrawn(run: RunData, event: ev.CallWithdrawn) -> None:
 def refused(run: RunData, event: ev.CallRefused) -> None:
     open = move_call(run, event.index, "refuse")
     open.arguments = open.arguments or event.arguments
+    if open.pending and event.error_type == DEFERRED:
+        run._progress.deferred[open.index] = open.pending
     end(run, open, ev.Outcome(error=event.error, error_type=event.error_type))
 
 
@@ -163,9 +168,12 @@ def end(run: RunData, open: OpenCall, outcome: ev.Outcome) -> None:
         now.cancelled_calls |= {open.index}
     if outcome.lossy:
         now.lossy_calls |= {open.index}
-    if outcome.error is not None and not now.halted:
-        denied = outcome.error_type == "Denied" and not outcome.raised and open.effect != "read"
-        now.halted = open.call.name if denied or open.by == "phase" else None
+    denied = outcome.error_type == "Denied" and not outcome.raised and open.effect != "read"
+    denied = denied or (nested is not None and nested._progress.has_denial)
+    now.has_denial = now.has_denial or denied
+    halts = denied or (open.by == "phase" and outcome.error is not None)
+    if halts and (now.halted is None or open.index < now.halted.index):
+        now.halted = open.result
     _close_ended(run)
 
 

@@ -75,6 +75,7 @@ class Write(Record):
     place: Within = field(default=(), repr=False)  # The call's index follows its run's `within`.
     tries: int = field(default=0, repr=False)
     turn: int = field(default=0, repr=False)
+    listed_as: str | None = field(default=None, repr=False)
     inherited: bool = field(default=False, repr=False)  # Another copy of this run made it.
 
 
@@ -343,6 +344,7 @@ class CallStarted(_Event):
     effect: CallEffect
     unmended: dict[str, Any] | None = None  # These are the resolved ones, if mending changed them.
     repeats: str | None = None  # The call takes this idempotency key from an earlier one.
+    listed_as: str | None = None  # An engine around this run has the function under this name.
     type: Literal["call_started"] = "call_started"
 
 

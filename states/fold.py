@@ -47,7 +47,8 @@ def _apply(top: RunData, run: RunData, event: ev.Event, below: ev.Within) -> Non
     now = run._progress
     if (isinstance(event, ev.Started) and not below) == bool(run.events):
         raise IllegalEvent("a run has one started event, and it comes first")
-    if run.events and not isinstance(event, ev.Resumed):
+    is_aside = bool(below) and below[0] < 0  # An aside has a budget of its own.
+    if run.events and not (is_aside or isinstance(event, ev.Resumed)):
         now.budget.seconds += max(0.0, event.at - now.clock)
     now.clock = event.at
     if below:
@@ -74,7 +75,7 @@ def _pass_down(top: RunData, run: RunData, event: ev.Event, below: ev.Within) ->
         run._nested[index]._progress.seed = now.seed and f"{now.seed}/{index}"
     _apply(top, run._nested[index], event, below[1:])
     if usage := ev.usage_of(event):
-        turns.spend(run, usage)
+        turns.spend(run, usage, counts=index >= 0)
     elif isinstance(event, ev.ModelFailed) or (index < 0 and run._nested[index].error):
         run.error = run._nested[index].error
 
@@ -96,7 +97,12 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
             _restart_nested(top, run, event.index)
         case ev.CallEnded():
             _end_nested(top, run, event.index, event.outcome.error)
+            cancelled = (open := open_call(run, event.index)) and open.cancelled
             calls.ended(run, event)
+            if cancelled and event.outcome.raised and top._progress.cancelled is not None:
+                top._progress.abandoned += (
+                    f"{event.outcome.error} {event.outcome.note or ''}".strip(),
+                )
             if event.unsettled:
                 top.error = f"{event.tool} may have taken effect: {event.outcome.error}"
         case ev.Transitioned():
@@ -148,7 +154,7 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
             ledger.inherit(run, event.writes)
         case ev.Configured():
             now.configured = event
-            now.stay.triggers = stays.triggers(run)
+            stays.read_workflow(run)
         case ev.Defaulted():
             now.change(event.data)
         case ev.Briefed():
@@ -187,7 +193,9 @@ def _resumed(top: RunData, run: RunData, event: ev.Resumed) -> None:
     now = run._progress
     now.resumed, now.zone, now.taken_up = event.at, event.zone, True
     calls.crash(run)
-    if now.aside and run._nested[now.aside].state in (State.DONE, State.EXHAUSTED):
+    if now.aside and (
+        run._nested[now.aside].final_result is not None or run._nested[now.aside].error
+    ):
         now.aside = None
     for index in (*[open.index for open in now.open if open.status == "nested"], now.aside):
         if index in run._nested:

@@ -32,6 +32,7 @@ def post(top: RunData, within: Within, open: OpenCall, tries: int) -> None:
         (*within, open.index),
         tries + (known.tries if known else 0),
         now.turn.number,
+        open.listed_as,
     )
     _enter(top, write)
 

@@ -38,6 +38,7 @@ class OpenCall:
     unsettled: bool = False  # Only a person can say so, even if the tool is idempotent.
     repeats: str | None = None  # The call has taken this idempotency key from an earlier one.
     approved: ev.WaitKind | None = None  # A person has approved the next try, for this reason.
+    listed_as: str | None = None  # An engine around this run has the function under this name.
     edited: bool = False  # The person who approved it has changed its arguments.
     cancelled: CauseKind | None = None
     judged: bool = False  # The workflow has had its chance to move on this call.
@@ -105,6 +106,7 @@ class Stay:
     began: float = 0.0
     entering: bool = False  # The phase's `enter` calls are yet to be made.
     failed_entry: int | None = None  # This `enter` call has failed, and no move has followed.
+    workflow: WorkflowSpec | None = None  # This is the latest one that had the phase.
     triggers: frozenset[str] = frozenset()  # The moves from this phase have these triggers.
     unjudged: tuple[Cause, ...] = ()  # These match a trigger, and the moves have yet to judge them.
     next_phase: str | None = None  # An answer has chosen it, and it is yet to be entered.
@@ -121,7 +123,8 @@ class Progress:
     closed: list[OpenCall] = field(factory=list)  # Code asked for these, so they may be reopened.
     decider: ev.Decider = "model"  # It began the last round, or gave the last answer.
     moved: bool = False  # A phase has been entered since then.
-    halted: str | None = None  # This write was denied or failed, so the round makes no more.
+    halted: Result | None = None  # This call was denied or failed, so no later one may write.
+    has_denial: bool = False  # A person has denied a write in this run, or in one nested in it.
 
     budget: Budget = field(factory=Budget)
     turn: Turn = field(factory=Turn)
@@ -151,6 +154,7 @@ class Progress:
     cancels_next: CauseKind | None = None  # This routine was between steps when it was cancelled.
     cancelled_calls: frozenset[int] = frozenset()
     lossy_calls: frozenset[int] = frozenset()
+    deferred: dict[int, ev.Pending] = field(factory=dict)  # These waits gave way to other steps.
 
     aside_count: int = 0
     aside: int | None = None  # This nested run answers the latest message.
@@ -186,6 +190,7 @@ class Progress:
             turn=evolve(self.turn),
             stay=evolve(self.stay),
             call_ids=self.call_ids.copy(),
+            deferred=self.deferred.copy(),
             passed=self.passed.copy(),
             ledger=self.ledger.copy(),
             signals=self.signals.copy(),

@@ -8,17 +8,22 @@ from toolstate.states.table import State, Trigger
 from toolstate.states.workflow import Cause
 
 
-def triggers(run: RunData) -> frozenset[str]:
-    workflow = run._progress.configured and run._progress.configured.workflow
-    return frozenset([move.trigger for move in workflow.moves_from(run.phase)] if workflow else ())
+def read_workflow(run: RunData) -> None:
+    """Note what the recorded workflow says of the present phase."""
+    now = run._progress
+    workflow = now.configured.workflow if now.configured else None
+    moves = workflow.moves_from(run.phase) if workflow else ()
+    now.stay.triggers = frozenset([move.trigger for move in moves])
+    if workflow and workflow.phase(run.phase):
+        now.stay.workflow = workflow
 
 
 def entered(run: RunData, event: ev.Entered) -> None:
     now = run._progress
     run.phases.append(event.phase)
     if event.cause == "renamed":
-        now.stay.triggers = triggers(run)
-        for open in now.open:
+        read_workflow(run)
+        for open in (*now.open, *now.closed):
             open.phase = event.phase
         return
     cause = _judged(run, event.cause)
@@ -44,7 +49,8 @@ def entered(run: RunData, event: ev.Entered) -> None:
         if event.cause == "exhausted" or not (event.wakes or now.decider in ("model", "guided")):
             budget.iterations += 1
     now.turn.consulted = ()
-    now.stay = Stay(len(run.messages), event.at, entering=True, triggers=triggers(run))
+    now.stay = Stay(len(run.messages), event.at, entering=True)
+    read_workflow(run)
 
 
 def stayed(run: RunData, event: ev.Stayed) -> None:
@@ -96,7 +102,7 @@ def interrupted(run: RunData, event: ev.Interrupted) -> None:
     else:  # The interruption's own move overrides any that was yet to be judged.
         now.stay.unjudged, now.stay.next_phase, now.stay.entering = (), None, False
         now.stay.failed_entry = None
-    now.taken_up = True
+    now.taken_up, now.aside = True, None
     if cause.kind == "cancel":
         now.cancelled = cause.value or ""
     if not (earlier and event.message):

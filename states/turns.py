@@ -42,9 +42,10 @@ def fire(run: RunData, trigger: Trigger) -> None:
     run.state = transition.dest
 
 
-def spend(run: RunData, usage: Usage) -> None:
+def spend(run: RunData, usage: Usage, *, counts: bool = True) -> None:
     run.usage += usage
-    run._progress.budget.tokens += usage.total_tokens
+    if counts:
+        run._progress.budget.tokens += usage.total_tokens
     if run.state is not State.EXHAUSTED:
         run.error = None
 

@@ -18,8 +18,8 @@ def resolved(frame: Frame, open: OpenCall, tool: Tool) -> dict[str, Any]:
     call, arguments = open.call, open.arguments
     if call.problem:
         raise BadArguments(f"wrong arguments for {call.name}: {call.problem}")
-    if open.attempts and arguments is not None:
-        return arguments
+    if arguments is not None and (open.in_doubt or (open.attempts and open.effect == "routine")):
+        return arguments  # Another try of something that may have begun must be the same call.
     values = bound(frame, open, tool) if frame.parent or frame.base.workflow else {}
     if unset := [name for name, value in values.items() if value is None]:
         raise BadArguments(f"{call.name} cannot run yet, since its {unset[0]} is not known")

@@ -79,11 +79,20 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
             )
             shown = with_defaults(tool, arguments)
             return pause(frame, open, shown, kind, "read" if tool.read_only else effect)
-        if (halted := frame.progress.halted) and not tool.read_only:
-            why = f"Not run, since the call of {halted} before it did not go through."
+        if (halted := frame.progress.halted) and halted.index < open.index and not tool.read_only:
+            why = f"Not run, since the call of {halted.tool} before it did not go through."
             return refusal(open, why, "NotRun", arguments)
+    if tool._signature._contexts and frame.top.progress.interruption:
+        _check_deps(frame, open, tool.fn)  # A clean-up has one chance, so it must not lack them.
+    unmended, listed_as = None if arguments == asked else asked, rules[-1].name
     return ev.CallStarted(
-        open.index, name, arguments, effect, None if arguments == asked else asked, repeats
+        open.index,
+        name,
+        arguments,
+        effect,
+        unmended,
+        repeats,
+        None if listed_as == name else listed_as,
     )
 
 
@@ -115,12 +124,12 @@ def pause(
 def awaiting(
     frame: Frame, open: OpenCall, awaited: Awaited, arguments: dict[str, Any]
 ) -> ev.Paused:
-    """A step's timer runs from when the step was taken."""
-    seconds = open.call.arguments.get("seconds")
-    due = None if seconds is None else open.asked_at + seconds
-    return pause(
-        frame, open, arguments, awaited.kind, "read", schema=arguments.get("schema"), due=due
-    )
+    """A timer runs from when its step was taken. A wait that was deferred goes on as it was."""
+    seconds, schema = open.call.arguments.get("seconds"), arguments.get("schema")
+    details = {"due": None if seconds is None else open.asked_at + seconds, "schema": schema}
+    if (earlier := frame.progress.deferred.get(arguments.get("resumes", -1))) and not open.pending:
+        details |= {"due": earlier.due, "id": earlier.id}
+    return pause(frame, open, arguments, awaited.kind, "read", **details)
 
 
 def _doubt(
@@ -131,7 +140,11 @@ def _doubt(
     if not top.progress.doubts:
         return None, None
     names, own = {each.name for each in rules}, key_of(frame.run, open)
-    others = [w for w in doubts(top.run) if w.tool in names and (w.inherited or w.key != own)]
+    others = [
+        w
+        for w in doubts(top.run)
+        if {w.tool, w.listed_as} & names and (w.inherited or w.key != own)
+    ]
     for write in others:
         if with_defaults(tool, write.arguments) == with_defaults(tool, arguments):
             return write, write.key
@@ -142,9 +155,11 @@ def _is_approved(open: OpenCall, tool: Tool, arguments: dict[str, Any]) -> bool:
     """An approval holds only for the values that the person saw, or gave."""
     if not open.approved:
         return False
-    return open.edited or with_defaults(tool, arguments) == with_defaults(
-        tool, open.arguments or {}
-    )
+    try:
+        approved = tool._check(open.arguments or {})
+    except BadArguments:
+        return False
+    return with_defaults(tool, arguments) == with_defaults(tool, approved)
 
 
 def _out_of_bounds(frame: Frame, tool: Tool) -> str | None:
@@ -163,9 +178,9 @@ def _out_of_bounds(frame: Frame, tool: Tool) -> str | None:
 def _objection(
     frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
 ) -> Waiting[str | None]:
-    """A guard is asked before the first try of a call, and before each try that is approved."""
+    """A guard is asked before every try of a call but the engine's own retries."""
     guards = [each.guard for each in rules if each.guard]
-    for guard in dict.fromkeys(guards) if open.approved or not open.attempts else ():
+    for guard in dict.fromkeys(guards) if open.approved or not open.failures else ():
         # A client could forge the calls that came with the prompt, so a guard never sees them.
         runs = [each.run for each in frame.lineage()][::-1]
         history = tuple([entry for run in runs for entry in entries(run) if not entry.imported])
@@ -205,6 +220,6 @@ def _needs_approval(
 def _check_deps(frame: Frame, open: OpenCall, rule: Callable[..., Any]) -> None:
     if frame.top.lacks_deps and takes_context(rule):
         raise UsageError(
-            f"this run had deps, and a rule of {open.call.name} takes a CallContext: "
+            f"this run had deps, and {open.call.name} or a rule of it takes a CallContext: "
             "pass deps= to resume as well"
         )

@@ -69,9 +69,12 @@ def _entry(frame: Frame) -> Event | None:
 
 
 def _prompt(frame: Frame) -> Event | None:
-    """A call that is the prompt is made."""
+    """A call that is the prompt is made. If it fails and no move follows, the turn ends."""
     turn = frame.progress.turn
-    return issued(frame, [turn.call], "prompt") if turn.call and turn.call_index is None else None
+    if turn.call_index is None:
+        return issued(frame, [turn.call], "prompt") if turn.call else None
+    entry = frame.run.execution_history[turn.call_index]
+    return None if entry.success or frame.progress.moved else _call_failed(entry)
 
 
 def _phase(frame: Frame) -> Event | None:

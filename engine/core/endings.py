@@ -7,7 +7,7 @@ from attrs import evolve
 from toolstate.engine.core.checks import refusal
 from toolstate.engine.core.frame import Frame
 from toolstate.states.events import CallEnded, CallRefused, Outcome, place
-from toolstate.states.ledger import note_of_writes
+from toolstate.states.ledger import note_of_writes, writes
 from toolstate.states.messages import Result
 from toolstate.states.nesting import nested_runs, open_calls
 from toolstate.states.progress import OpenCall
@@ -24,7 +24,7 @@ def ended(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
     again = outcome.recoverable and open.failures + 1 < attempts
     # A model can be told that a write is in doubt. Code would take it for a failure, and might
     # undo what has happened, so a person is asked instead.
-    in_doubt = open.writes and (outcome.in_doubt or open.in_doubt)
+    in_doubt = open.effect != "read" and (outcome.in_doubt or open.in_doubt)
     unsettled = in_doubt and not again and not open.by_a_model
     return CallEnded(open.index, open.call.name, outcome, again, unsettled)
 
@@ -42,7 +42,9 @@ def outcome_of_run(inner: Frame) -> Outcome:
         return Outcome(error=error, error_type="TimeoutError")
     cause = f": {run.error}" if run.error else ""
     error = brief(f"The sub-agent gave up ({run.exhausted_reason}){cause}", 500)
-    return Outcome(error=error, error_type="Exhausted")
+    # A sub-agent that was told of a write in doubt, and then gave up, passes that doubt on.
+    in_doubt = any(each.outcome == "in_doubt" for each in writes(inner.top.run, inner.within))
+    return Outcome(error=error, error_type="Exhausted", in_doubt=in_doubt)
 
 
 def end_of_nested(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
@@ -50,9 +52,12 @@ def end_of_nested(frame: Frame, open: OpenCall, outcome: Outcome) -> CallEnded:
     frame.leave(open.index)
     if open.cancelled:
         error, error_type = cancellation(open.cancelled)
-        if outcome.error_type not in (None, "Cancelled"):
+        failed = outcome.error_type not in (None, "Cancelled")
+        if failed:
             error += f" Its clean-up failed with {outcome.error_type}: {outcome.error}"
-        outcome = Outcome(error=error, error_type=error_type)
+        outcome = Outcome(
+            error=error, error_type=error_type, detail=outcome.detail if failed else None
+        )
     if outcome.error is not None:
         # Tries would multiply with depth if each level retried what the one below has retried.
         steps = nested_runs(frame.run)[open.index].execution_history

@@ -60,11 +60,19 @@ class Frame:
     @property
     def config(self) -> Config:
         """The settings of the run's present phase."""
-        return self.base.in_phase(self.run.phases[-1]) if self.run.phases else self.base
+        return self._in_phase(self.run.phases[-1]) if self.run.phases else self.base
 
     def config_of(self, open: OpenCall) -> Config:
         """A call is judged by the phase in which it was asked for."""
-        return self.config if open.phase is None else self.base.in_phase(open.phase)
+        return self.config if open.phase is None else self._in_phase(open.phase)
+
+    def _in_phase(self, name: str) -> Config:
+        """A clean-up must run even if its phase is gone, and then has the tools of every phase."""
+        workflow = self.base.workflow
+        if self.progress.interruption and workflow and name not in workflow._phases:
+            tools = ToolRegistry([*self.base.tools, *workflow._listed.values()])
+            return evolve(self.base, tools=tools)
+        return self.base.in_phase(name)
 
     def offer(self) -> Config:
         """`config` with the instructions and choices that the data now gives. Raises BadRule."""
@@ -197,7 +205,7 @@ class Frame:
             run, around, self.same, foreseen, self.overlaps, (*self.within, index), self, open
         )
         if open is None:
-            inner.base = self.offer().for_an_aside()
+            inner.base = self.offer().for_an_aside(has_a_run)
             return inner
         body, target = self.body_of(open), self.target_of(open)
         inner.tool = target if isinstance(target, Tool) else None

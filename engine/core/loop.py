@@ -39,9 +39,9 @@ from toolstate.engine.core.asking import ask_model
 from toolstate.engine.core.deciders import Ask
 from toolstate.engine.core.endings import ended
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.core.step import step
+from toolstate.engine.core.step import Due, step
 from toolstate.engine.core.waking import woken
-from toolstate.engine.effects import Await, Collect, Delay, Describe, Effect, Loop, Send
+from toolstate.engine.effects import Await, Collect, Delay, Describe, Effect, Loop, Send, Waiting
 from toolstate.engine.models.protocol import Delta
 from toolstate.states.errors import ModelError
 from toolstate.states.events import CallWithdrawn, Event, Outcome, Said, Within, place
@@ -51,11 +51,11 @@ from toolstate.states.progress import open_call
 def run_loop(
     top: Frame, ask: Callable[[Ask], Loop] = ask_model, *, until_asked: bool = False
 ) -> Loop:
-    """With `until_asked`, the loop ends where the top frame would ask its model."""
+    """With `until_asked`, the loop ends where a model would be asked."""
     requests: dict[Within, Send] = {}  # These are under way, beside other requests or calls.
-    while (due := (yield from step(top)) or woken(top)) is not None:
+    while (due := (yield from next_due(top))) is not None:
         match due:
-            case Ask(frame) if until_asked and frame is top:
+            case Ask() if until_asked:
                 return
             case Ask(frame):
                 frame.asking = ask(due)
@@ -74,6 +74,14 @@ def run_loop(
                 yield due
             case _:
                 yield due
+
+
+def next_due(top: Frame, toward: Within = ()) -> Waiting[Due]:
+    """A signal or a timer takes effect in a run at rest, and before its model is asked."""
+    due = yield from step(top, toward)
+    if due is None or (top.run.phases and isinstance(due, Ask) and due.frame is top):
+        return woken(top) or due
+    return due
 
 
 def _go_on_asking(frame: Frame, answer: object, requests: dict[Within, Send]) -> Loop:

@@ -3,10 +3,12 @@
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.requests.plain_turns import transcript
 from toolstate.engine.routines.steps import ask_user
+from toolstate.engine.routines.targets import SubAgent
 from toolstate.states import events as ev
-from toolstate.states.errors import UsageError
+from toolstate.states.errors import BadRule, Conflict, UsageError
 from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Message
+from toolstate.states.progress import OpenCall
 from toolstate.states.table import Trigger
 from toolstate.states.turns import allowed
 from toolstate.states.values import brief, written
@@ -21,16 +23,35 @@ def heard(top: Frame, message: Message, *, keep: bool) -> ev.Event:
     if answer := answer_to(top, message):
         return answer
     waiting = [each for each in waits(top.run) if each.pending]
-    patient = [each for each in waiting if each.kind in ("question", "signal", "timer")]
-    if not (patient or (waiting and (keep or top.progress.interruption))):
+    if not _leaves_waiting(top, waiting, keep=keep):
         return next_turn(top, message)
     if not _is_in_words(message) or top.config.model is None:
         raise UsageError(
             f"the run waits ({brief(_described(waiting), 300)}), and only a model can answer a "
             "message in words meanwhile: settle what waits, or cancel the run"
         )
+    try:
+        top.offer()
+    except BadRule as error:
+        raise Conflict(f"the message cannot be answered, since {error}") from None
     calls = ", ".join([written(each.call.name, each.call.arguments) for each in top.progress.open])
     return aside(top, message, f"The work on {brief(calls, 1000)} waits: {_described(waiting)}.")
+
+
+def _leaves_waiting(top: Frame, waiting: list[Wait], *, keep: bool) -> bool:
+    now, phase = top.progress, top.config.phase
+    if not waiting:  # A routine may be in the middle of a sub-agent's work.
+        return top.run.exhausted_reason is None and any(is_a_routine(top, o) for o in now.open)
+    # A phase's `say` would claim that its `enter` calls were made, so a message denies none.
+    is_entering = now.decider == "phase" and phase is not None and phase.say is not None
+    patient = any(each.kind in ("question", "signal", "timer") for each in waiting)
+    return patient or keep or is_entering or now.interruption is not None
+
+
+def is_a_routine(frame: Frame, open: OpenCall) -> bool:
+    """Whether the call is a routine that is under way."""
+    is_nested = open.status == "nested" and not open.cancelled
+    return is_nested and not isinstance(frame.body_of(open), SubAgent)
 
 
 def answer_to(top: Frame, message: Message) -> ev.Decided | None:
@@ -50,6 +71,8 @@ def _is_in_words(message: Message) -> bool:
 def next_turn(top: Frame, message: Message) -> ev.Event:
     """Whatever is still open or unjudged is dealt with first, and the message is held meanwhile."""
     now = top.progress
+    if now.held and not all(map(_is_in_words, (*now.held, message))):
+        raise Conflict("the run still holds an earlier message, and a call needs a turn of its own")
     unfinished = now.open or now.interruption or now.stay.unjudged or now.stay.next_phase
     if unfinished or not allowed(top.run, Trigger.USER_MESSAGE):
         return ev.Interrupted(Cause("message"), message)
@@ -84,4 +107,4 @@ def _described(waiting: list[Wait]) -> str:
             case "timer":
                 phrase = "a timer runs"
         phrases.append(f"{phrase}, until {wait.due:%Y-%m-%d %H:%M %Z}" if wait.due else phrase)
-    return "; ".join(phrases)
+    return "; ".join(phrases) or "it is still under way"

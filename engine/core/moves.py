@@ -113,6 +113,10 @@ def _move(frame: Frame, cause: Cause, value: Callable[[], Any]) -> Taken:
     workflow, phase = frame.base.workflow, frame.run.phase
     if workflow is None or phase is None:
         return Taken()
+    if phase not in workflow._phases:  # The phase is gone, but a move from "*" still applies.
+        pairs = zip(workflow.moves, workflow._spec.moves, strict=True)
+        general = [s.sources for m, s in pairs if m.source == "*" and s.trigger == cause.trigger]
+        phase = general[0][0] if general and general[0] else phase
     return workflow._move(phase, cause.trigger, value, frame.progress.data)
 
 

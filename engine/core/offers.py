@@ -57,6 +57,8 @@ def not_on_offer(frame: Frame, open: OpenCall, target: Target | None) -> str | N
     judged = frame.base.workflow is not None and frame.config_of(open).causes_moves(name)
     if judged and now.moved and open.by_a_model and frame.config.causes_moves(name):
         return f"An earlier call of this reply has led on to {frame.run.phase}: call {name} again."
+    if open.by_a_model and _would_go_uncounted(frame, target):
+        return f"{name} decides where the workflow goes, so a sub-agent cannot call it."
     for each, config, names in _workflows(frame, open, target):
         # After a move, a read that can cause no move may still run in the phase that it has left.
         harmless = isinstance(target, Tool) and target.read_only and not judged
@@ -67,9 +69,24 @@ def not_on_offer(frame: Frame, open: OpenCall, target: Target | None) -> str | N
                 return f"{name} was not yet on offer for this call. It is now: call it again."
             return _elsewhere(each, name)
         gate = config.phase and missed_gate(each, config.phase.name)
-        if gate and each.progress.cancelled is None:
+        is_clean_up = each.progress.interruption or each.progress.cancelled is not None
+        if gate and not is_clean_up:
             return f"{name} cannot run, since this run has not passed the gate {gate}."
     return None
+
+
+def _would_go_uncounted(frame: Frame, target: Target | None) -> bool:
+    """Whether a workflow around this run judges each result of the tool, as it does a PIN's.
+
+    Only a run's own calls move it, so a nested model could otherwise guess as often as it liked.
+    """
+    for around in frame.parent.lineage() if frame.parent else ():
+        if (workflow := around.base.workflow) and isinstance(target, Tool):
+            names = {each.name for each in _same(target, list(around.listed_tools()))}
+            moves = [m for m in workflow._spec.moves_from(around.run.phase) if m.tool in names]
+            if any(m.conditional or m.dest is None or m.kind == "failed" for m in moves):
+                return True
+    return False
 
 
 def _elsewhere(frame: Frame, name: str) -> str:

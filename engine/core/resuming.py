@@ -9,20 +9,18 @@ from toolstate.engine.core.decisions import check_decision, decided_events
 from toolstate.engine.core.fills import check_fills
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.inputs import Input
-from toolstate.engine.core.loop import run_loop
-from toolstate.engine.core.messages import heard, next_turn
+from toolstate.engine.core.loop import next_due, run_loop
+from toolstate.engine.core.messages import heard, is_a_routine, next_turn
 from toolstate.engine.core.offers import missed_gate
 from toolstate.engine.core.scheduling import unknown_outcome
 from toolstate.engine.core.setup import due_setup
-from toolstate.engine.core.step import step
-from toolstate.engine.core.waking import misfit, woken
+from toolstate.engine.core.waking import misfit
 from toolstate.engine.effects import Effect, Loop, Waiting
-from toolstate.engine.routines.targets import Awaited, SubAgent
+from toolstate.engine.routines.targets import Awaited
 from toolstate.states import events as ev
 from toolstate.states.errors import Conflict, ReplayMismatch, UsageError
 from toolstate.states.messages import Message
 from toolstate.states.nesting import open_calls, run_at
-from toolstate.states.progress import OpenCall
 from toolstate.states.table import State, Trigger
 from toolstate.states.turns import allowed
 from toolstate.states.waits import waits
@@ -31,8 +29,8 @@ from toolstate.states.workflow import Cause
 MAX_SIGNALS = 1_000  # A run keeps at most this many signals that nothing has used.
 
 # How far an input has got, which says what the loop does next. A "late" input waits while the loop
-# fires the timers that were due before it. An "unheard" message waits while the loop finishes the
-# work that it must not cut short. Once the input is "taken", the loop goes on with the run.
+# fires the timers that were due before it. An "unheard" message or order waits while the loop does
+# what a crash has left undone. Once the input is "taken", the loop goes on with the run.
 Stage = Literal["late", "unheard", "taken"]
 Taking = Generator[Effect, Any, Stage | None]  # None means that there is nothing to do.
 
@@ -65,6 +63,9 @@ def taking(top: Frame, given: Input, now: datetime, stage: Stage | None = None) 
     top.lacks_deps = bool(known and known.with_deps) and top.base.deps is None
     if stage is None:
         return (yield from _arriving(top, given, now))
+    if given.order:
+        yield from _order_events(top, given.order)
+        return "taken"
     if stage == "late":
         yield from _accepted(top, given)
     return (yield from _hearing(top, given, may_wait=stage == "late"))
@@ -83,22 +84,33 @@ def _arriving(top: Frame, given: Input, now: datetime) -> Taking:
         return (yield from _without_its_code(top, given, now, error))
 
     # What was due before the input came happens first, and the input is judged after it.
-    is_late = (due := run.due) is not None and due <= now
-    if is_late or any(_reworded(top)):
+    if _is_late(top, now) or _has_new_waits(top) or any(_reworded(top)):
         yield from _reopening(top, given, now)
         yield from _reworded(top)
-        if is_late:
+        if _is_late(top, now):
             return "late"
-        yield from _accepted(top, given)
+        events = _accepted(top, given)
     else:
         events = _accepted(top, given)
         if not (events or given.message or (yield from _has_work(top, given))):
             return None
         yield from _reopening(top, given, now)
-        yield from events
-        if not (given.message or given.signal):
-            yield from _refilled(top)
+    yield from events
+    if not (given.message or given.signal):
+        yield from _refilled(top)
     return (yield from _hearing(top, given, may_wait=True))
+
+
+def _is_late(top: Frame, now: datetime) -> bool:
+    return (due := top.run.due) is not None and due <= now
+
+
+def _has_new_waits(top: Frame) -> bool:
+    """Whether a deployment has given the phase a timer or a signal that its record lacks."""
+    workflow = top.base.workflow
+    moves = workflow._spec.moves_from(top.run.phase) if workflow else ()
+    waited_for = {move.trigger for move in moves if move.kind in ("signal", "timeout")}
+    return top.progress.cancelled is None and not waited_for <= top.progress.stay.triggers
 
 
 def _reopening(top: Frame, given: Input, now: datetime) -> Iterator[ev.Event]:
@@ -143,7 +155,7 @@ def _has_work(top: Frame, given: Input) -> Waiting[bool]:
         return run.exhausted_reason != "cancelled" and not (given.decisions or given.signal)
     if run.state in (State.AWAITING_MODEL, State.RETRYING):
         return True
-    return bool((yield from step(top)) or woken(top))
+    return bool((yield from next_due(top)))
 
 
 def _refilled(top: Frame) -> Iterator[ev.Event]:
@@ -156,21 +168,15 @@ def _refilled(top: Frame) -> Iterator[ev.Event]:
 
 
 def _hearing(top: Frame, given: Input, *, may_wait: bool) -> Taking:
-    """A message must not cut short an approved call, a routine, or a phase's entry."""
     if not given.message:
         return "taken"
     run, phase = top.run, top.config.phase
     # A phase's `say` may claim that its `enter` calls were made, so it waits until they have been.
-    must_enter = bool(
-        phase and phase.say is not None and top.progress.stay.failed_entry is not None
-    )
-    calls = [(top.at(within), open) for within, open in open_calls(run) if not open.cancelled]
-    if may_wait and (must_enter or any(open.approved for _, open in calls)):
+    must_enter = phase and phase.say is not None and top.progress.stay.failed_entry is not None
+    if may_wait and (must_enter or any(open.approved for _, open in open_calls(run))):
         yield from _refilled(top)
         return "unheard"
-    if may_wait and any(
-        open.status in ("nested", "lost") and _is_code(frame, open) for frame, open in calls
-    ):
+    if may_wait and _is_unfinished(top):
         return "unheard"
     if must_enter:
         raise Conflict(
@@ -181,10 +187,21 @@ def _hearing(top: Frame, given: Input, *, may_wait: bool) -> Taking:
     return "taken"
 
 
-def _is_code(frame: Frame, open: OpenCall) -> bool:
-    if open.status == "lost":
-        return open.in_doubt
-    return not isinstance(frame.body_of(open), SubAgent)
+def _is_unfinished(top: Frame) -> bool:
+    """Whether a crash may have left work that an input must not cut short.
+
+    Without the crash, no input could have come until that work was done. Only the calls that a
+    model has asked for, and that have not begun, give way.
+    """
+    run, now = top.run, top.progress
+    if not now.open:
+        is_at_rest = run.state in (State.DONE, State.EXHAUSTED)
+        return bool(now.stay.unjudged or now.signals or (run.phases and not is_at_rest))
+    return any(
+        open.approved or open.in_doubt or not open.by_a_model
+        for _, open in open_calls(run)
+        if not open.cancelled
+    ) or any(is_a_routine(top, open) for open in now.open)
 
 
 def _reworded(top: Frame) -> Iterator[ev.Event]:
@@ -200,24 +217,40 @@ def _reworded(top: Frame) -> Iterator[ev.Event]:
 
 def _ordered(top: Frame, order: Cause, now: datetime) -> Taking:
     """Cancelling and moving are remedies, so they work even if the code no longer fits the run."""
-    run, known = top.run, top.progress.configured
-    event: ev.Event | None = ev.Interrupted(order)
-    if order.kind == "cancel" and top.progress.cancelled is not None:
-        if run.exhausted_reason == "cancelled":
-            return None
-        event = None
-    elif order.kind == "operator":
-        _check_not_cancelled(top, "a move")
-        workflow = top.base.in_phase(order.name or "").workflow
-        is_gone = workflow and run.phase and run.phase not in workflow._phases
-        if is_gone and known and known.workflow and not known.workflow.phase(order.name):
-            event = ev.Entered(order.name or "", "renamed", by=order.value)
-    if isinstance(event, ev.Interrupted):
-        _check_settled(top, Input())
+    if order.kind == "cancel" and top.run.exhausted_reason == "cancelled":
+        return None
+    events = _order_events(top, order)
+    try:
+        _check_workflow(top)
+        yield from top.enter_all()
+        is_unfinished = bool(events) and _is_unfinished(top)
+    except (ReplayMismatch, UsageError):
+        is_unfinished = False
     yield from _reopening(top, Input(), now)
-    if event:
-        yield event
+    if is_unfinished:
+        return "unheard"
+    yield from events
     return "taken"
+
+
+def _order_events(top: Frame, order: Cause) -> list[ev.Event]:
+    if order.kind == "cancel" and top.progress.cancelled is not None:
+        return []
+    if order.kind == "operator":
+        _check_not_cancelled(top, "a move")
+        if _is_a_new_name(top, order.name or ""):
+            return [ev.Entered(order.name or "", "renamed", by=order.value)]
+    _check_settled(top, Input())
+    return [ev.Interrupted(order)]
+
+
+def _is_a_new_name(top: Frame, name: str) -> bool:
+    """Whether the run's phase is gone, and this one is new and has the same `enter` calls."""
+    then, now = top.progress.stay.workflow, top.base.in_phase(name).workflow
+    if not (then and now) or now._spec.phase(top.run.phase) or then.phase(name):
+        return False
+    old, new = then.phase(top.run.phase), now._spec.phase(name)
+    return bool(old and new and old.enter == new.enter)
 
 
 def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> Taking:

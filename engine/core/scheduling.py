@@ -1,7 +1,7 @@
 """Which open call is next: the order within a round, and how many run at once.
 
-Reads run side by side. A write waits for every call before it, and holds up all after it. Calls
-that can cause a move go one at a time, so that each is judged before the next is tried.
+Reads run side by side. A write waits for every call before it, and holds up all after it. A call
+that can cause a move waits for those before it too, so that each is judged as soon as it ends.
 """
 
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from toolstate.engine.core.endings import cancellation
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.offers import not_on_offer
 from toolstate.engine.effects import Waiting
-from toolstate.engine.routines.targets import Target, only_reads
+from toolstate.engine.routines.targets import Awaited, Target, only_reads
 from toolstate.engine.workflow import Choice
+from toolstate.states.calls import DEFERRED
 from toolstate.states.events import CallAnswered, CallStarted, Event, Paused
 from toolstate.states.progress import OpenCall, entry_of
 from toolstate.states.references import references_in
@@ -61,23 +62,30 @@ def _overtaken(frame: Frame, open: OpenCall) -> Event | None:
         # The tool counts as a write if it was declared one then, or is now.
         writes = open.effect == "write" or (isinstance(target, Tool) and target._effect == "write")
         return unknown_outcome(frame, open) if writes or open.unsettled else None
+    if isinstance(target, Awaited) and _holds_up_a_task(frame):
+        return refusal(open, "The wait goes on in a later step.", DEFERRED)
     if frame.progress.moved and not open.attempts and (reason := not_on_offer(frame, open, target)):
         return refusal(open, reason, "NotOnOffer")
     return None
+
+
+def _holds_up_a_task(frame: Frame) -> bool:
+    """Whether one of several gathered waits has ended. Its task goes on only once the round has."""
+    run = frame.run
+    return any(open.result for open in frame.progress.open) or run.messages[-1].role == "tool"
 
 
 def _candidates(frame: Frame, busy: int) -> Iterator[tuple[OpenCall, bool]]:
     """The calls that may be examined now, each with whether it may also start."""
     calls, calls_left = frame.progress.open, _calls_left(frame)
     config = frame.config_of(calls[0])
-    first, behind_write, behind_mover, unstarted = True, False, False, 0
+    first, behind_write, unstarted = True, False, 0
     for open in calls:
-        moves = config.causes_moves(open.call.name)
         if open.status != "ended":
             target = frame.target_of(open)
             reads = only_reads(target) and not (open.attempts and open.writes)
             if open.status in ("waiting", "lost"):
-                beside = reads and not behind_write and not (moves and behind_mover)
+                beside = reads and not behind_write and not config.causes_moves(open.call.name)
                 # A call that needs approval is examined early, so that a person sees all the
                 # approvals of one round together.
                 asks = open.call.review or (isinstance(target, Tool) and target.approval)
@@ -90,7 +98,6 @@ def _candidates(frame: Frame, busy: int) -> Iterator[tuple[OpenCall, bool]]:
             first, behind_write = False, behind_write or not reads
             if not open.attempts:
                 unstarted += 1
-        behind_mover = behind_mover or moves
         if busy and (behind_write or unstarted > _LOOK_AHEAD):
             return
 

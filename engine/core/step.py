@@ -28,10 +28,10 @@ def step(frame: Frame, toward: Within = ()) -> Waiting[Due]:
     """
     now = frame.progress
     try:
-        if now.aside is not None and (due := (yield from _step_in(frame.inner(now.aside), toward))):
-            return due
         if frame.run.exhausted_reason in ("bad_rule", "cancelled") and not now.taken_up:
             return None
+        if now.aside is not None and (due := (yield from _step_in(frame.inner(now.aside), toward))):
+            return due
         if event := due_move(frame) or unwinding(frame):
             return event
         match frame.run.state:

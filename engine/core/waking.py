@@ -1,4 +1,4 @@
-"""Ending a wait, in a run that has nothing else to do: by a signal that has come, or by a timer."""
+"""Ending a wait: by a signal that has come, or by a timer that is due."""
 
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.routines.targets import Awaited

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from attrs import define, evolve, field
 
 from toolstate.states.errors import Conflict
-from toolstate.states.events import CallStarted, Decided, Deny, Forked, Write
+from toolstate.states.events import CallStarted, Decided, Forked, Write
 from toolstate.states.nesting import run_at
 from toolstate.states.progress import key_of, open_call, progress
 from toolstate.states.run import OrchestrationState
@@ -21,7 +21,7 @@ REMEMBERED_RUNS = 10_000  # Those that were resumed least recently are forgotten
 @define
 class _Memory:
     tries: list[Write] = field(factory=list)
-    denied: set[str] = field(factory=set)  # These are the ids of pending items.
+    decided: dict[str, str] = field(factory=dict)  # This has the type of each first decision.
 
 
 _lock = threading.Lock()
@@ -42,13 +42,11 @@ class Siblings:
         self._seen = 0  # This resume knows of so many of the run's tries.
 
     def agree(self, top: OrchestrationState, event: Decided) -> None:
-        """Raise rather than run a call that a person has denied."""
+        """Raise rather than run a call that was denied, or deny one that was approved."""
         with _lock:
-            denied = _memory_of(top).denied
-            if isinstance(event.decision, Deny):
-                denied.add(event.id)
-            elif event.decision.type == "approve" and event.id in denied:
-                raise Conflict(f"{event.id} was already decided otherwise: deny")
+            first = _memory_of(top).decided.setdefault(event.id, event.decision.type)
+        if {first, event.decision.type} == {"approve", "deny"}:
+            raise Conflict(f"{event.id} was already decided otherwise: {first}")
 
     def claim(self, top: OrchestrationState, start: CallStarted) -> CallStarted | Forked:
         """The start of a write, or else news of writes that the run has to know of first."""

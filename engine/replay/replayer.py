@@ -15,9 +15,8 @@ from toolstate.engine.core.answers import review
 from toolstate.engine.core.deciders import Ask
 from toolstate.engine.core.endings import ended
 from toolstate.engine.core.frame import Frame
+from toolstate.engine.core.loop import next_due
 from toolstate.engine.core.moves import instead_of, with_its_move
-from toolstate.engine.core.step import step
-from toolstate.engine.core.waking import woken
 from toolstate.engine.effects import Collect, Delay, waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.protocol import JournalLike
@@ -186,8 +185,8 @@ class Replayer:
         """The core's next event, or the effect that the record has no answer to."""
         index = event.get("index") if isinstance(event, ev.CallEnded | ev.CallRefused) else None
         toward = () if isinstance(event, ev.Woken) else event.within
-        due = waited_for(step(self.top, toward if index is None else (*toward, index)))
-        match due or woken(self.top):
+        due = waited_for(next_due(self.top, toward if index is None else (*toward, index)))
+        match due:
             case ev.Configured(within=within):  # A sub-agent's differs from its record.
                 self._compare_setup(self.top.at(within))
                 return self._due(event)

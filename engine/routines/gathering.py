@@ -1,7 +1,8 @@
 """An `async def` routine, on an event loop of its own.
 
 Each step that the code awaits is put aside until all of its tasks wait. The steps that have come
-together by then are taken as one round, so gathered reads overlap.
+together by then are taken as one round, so gathered reads overlap. When one of several gathered
+waits ends, the core defers the others, and they are asked for again once that task waits too.
 """
 
 import asyncio
@@ -10,19 +11,20 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice, takewhile
 from typing import Any
 
-from attrs import frozen
+from attrs import define, evolve
 
 from toolstate.engine.routines.playback import GROUP, Playback, Step, Suspended
-from toolstate.engine.routines.targets import only_reads
+from toolstate.engine.routines.targets import Awaited, Fact, only_reads
 from toolstate.states.errors import Cancelled, UsageError
 from toolstate.states.messages import Result
 from toolstate.states.progress import progress
 
 
-@frozen(eq=False)
+@define(eq=False)
 class _Request:
     steps: Sequence[Step]
     results: asyncio.Future[list[Result]]
+    deferred: bool = False  # It is a wait that has given way to another task's steps.
 
 
 class _Selector(selectors.DefaultSelector):
@@ -54,8 +56,9 @@ class Gatherer:
         try:
             value = await code
             await asyncio.sleep(0)  # A task that was made and forgotten now shows its first step.
-            if self._waiting() and not self._failed:
-                name = self._requests[0].steps[0].name
+            forgotten = [each for each in self._waiting() if not each.deferred]
+            if forgotten and not self._failed:
+                name = forgotten[0].steps[0].name
                 raise UsageError(f"the routine returned before its step {name} was awaited")
             return value
         finally:
@@ -80,12 +83,22 @@ class Gatherer:
             return True
         results = iter(entries)
         for request in taken:
-            request.results.set_result(list(islice(results, len(request.steps))))
-        self._failed = self._failed or not all(entry.success for entry in entries)
+            self._answer(request, list(islice(results, len(request.steps))))
         if any(entry.index in progress(self._playback.run).cancelled_calls for entry in entries):
             self._cancelled = True
             self._raise_in_all(lambda: Cancelled("the routine has been cancelled"))
         return True
+
+    def _answer(self, request: _Request, entries: list[Result]) -> None:
+        if entries[0].index in progress(self._playback.run).deferred:
+            [step], resumes = request.steps, {"resumes": entries[0].index}
+            request.steps, request.deferred = (
+                [evolve(step, arguments=step.arguments | resumes)],
+                True,
+            )
+        else:
+            self._failed = self._failed or not all(entry.success for entry in entries)
+            request.results.set_result(entries)
 
     def _raise_in_all(self, error: Callable[[], BaseException]) -> None:
         for request in self._waiting():
@@ -104,6 +117,8 @@ class Gatherer:
         return [] if calls else taken
 
     def _next_in_line(self) -> list[_Request]:
-        """The reads that are first in line go together, and a write goes alone."""
-        reads = takewhile(lambda each: only_reads(each.steps[0].target), self._requests[:GROUP])
-        return list(reads) or self._requests[:1]
+        """Facts go first and waits last. Reads that are next in line go together, a write alone."""
+        facts = [each for each in self._requests if isinstance(each.steps[0].target, Fact)]
+        work = [each for each in self._requests if not isinstance(each.steps[0].target, Awaited)]
+        reads = takewhile(lambda each: only_reads(each.steps[0].target), work[:GROUP])
+        return facts or list(reads) or work[:1] or self._requests

@@ -22,7 +22,7 @@ from toolstate.states.errors import (
     expect,
 )
 from toolstate.states.fold import detached
-from toolstate.states.messages import Result
+from toolstate.states.messages import Call, Result
 from toolstate.states.nesting import nested_runs
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
@@ -34,6 +34,10 @@ from toolstate.tools.tool import Options, Tool, tool
 Taking = Generator[list[Step], list[Result], Any]
 
 
+class _Ended(BaseException):
+    """Ends a cancelled routine whose retry loop would go on. Its `finally` steps still run."""
+
+
 class Steps(Stepper):
     """A routine's way to have effects. In an `async def` routine, await each step."""
 
@@ -43,6 +47,7 @@ class Steps(Stepper):
         self._playback, self._routine, self._tool_of = playback, routine, tool_of
         self._gatherer: Any = None
         self._unawaited: dict[Taking, Coroutine[Any, Any, Any]] = {}
+        self._cancelled: list[Result] = []
         self._patches: dict[str, bool] = {}
 
     def call(self, tool: Callable[..., Any], /, **arguments: Any) -> Any:
@@ -96,6 +101,8 @@ class Steps(Stepper):
                 name = next(iter(self._unawaited)).__name__.lstrip("_")  # type: ignore[attr-defined]
                 raise UsageError(f"a step ({name}) was never awaited, so it did not run")
             return value
+        except _Ended:
+            raise Cancelled("the routine has been cancelled") from None
         finally:
             for coroutine in self._unawaited.values():
                 coroutine.close()
@@ -107,7 +114,7 @@ class Steps(Stepper):
         try:
             steps = next(taking)
             while True:
-                steps = taking.send(self._playback.results(steps))
+                steps = taking.send(self._playback.results(self._allowed(steps)))
         except StopIteration as stop:
             return stop.value
 
@@ -116,9 +123,19 @@ class Steps(Stepper):
         try:
             steps = next(taking)
             while True:
-                steps = taking.send(await self._gatherer.results(steps))
+                steps = taking.send(await self._gatherer.results(self._allowed(steps)))
         except StopIteration as stop:
             return stop.value
+
+    def _allowed(self, steps: list[Step]) -> list[Step]:
+        """Code that takes a cancelled step again has swallowed `Cancelled`, and must still end."""
+        for entry in self._cancelled:
+            asked = Call(
+                entry.tool, {n: v for n, v in entry.arguments.items() if n in steps[0].arguments}
+            )
+            if steps[0].is_recorded_as(asked, self._playback.same):
+                raise _Ended
+        return steps
 
     def _call(self, given: Callable[..., Any], arguments: Mapping[str, Any]) -> Taking:
         return (yield from self._map(given, [arguments]))[0]
@@ -180,6 +197,7 @@ class Steps(Stepper):
         now = progress(self._playback.run)
         for entry in entries:
             if entry.index in now.cancelled_calls:
+                self._cancelled.append(entry)
                 raise Cancelled(entry.error)
         for entry in entries:
             if entry.success and entry.index not in now.lossy_calls:

@@ -38,6 +38,7 @@ from .engine.temporal.client import Temporal as Temporal
 from .engine.workflow import Workflow as Workflow
 from .states.errors import BadReference as BadReference
 from .states.errors import Cancelled as Cancelled
+from .states.errors import Conflict as Conflict
 from .states.errors import Expired as Expired
 from .states.errors import InDoubt as InDoubt
 from .states.errors import JournalError as JournalError
