@@ -74,7 +74,7 @@ class Config:
     phase: Phase | None = None
     instructions: str = ""
     choices: dict[str, Choice] = field(factory=dict)
-    movers: frozenset[str | None] = frozenset()  # A call of one of these can cause a move.
+    move_triggers: frozenset[str | None] = frozenset()  # A call of one of these can cause a move.
     _phases: dict[str, "Config"] = field(factory=dict, init=False)
 
     def now(self) -> datetime:
@@ -107,7 +107,9 @@ class Config:
                 tools=ToolRegistry([*self.tools, *phase.tools]),
                 specs=(*self.specs, *[_without(spec, phase.bind) for spec in public]),
                 choices=choices,
-                movers=frozenset([move.tool for move in self.workflow._spec.moves_from(name)]),
+                move_triggers=frozenset(
+                    [move.tool for move in self.workflow._spec.moves_from(name)]
+                ),
                 guided=self.guided if phase.guided is None else phase.guided,
                 output=phase._output or self.output,
                 require=phase.require or self.require,
@@ -115,7 +117,7 @@ class Config:
         return self._phases[name]
 
     def causes_moves(self, tool: str) -> bool:
-        return tool in self.movers
+        return tool in self.move_triggers
 
     def offers(self, tool: str, to: Decider) -> bool:
         is_private = self.phase is not None and tool in self.phase.private
@@ -171,7 +173,9 @@ class Config:
         offered = {spec.name: spec for spec in self.specs}
         reads = [tool for tool in self.tools if tool.read_only and tool.name in offered]
         # A guess at a PIN would go uncounted here, so a tool that can cause a move is left out.
-        tools = [t for t in reads if not (t.approval or has_a_run(t) or t.name in self.movers)]
+        tools = [
+            t for t in reads if not (t.approval or has_a_run(t) or t.name in self.move_triggers)
+        ]
         plain = Config(tools=ToolRegistry(tools), limits=self.limits, retry=self.retry)
         kept = ("model", "system", "instructions", "guided", "text_calls", "deps")
         specs = tuple([offered[tool.name] for tool in tools])

@@ -35,7 +35,7 @@ class Choice:
     spec: ToolSpec
 
 
-class Taken(NamedTuple):
+class MoveResult(NamedTuple):
     """The position of the move that a trigger takes, where it leads, and what it changes."""
 
     move: int | None = None
@@ -127,26 +127,26 @@ class Workflow:
 
     def _move(
         self, phase: str, trigger: str, value: Callable[[], Any], data: dict[str, Any] | None
-    ) -> Taken:
+    ) -> MoveResult:
         """What a trigger leads to. Raises BadRule."""
         verdict, event = (
             Verdict(phase, value, partial(self._typed, data)),
             self._machine.events.get(trigger),
         )
         if event is None or phase not in event.transitions:
-            return Taken()
+            return MoveResult()
         event.trigger(verdict, verdict)
         if verdict.position is None:
-            return Taken()
+            return MoveResult()
         move = self.moves[verdict.position]
         if move.set is None or self._data is None:
-            return Taken(verdict.position, move.dest)
+            return MoveResult(verdict.position, move.dest)
         name = f"the set of {move._name}"
         try:
             changes = self._data.changes(data or {}, _ruling(name, move.set, verdict))
         except (BadArguments, BadValue) as error:
             raise BadRule(f"{name} does not fit the data: {error}") from None
-        return Taken(verdict.position, move.dest, changes or None)
+        return MoveResult(verdict.position, move.dest, changes or None)
 
     def _is_open(self, phase: str, choice: str, data: dict[str, Any] | None) -> bool:
         """Whether the `when` of a choice lets the model see it."""

@@ -191,7 +191,7 @@ def _consulted(run: RunData, event: ev.Consulted | ev.Summarised) -> None:
 def _resumed(top: RunData, run: RunData, event: ev.Resumed) -> None:
     """Any call that was running is lost, at every depth."""
     now = run._progress
-    now.resumed, now.zone, now.taken_up = event.at, event.zone, True
+    now.resumed, now.zone, now.resumed_since_exhausted = event.at, event.zone, True
     calls.crash(run)
     if now.aside and (
         run._nested[now.aside].final_result is not None or run._nested[now.aside].error

@@ -38,7 +38,7 @@ def post(top: RunData, within: Within, open: OpenCall, tries: int) -> None:
 
 
 def inherit(top: RunData, writes: Iterable[Write]) -> None:
-    """Take another copy's writes as in doubt. No approval so far was given in view of them."""
+    """Take another copy's writes as in doubt. Earlier approvals do not allow their repeat."""
     for write in writes:
         turn = top._progress.turn.number
         _enter(top, evolve(write, outcome="in_doubt", inherited=True, turn=max(turn, write.turn)))

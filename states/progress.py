@@ -123,7 +123,7 @@ class Progress:
     closed: list[OpenCall] = field(factory=list)  # Code asked for these, so they may be reopened.
     decider: ev.Decider = "model"  # It began the last round, or gave the last answer.
     moved: bool = False  # A phase has been entered since then.
-    halted: Result | None = None  # This call was denied or failed, so no later one may write.
+    halted: Result | None = None  # This write was denied, or this `enter` call failed.
     has_denial: bool = False  # A person has denied a write in this run, or in one nested in it.
 
     budget: Budget = field(factory=Budget)
@@ -136,7 +136,7 @@ class Progress:
     seed: str = ""
     configured: ev.Configured | None = None
     call_ids: dict[str, int] = field(factory=dict)
-    handovers: tuple[int, ...] = ()  # At these positions in `messages`, a phase went on unprompted.
+    handovers: tuple[int, ...] = ()  # A phase began at each of these `messages` with no prompt.
     shortened: ev.Shortened | None = None
     summary: ev.Summarised | None = None
     answer: str | None = None
@@ -145,15 +145,15 @@ class Progress:
     data: dict[str, Any] | None = None  # A change replaces the dict, and never edits it.
     # This maps the trigger and the destination of each move taken to the workflow that had it.
     passed: dict[tuple[str, str], WorkflowSpec] = field(factory=dict)
-    taken_up: bool = False  # The run has been resumed since it was last exhausted.
+    resumed_since_exhausted: bool = False  # An exhausted run acts only once this is set again.
     had_answered: bool = False  # The run was done before it was exhausted.
 
     interruption: Cause | None = None  # It takes effect once no call is open.
     held: tuple[Message, ...] = ()  # These messages wait for that.
     cancelled: str | None = None  # The run has been cancelled, for this reason.
     cancels_next: CauseKind | None = None  # This routine was between steps when it was cancelled.
-    cancelled_calls: frozenset[int] = frozenset()
-    lossy_calls: frozenset[int] = frozenset()
+    cancelled_calls: frozenset[int] = frozenset()  # These steps raise Cancelled in their routine.
+    lossy_calls: frozenset[int] = frozenset()  # These returned something that has no JSON form.
     deferred: dict[int, ev.Pending] = field(factory=dict)  # These waits gave way to other steps.
 
     aside_count: int = 0

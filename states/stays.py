@@ -35,7 +35,7 @@ def entered(run: RunData, event: ev.Entered) -> None:
             turns.fire(run, Trigger.NEXT_PHASE)
         turns.begin(run, (), event.at, prompted=False)
     elif event.cause != "operator":
-        _mend(run)
+        _resume_after_bad_rule(run)
     budget = now.budget
     if event.cause == "exhausted":
         turns.fire(run, Trigger.NEXT_PHASE)
@@ -45,7 +45,7 @@ def entered(run: RunData, event: ev.Entered) -> None:
         now.handovers = (*[at for at in now.handovers if at < len(run.messages)], len(run.messages))
     if event.cause != "start":
         now.moved = True
-        # A move that no model's reply has paid for counts as an iteration, so every cycle ends.
+        # A move that code has caused counts as an iteration, so that every cycle ends.
         if event.cause == "exhausted" or not (event.wakes or now.decider in ("model", "guided")):
             budget.iterations += 1
     now.turn.consulted = ()
@@ -60,7 +60,7 @@ def stayed(run: RunData, event: ev.Stayed) -> None:
     if event.move is not None and event.index == now.stay.failed_entry:
         now.stay.failed_entry = None
     if now.cancelled is None:
-        _mend(run)
+        _resume_after_bad_rule(run)
     over = (cause and cause.kind == "answer") or (broken and now.had_answered)
     if over and run.state is State.AWAITING_MODEL:
         turns.fire(run, Trigger.END_TURN)
@@ -79,7 +79,7 @@ def _judged(run: RunData, kind: str) -> Cause | None:
     return None
 
 
-def _mend(run: RunData) -> None:
+def _resume_after_bad_rule(run: RunData) -> None:
     """A rule that had ended the turn has now given a verdict, so the turn goes on."""
     if run.exhausted_reason == "bad_rule":
         turns.resume(run, Trigger.RESUME_TOOLS if run._progress.open else Trigger.RESUME_MODEL)
@@ -102,7 +102,7 @@ def interrupted(run: RunData, event: ev.Interrupted) -> None:
     else:  # The interruption's own move overrides any that was yet to be judged.
         now.stay.unjudged, now.stay.next_phase, now.stay.entering = (), None, False
         now.stay.failed_entry = None
-    now.taken_up, now.aside = True, None
+    now.resumed_since_exhausted, now.aside = True, None
     if cause.kind == "cancel":
         now.cancelled = cause.value or ""
     if not (earlier and event.message):

@@ -171,7 +171,7 @@ def transitioned(run: RunData, event: ev.Transitioned) -> None:
             calls.retry(run)
         case Trigger.LIMIT_REACHED:
             run.final_result, run.exhausted_reason, run.error = None, event.reason, event.error
-            now.taken_up = False
+            now.resumed_since_exhausted = False
             if source is not State.EXHAUSTED:
                 now.had_answered = source is State.DONE
             if event.cause:

@@ -10,7 +10,7 @@ from toolstate.engine.core.answers import review, still_required
 from toolstate.engine.core.consulting import consult
 from toolstate.engine.core.deciders import Ask, issued
 from toolstate.engine.core.forms import form_turn, without_forms
-from toolstate.engine.core.moves import instead_of, with_its_move
+from toolstate.engine.core.moves import move_or_ending, with_its_move
 from toolstate.engine.core.setup import system_of
 from toolstate.engine.core.stalls import stalled, warning
 from toolstate.engine.effects import Describe, Effect, Loop, Send
@@ -54,7 +54,7 @@ def ask_model(ask: Ask) -> Loop:
     if warned := warning(frame.run):
         yield warned
     elif ending := stalled(frame.run):
-        yield instead_of(frame, ending)
+        yield move_or_ending(frame, ending)
     else:
         try:
             if model is None:
@@ -126,7 +126,7 @@ def _guided(ask: Ask, messages: list[Message], *, may_call: bool) -> Generator[E
         case list(calls):
             return issued(frame, calls, "guided")
         case str(account) if required:
-            return instead_of(
+            return move_or_ending(
                 frame,
                 exhausted(
                     "bad_replies", f"call {' and '.join(required)} before you answer. {account}"

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from toolstate.engine.core.arguments import resolved, with_defaults
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.core.offers import not_on_offer, on_offer, rulers
+from toolstate.engine.core.offers import not_on_offer, on_offer, tools_whose_rules_apply
 from toolstate.engine.effects import Waiting, settled
 from toolstate.engine.routines.targets import Awaited, Fact, SubAgent, has_a_run
 from toolstate.engine.workflow import Choice
@@ -60,7 +60,7 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
     except BadValue as error:
         return refusal(open, f"the arguments of {name} are {error}", "BadArguments")
     effect: ev.CallEffect = "routine" if has_a_run(tool) else tool._effect
-    rules = rulers(frame, tool)
+    rules = tools_whose_rules_apply(frame, tool)
     if reason := _out_of_bounds(frame, tool) or (
         yield from _objection(frame, open, rules, arguments)
     ):
@@ -73,6 +73,9 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
         shown = with_defaults(tool, arguments)
         return pause(frame, open, shown, "unknown_outcome", effect, error=why, repeats=repeats)
     if not _is_approved(open, tool, arguments):
+        if open.in_doubt and effect == "write" and not frame.retry_of(tool).writes:
+            # The try was scheduled under settings that allowed it, and the present ones do not.
+            return pause(frame, open, arguments, "unknown_outcome", effect)
         if open.call.review or (yield from _needs_approval(frame, open, rules, arguments)):
             kind: ev.WaitKind = (
                 "unknown_outcome" if open.in_doubt and effect == "write" else "approval"

@@ -2,6 +2,9 @@
 
 A decider is a function from a frame to an event, or to None if it has nothing to say. The first
 in `_DECIDERS` that has something decides. If none has, the model is asked.
+
+The turn's limits count only the model's replies. So a decider must work out from the record that it
+has had its say, as `_prompt` does, or it will be asked and answer for ever.
 """
 
 from collections.abc import Iterable
@@ -11,7 +14,7 @@ from attrs import frozen
 from toolstate.engine.config import Config
 from toolstate.engine.core.form_history import names_a_form
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.core.moves import end_of_cancelled, instead_of, with_its_move
+from toolstate.engine.core.moves import end_of_cancelled, move_or_ending, with_its_move
 from toolstate.engine.core.setup import briefing
 from toolstate.engine.core.stalls import stalled
 from toolstate.engine.effects import Delay, Waiting
@@ -64,7 +67,7 @@ def _entry(frame: Frame) -> Event | None:
     if ending := _out_of_budget(frame):
         return ending
     if ending := stalled(frame.run):
-        return instead_of(frame, ending)
+        return move_or_ending(frame, ending)
     return issued(frame, calls, "phase")
 
 

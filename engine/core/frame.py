@@ -35,7 +35,7 @@ class Frame:
     run: OrchestrationState
     base: Config  # These are the engine's settings, before a phase changes any.
     same: Callable[[Any, Any], bool] = operator.eq  # This says whether a step is the recorded one.
-    foreseen: OrchestrationState | None = None  # In a replay, `run` comes to this in the end.
+    recorded_run: OrchestrationState | None = None  # In a replay, `run` comes to this in the end.
     overlaps: bool = True  # The driver can send requests while other things are under way.
     within: Within = ()
     parent: Frame | None = None
@@ -109,7 +109,7 @@ class Frame:
             frame = frame.parent
 
     @property
-    def has_company(self) -> bool:
+    def has_busy_sibling(self) -> bool:
         """Whether another call is under way beside one that leads to this frame."""
         return self.parent is not None and any(
             open is not frame.call and open.status in ("running", "nested")
@@ -200,9 +200,9 @@ class Frame:
 
     def _nested(self, index: int) -> Frame:
         run, around, open = nested_runs(self.run)[index], self.base, open_call(self.run, index)
-        foreseen = self.foreseen and nested_runs(self.foreseen).get(index)
+        recorded_run = self.recorded_run and nested_runs(self.recorded_run).get(index)
         inner = Frame(
-            run, around, self.same, foreseen, self.overlaps, (*self.within, index), self, open
+            run, around, self.same, recorded_run, self.overlaps, (*self.within, index), self, open
         )
         if open is None:
             inner.base = self.offer().for_an_aside(has_a_run)
@@ -227,7 +227,7 @@ class Frame:
                     lambda: body._invoke(open.arguments or {}, lambda: context, steps)
                 )
             except Exception as error:
-                # The engine's own Retry has had its turn in the steps, so it adds no errors here.
+                # The steps were already retried, so only the routine's own Retry applies.
                 return failure_of(error, "routine", body.retry or Retry())
             return outcome_of(value)
 
@@ -235,7 +235,7 @@ class Frame:
         inner.base = Config(
             tools=ToolRegistry(), limits=limits, retry=around.retry, deps=around.deps
         )
-        inner.playback = Playback(body.name, run, code, self.same, foreseen)
+        inner.playback = Playback(body.name, run, code, self.same, recorded_run)
         return inner
 
     def listed_tools(self) -> Iterator[Tool]:

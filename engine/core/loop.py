@@ -5,15 +5,20 @@ generator: it asks `step` what is due, yields that as an effect, and is sent the
 The driver saves each event and applies it before the loop goes on. Since `step` reads nothing but
 the record, a run can stop after any event and go on in another process.
 
+Words. A turn lasts from a message, or from a waking by a signal or a timer, until the run is `done`
+or `exhausted`. A round is the calls that are asked for at once. A stay is the run's time in one
+phase. A gate is a move that lies on every path to a phase. An aside is a nested run that answers a
+message while the main one goes on waiting.
+
 Frames. A run that calls a routine or a sub-agent has another run nested in it, so a run is a tree.
 A `Frame` (`frame.py`) is one node of the tree together with its settings. Every frame goes through
 the same five states, and `step` (`step.py`) walks down the tree to the first that has work.
 
-Deciders. A frame in `awaiting_model` needs someone to say what comes next. `deciders.py` asks, in
-order: a routine's code, the phase's `enter`, a call that was the prompt, the phase's `say`, and
-last the model. Code answers with an event, such as `Issued` for calls or `Said` for an answer.
-A decider that needs the model returns an `Ask`, which `asking.py` carries out. Guided mode and
-forms are of that kind: they put narrow questions to the model, and then give an event of their own.
+Deciders. A frame in `awaiting_model` needs someone to say what comes next. `_DECIDERS` in
+`deciders.py` lists the code that may, such as a routine or a phase's `enter` and `say`. Code
+answers with an event: `Issued` for calls, or `Said` for an answer. If none has anything to say, the
+result is an `Ask`, which `asking.py` carries out. It gets the model's reply, or lets guided mode or
+a form put narrow questions to the model and then give an event of its own.
 
 Calls. In `executing_tools`, `scheduling.py` picks the call whose turn has come, and `checks.py`
 says whether it starts, waits or is refused. `endings.py` says what the end of a try means. The fold
@@ -21,8 +26,8 @@ enters each write in the ledger (`states/ledger.py`), which is how a repeat is r
 
 Waits. A call that cannot go on is paused with a `Pending`, whether it waits for a person, a signal
 or a timer. A phase waits too, if it has a move on a signal or a timeout. `states/waits.py` lists
-them all. When `step` finds no work, `waking.py` looks for a wait that has ended. If there is none,
-the run is at rest and the loop ends.
+them all. Before the model is asked, and when `step` finds no work, `waking.py` looks for a wait
+that has ended. A run with no work and no such wait is at rest, and the loop ends.
 
 Moves. The end of a call, an answer or a wait leaves a `Cause`, and `moves.py` has the workflow
 judge it before anything else happens. A cause from outside, such as a timeout or a new message,
@@ -49,13 +54,16 @@ from toolstate.states.progress import open_call
 
 
 def run_loop(
-    top: Frame, ask: Callable[[Ask], Loop] = ask_model, *, until_asked: bool = False
+    top: Frame,
+    ask: Callable[[Ask], Loop] = ask_model,
+    *,
+    stops_at: Callable[[Ask], bool] = lambda _: False,
 ) -> Loop:
-    """With `until_asked`, the loop ends where a model would be asked."""
+    """The loop ends when the run is at rest, or before a request that it `stops_at`."""
     requests: dict[Within, Send] = {}  # These are under way, beside other requests or calls.
     while (due := (yield from next_due(top))) is not None:
         match due:
-            case Ask() if until_asked:
+            case Ask() if stops_at(due):
                 return
             case Ask(frame):
                 frame.asking = ask(due)
@@ -91,7 +99,7 @@ def _go_on_asking(frame: Frame, answer: object, requests: dict[Within, Send]) ->
         match effect:
             case Send():
                 effect = Send(effect.request, effect.shown, frame.config.model, frame.within)
-                if frame.overlaps and frame.has_company:
+                if frame.overlaps and frame.has_busy_sibling:
                     requests[frame.within] = effect
                     return
             case Delta():

@@ -3,12 +3,10 @@
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.requests.plain_turns import transcript
 from toolstate.engine.routines.steps import ask_user
-from toolstate.engine.routines.targets import SubAgent
 from toolstate.states import events as ev
 from toolstate.states.errors import BadRule, Conflict, UsageError
 from toolstate.states.forms import Fill
 from toolstate.states.messages import Call, Message
-from toolstate.states.progress import OpenCall
 from toolstate.states.table import Trigger
 from toolstate.states.turns import allowed
 from toolstate.states.values import brief, written
@@ -40,18 +38,12 @@ def heard(top: Frame, message: Message, *, keep: bool) -> ev.Event:
 
 def _leaves_waiting(top: Frame, waiting: list[Wait], *, keep: bool) -> bool:
     now, phase = top.progress, top.config.phase
-    if not waiting:  # A routine may be in the middle of a sub-agent's work.
-        return top.run.exhausted_reason is None and any(is_a_routine(top, o) for o in now.open)
+    if not waiting:
+        return False
     # A phase's `say` would claim that its `enter` calls were made, so a message denies none.
     is_entering = now.decider == "phase" and phase is not None and phase.say is not None
     patient = any(each.kind in ("question", "signal", "timer") for each in waiting)
     return patient or keep or is_entering or now.interruption is not None
-
-
-def is_a_routine(frame: Frame, open: OpenCall) -> bool:
-    """Whether the call is a routine that is under way."""
-    is_nested = open.status == "nested" and not open.cancelled
-    return is_nested and not isinstance(frame.body_of(open), SubAgent)
 
 
 def answer_to(top: Frame, message: Message) -> ev.Decided | None:
@@ -107,4 +99,4 @@ def _described(waiting: list[Wait]) -> str:
             case "timer":
                 phrase = "a timer runs"
         phrases.append(f"{phrase}, until {wait.due:%Y-%m-%d %H:%M %Z}" if wait.due else phrase)
-    return "; ".join(phrases) or "it is still under way"
+    return "; ".join(phrases)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.workflow import Taken
+from toolstate.engine.workflow import MoveResult
 from toolstate.states import events as ev
 from toolstate.states.errors import BadRule
 from toolstate.states.record import copied
@@ -54,7 +54,7 @@ def judge(frame: Frame, cause: Cause) -> ev.Entered | ev.Stayed:
 
 
 def with_its_move(frame: Frame, answer: Answer) -> Answer:
-    """An answer's own event holds its move, so that the run does not pass through `done`."""
+    """Store the move in the answer's event, so that the run is never `done` between phases."""
     if "answer" not in frame.progress.stay.triggers:
         return answer
     text = answer.text if isinstance(answer, ev.Said) else answer.reply.text
@@ -67,7 +67,7 @@ def with_its_move(frame: Frame, answer: Answer) -> Answer:
     return evolve(answer, next_phase=dest, data=changes, move=move)
 
 
-def instead_of(frame: Frame, ending: ev.Transitioned) -> ev.Transitioned | ev.Entered:
+def move_or_ending(frame: Frame, ending: ev.Transitioned) -> ev.Transitioned | ev.Entered:
     """The move that takes the place of the turn's end, if there is one."""
     if ending.reason not in _HANDED_OVER:
         return ending
@@ -85,7 +85,7 @@ def unwinding(frame: Frame) -> ev.Event | None:
     if (cause := now.interruption) is None:
         return None
     if now.open:
-        stopped = run.state is State.EXHAUSTED and now.taken_up
+        stopped = run.state is State.EXHAUSTED and now.resumed_since_exhausted
         return ev.Transitioned(Trigger.RESUME_TOOLS) if stopped else None
     if trigger := allowed(run, Trigger.RETRY_TOOLS, Trigger.RETRY_MODEL, Trigger.TOOLS_FINISHED):
         return ev.Transitioned(trigger)
@@ -109,10 +109,10 @@ def end_of_cancelled(frame: Frame) -> ev.Transitioned | None:
     return ev.exhausted("cancelled", words or None)
 
 
-def _move(frame: Frame, cause: Cause, value: Callable[[], Any]) -> Taken:
+def _move(frame: Frame, cause: Cause, value: Callable[[], Any]) -> MoveResult:
     workflow, phase = frame.base.workflow, frame.run.phase
     if workflow is None or phase is None:
-        return Taken()
+        return MoveResult()
     if phase not in workflow._phases:  # The phase is gone, but a move from "*" still applies.
         pairs = zip(workflow.moves, workflow._spec.moves, strict=True)
         general = [s.sources for m, s in pairs if m.source == "*" and s.trigger == cause.trigger]

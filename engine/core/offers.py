@@ -17,7 +17,7 @@ from toolstate.states.workflow import Cause, WorkflowSpec
 from toolstate.tools.tool import Tool
 
 
-def rulers(frame: Frame, tool: Tool) -> list[Tool]:
+def tools_whose_rules_apply(frame: Frame, tool: Tool) -> list[Tool]:
     """The tools whose approval and guard hold for a call of `tool`. The first is `tool` itself."""
     found = [tool]
     for around in frame.parent.lineage() if frame.parent else ():

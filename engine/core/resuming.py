@@ -10,17 +10,18 @@ from toolstate.engine.core.fills import check_fills
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.inputs import Input
 from toolstate.engine.core.loop import next_due, run_loop
-from toolstate.engine.core.messages import heard, is_a_routine, next_turn
+from toolstate.engine.core.messages import heard, next_turn
 from toolstate.engine.core.offers import missed_gate
 from toolstate.engine.core.scheduling import unknown_outcome
 from toolstate.engine.core.setup import due_setup
 from toolstate.engine.core.waking import misfit
 from toolstate.engine.effects import Effect, Loop, Waiting
-from toolstate.engine.routines.targets import Awaited
+from toolstate.engine.routines.targets import Awaited, SubAgent
 from toolstate.states import events as ev
 from toolstate.states.errors import Conflict, ReplayMismatch, UsageError
 from toolstate.states.messages import Message
 from toolstate.states.nesting import open_calls, run_at
+from toolstate.states.progress import OpenCall
 from toolstate.states.table import State, Trigger
 from toolstate.states.turns import allowed
 from toolstate.states.waits import waits
@@ -29,10 +30,10 @@ from toolstate.states.workflow import Cause
 MAX_SIGNALS = 1_000  # A run keeps at most this many signals that nothing has used.
 
 # How far an input has got, which says what the loop does next. A "late" input waits while the loop
-# fires the timers that were due before it. An "unheard" message or order waits while the loop does
-# what a crash has left undone. Once the input is "taken", the loop goes on with the run.
-Stage = Literal["late", "unheard", "taken"]
-Taking = Generator[Effect, Any, Stage | None]  # None means that there is nothing to do.
+# fires the timers that were due before it. An "unheard" message, or an order that is "queued",
+# waits while the loop does what a crash has left undone. A "taken" input is on the record.
+Stage = Literal["late", "unheard", "queued", "taken"]
+InputLoop = Generator[Effect, Any, Stage | None]  # None means that there is nothing to do.
 
 
 def zone_of(now: datetime) -> int:
@@ -50,13 +51,20 @@ def resuming(top: Frame, given: Input, now: datetime) -> Loop:
     """Nothing is recorded if there is nothing to do, or if the input is wrong as the run stands."""
     stage = yield from taking(top, given, now)
     while stage is not None:
-        yield from run_loop(top, until_asked=stage == "unheard")
+        yield from loop_at(top, stage)
         if stage == "taken":
             return
         stage = yield from taking(top, given, now, stage)
 
 
-def taking(top: Frame, given: Input, now: datetime, stage: Stage | None = None) -> Taking:
+def loop_at(top: Frame, stage: Stage | None) -> Loop:
+    """A message lets a sub-agent finish first, but an order must not depend on a model."""
+    return run_loop(
+        top, stops_at=lambda ask: stage == "queued" or (stage == "unheard" and ask.frame is top)
+    )
+
+
+def taking(top: Frame, given: Input, now: datetime, stage: Stage | None = None) -> InputLoop:
     """Take the input from `stage` to the next. It never runs the loop, so a driver that cannot
     keep a generator, such as Temporal's, need only remember the stage."""
     known = top.progress.configured
@@ -71,7 +79,7 @@ def taking(top: Frame, given: Input, now: datetime, stage: Stage | None = None) 
     return (yield from _hearing(top, given, may_wait=stage == "late"))
 
 
-def _arriving(top: Frame, given: Input, now: datetime) -> Taking:
+def _arriving(top: Frame, given: Input, now: datetime) -> InputLoop:
     run = top.run
     if given.order:
         return (yield from _ordered(top, given.order, now))
@@ -167,7 +175,7 @@ def _refilled(top: Frame) -> Iterator[ev.Event]:
         yield ev.Transitioned(trigger)
 
 
-def _hearing(top: Frame, given: Input, *, may_wait: bool) -> Taking:
+def _hearing(top: Frame, given: Input, *, may_wait: bool) -> InputLoop:
     if not given.message:
         return "taken"
     run, phase = top.run, top.config.phase
@@ -201,7 +209,13 @@ def _is_unfinished(top: Frame) -> bool:
         open.approved or open.in_doubt or not open.by_a_model
         for _, open in open_calls(run)
         if not open.cancelled
-    ) or any(is_a_routine(top, open) for open in now.open)
+    ) or any(_is_a_routine(top, open) for open in now.open)
+
+
+def _is_a_routine(frame: Frame, open: OpenCall) -> bool:
+    """Whether the call is a routine that is under way."""
+    is_nested = open.status == "nested" and not open.cancelled
+    return is_nested and not isinstance(frame.body_of(open), SubAgent)
 
 
 def _reworded(top: Frame) -> Iterator[ev.Event]:
@@ -215,7 +229,7 @@ def _reworded(top: Frame) -> Iterator[ev.Event]:
                 yield ev.place(awaiting(frame, open, now.target, now.arguments), within)
 
 
-def _ordered(top: Frame, order: Cause, now: datetime) -> Taking:
+def _ordered(top: Frame, order: Cause, now: datetime) -> InputLoop:
     """Cancelling and moving are remedies, so they work even if the code no longer fits the run."""
     if order.kind == "cancel" and top.run.exhausted_reason == "cancelled":
         return None
@@ -228,7 +242,7 @@ def _ordered(top: Frame, order: Cause, now: datetime) -> Taking:
         is_unfinished = False
     yield from _reopening(top, Input(), now)
     if is_unfinished:
-        return "unheard"
+        return "queued"
     yield from events
     return "taken"
 
@@ -253,7 +267,7 @@ def _is_a_new_name(top: Frame, name: str) -> bool:
     return bool(old and new and old.enter == new.enter)
 
 
-def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> Taking:
+def _without_its_code(top: Frame, given: Input, now: datetime, error: Exception) -> InputLoop:
     """A routine whose code no longer fits its record can still be settled and ended."""
     decided = decided_events(top.run, given.decisions)
     unknown = {each.id for each in top.run.pending if each.reason == "unknown_outcome"}

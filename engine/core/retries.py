@@ -3,7 +3,7 @@
 import zlib
 
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.core.moves import instead_of
+from toolstate.engine.core.moves import move_or_ending
 from toolstate.engine.effects import Delay
 from toolstate.states.events import Entered, Transitioned, exhausted
 from toolstate.states.table import Trigger
@@ -21,7 +21,7 @@ def retrying(frame: Frame) -> Transitioned | Entered | Delay:
         ]
         return _after(frame, max(delays, default=0.0), Trigger.RETRY_TOOLS, None)
     due = _retrying_model(frame)
-    return instead_of(frame, due) if isinstance(due, Transitioned) else due
+    return move_or_ending(frame, due) if isinstance(due, Transitioned) else due
 
 
 def _retrying_model(frame: Frame) -> Transitioned | Delay:

@@ -28,7 +28,7 @@ def schedule(frame: Frame) -> Waiting[Event | None]:
     """The event for the first open call that can move on now."""
     calls = frame.progress.open
     for open in [each for each in calls if each.cancelled or each.status in ("lost", "paused")]:
-        if event := _overtaken(frame, open):
+        if event := _forced_event(frame, open):
             return event
     statuses = [open.status for open in calls]
     if "waiting" not in statuses and "lost" not in statuses:
@@ -51,7 +51,7 @@ def unknown_outcome(frame: Frame, open: OpenCall) -> Paused:
     return pause(frame, open, open.arguments or {}, "unknown_outcome", open.effect)
 
 
-def _overtaken(frame: Frame, open: OpenCall) -> Event | None:
+def _forced_event(frame: Frame, open: OpenCall) -> Event | None:
     """What a crash, a cancellation or a move means for a call, whether or not its turn has come."""
     if open.cancelled:
         if open.status in ("ended", "nested", "running"):
@@ -112,7 +112,7 @@ def _is_ready(frame: Frame, open: OpenCall, target: Target | None) -> bool:
     if not isinstance(target, Tool):
         return not isinstance(target, Choice)
     phase = frame.config_of(open).phase
-    if target.guard or (phase and phase.bind and _follows_a_mover(frame, open)):
+    if target.guard or (phase and phase.bind and _follows_a_trigger(frame, open)):
         return False
     needed = (
         references_in(open.call.arguments) if open.takes_references and target.references else ()
@@ -120,7 +120,7 @@ def _is_ready(frame: Frame, open: OpenCall, target: Target | None) -> bool:
     return all(entry_of(frame.run, index) for index, _ in needed if 0 <= index < open.index)
 
 
-def _follows_a_mover(frame: Frame, open: OpenCall) -> bool:
+def _follows_a_trigger(frame: Frame, open: OpenCall) -> bool:
     """Whether an earlier open call may yet change the data that this one is bound to."""
     config, calls = frame.config_of(open), frame.progress.open
     return any(config.causes_moves(each.call.name) for each in calls[: open.index - calls[0].index])

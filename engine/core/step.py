@@ -28,7 +28,10 @@ def step(frame: Frame, toward: Within = ()) -> Waiting[Due]:
     """
     now = frame.progress
     try:
-        if frame.run.exhausted_reason in ("bad_rule", "cancelled") and not now.taken_up:
+        if (
+            frame.run.exhausted_reason in ("bad_rule", "cancelled")
+            and not now.resumed_since_exhausted
+        ):
             return None
         if now.aside is not None and (due := (yield from _step_in(frame.inner(now.aside), toward))):
             return due

@@ -19,7 +19,9 @@ def woken(top: Frame) -> Woken | None:
         return None
     taken_up = now.local(now.resumed)
     due = [
-        (each.due, each) for each in found if each.due and (each.due <= taken_up or _is_nil(each))
+        (each.due, each)
+        for each in found
+        if each.due and (each.due <= taken_up or _has_zero_timeout(each))
     ]
     time, timer = min(due, key=lambda pair: pair[0], default=(None, None))
     for number, signal in now.signals.items():
@@ -45,7 +47,7 @@ def misfit(top: Frame, wait: Wait, signal: Signalled) -> str | None:
     return None
 
 
-def _is_nil(wait: Wait) -> bool:
+def _has_zero_timeout(wait: Wait) -> bool:
     return wait.pending is not None and wait.pending.arguments.get("seconds") == 0
 
 

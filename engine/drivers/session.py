@@ -74,7 +74,9 @@ class Session:
         if intent.journal is not None:
             from toolstate.engine.journal.writer import Writer
 
-            writer = Writer(intent.journal, create=isinstance(intent, Start))
+            writer = Writer(
+                intent.journal, create=isinstance(intent, Start), engine=self.config.name
+            )
             self._writer = self._exits.enter_context(writer)
         loop = self._start(intent) if isinstance(intent, Start) else self._resume(intent)
         if self._writer:

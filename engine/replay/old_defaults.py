@@ -5,7 +5,7 @@ user has changed nothing. Each case below is one such default.
 """
 
 from toolstate.engine.core.frame import Frame
-from toolstate.engine.core.offers import rulers
+from toolstate.engine.core.offers import tools_whose_rules_apply
 from toolstate.engine.effects import Collect
 from toolstate.states import events as ev
 from toolstate.states.progress import open_call
@@ -60,4 +60,4 @@ def _was_checked_less(frame: Frame, index: int, due: object) -> bool:
     # A guard saw imported calls, and was not asked again. Rules did not follow a wrapped function.
     guarded = tool.guard and (open.attempts or any(e.imported for e in run.execution_history))
     quoted = any(any(spelt_in(each.text)) for each in run.messages if each.role == "user")
-    return bool(guarded or quoted or len(rulers(frame, tool)) > 1)
+    return bool(guarded or quoted or len(tools_whose_rules_apply(frame, tool)) > 1)

@@ -16,7 +16,7 @@ from toolstate.engine.core.deciders import Ask
 from toolstate.engine.core.endings import ended
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.loop import next_due
-from toolstate.engine.core.moves import instead_of, with_its_move
+from toolstate.engine.core.moves import move_or_ending, with_its_move
 from toolstate.engine.effects import Collect, Delay, waited_for
 from toolstate.engine.engine import Engine
 from toolstate.engine.journal.protocol import JournalLike
@@ -87,7 +87,7 @@ class Replayer:
     ) -> "Replayer":
         redacted = recorded.events[0]["redacted"]
         top = frame_of(run, engine, deps, redacted)
-        top.foreseen = recorded
+        top.recorded_run = recorded
         return cls(top, source, real_tools.chosen(run_tools, top.base, recorded.events), redacted)
 
     def play(self, events: Sequence[ev.Event]) -> OrchestrationState:
@@ -222,9 +222,9 @@ class Replayer:
                     frame, evolve(event, next_phase=None, data=None, move=None, unjudged=False)
                 )
             case ev.Transitioned(reason=why) | ev.Entered(reason=why) if why in _OUR_STOPS:
-                return ev.place(instead_of(frame, ev.exhausted(why or "")), frame.within)
+                return ev.place(move_or_ending(frame, ev.exhausted(why or "")), frame.within)
             case ev.Transitioned(cause=cause) if cause:
-                return ev.place(instead_of(frame, ev.exhausted(cause.value)), frame.within)
+                return ev.place(move_or_ending(frame, ev.exhausted(cause.value)), frame.within)
             case ev.Replied() if event.tools_withheld == ask.tools_withheld:
                 due = review(
                     frame, event.reply, tools_withheld=ask.tools_withheld, guided=event.guided

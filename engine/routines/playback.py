@@ -62,12 +62,16 @@ class Playback:
         run: OrchestrationState,
         code: Callable[["Playback"], Outcome],
         same: Callable[[Any, Any], bool],
-        foreseen: OrchestrationState | None,
+        recorded_run: OrchestrationState | None,
     ) -> None:
-        """In a replay, `foreseen` is what `run` came to in the end."""
+        """In a replay, `recorded_run` is what `run` came to in the end."""
         self.run, self.same, self.stopped = run, same, False
         self.wants: Round | Outcome | None = None  # It is an Outcome once the code has ended.
-        self._name, self._record, self._in_replay = name, foreseen or run, foreseen is not None
+        self._name, self._record, self._in_replay = (
+            name,
+            recorded_run or run,
+            recorded_run is not None,
+        )
         self._position = self._calls = 0  # The code has passed so many messages, and so many calls.
         self._steps_after_stop = 0
         self._turns = SimpleQueue[bool]()

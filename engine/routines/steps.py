@@ -31,7 +31,7 @@ from toolstate.tools.signature import Stepper
 from toolstate.tools.tool import Options, Tool, tool
 
 # A method of Steps is written once, as a generator that yields steps and is sent their entries.
-Taking = Generator[list[Step], list[Result], Any]
+StepLoop = Generator[list[Step], list[Result], Any]
 
 
 class _Ended(BaseException):
@@ -46,7 +46,7 @@ class Steps(Stepper):
     ) -> None:
         self._playback, self._routine, self._tool_of = playback, routine, tool_of
         self._gatherer: Any = None
-        self._unawaited: dict[Taking, Coroutine[Any, Any, Any]] = {}
+        self._unawaited: dict[StepLoop, Coroutine[Any, Any, Any]] = {}
         self._cancelled: list[Result] = []
         self._patches: dict[str, bool] = {}
 
@@ -107,7 +107,7 @@ class Steps(Stepper):
             for coroutine in self._unawaited.values():
                 coroutine.close()
 
-    def _take(self, taking: Taking) -> Any:
+    def _take(self, taking: StepLoop) -> Any:
         if self._routine._is_async:
             self._unawaited[taking] = coroutine = self._awaited(taking)
             return coroutine
@@ -118,7 +118,7 @@ class Steps(Stepper):
         except StopIteration as stop:
             return stop.value
 
-    async def _awaited(self, taking: Taking) -> Any:
+    async def _awaited(self, taking: StepLoop) -> Any:
         del self._unawaited[taking]
         try:
             steps = next(taking)
@@ -137,10 +137,10 @@ class Steps(Stepper):
                 raise _Ended
         return steps
 
-    def _call(self, given: Callable[..., Any], arguments: Mapping[str, Any]) -> Taking:
+    def _call(self, given: Callable[..., Any], arguments: Mapping[str, Any]) -> StepLoop:
         return (yield from self._map(given, [arguments]))[0]
 
-    def _map(self, given: Callable[..., Any], each: Iterable[Mapping[str, Any]]) -> Taking:
+    def _map(self, given: Callable[..., Any], each: Iterable[Mapping[str, Any]]) -> StepLoop:
         made = given if isinstance(given, Tool) else self._tool_of(given)
         try:
             steps = [Step(made.name, to_data(item), made) for item in each]
@@ -156,7 +156,7 @@ class Steps(Stepper):
             return values
         return [made._signature.typed(value) for value in values]
 
-    def _run(self, engine: Any, prompt: Prompt) -> Taking:
+    def _run(self, engine: Any, prompt: Prompt) -> StepLoop:
         if not hasattr(engine, "_config"):
             raise UsageError(f"steps.run takes an Engine, not {brief(repr(engine))}")
         messages = engine._checked(to_messages(prompt))
@@ -171,7 +171,7 @@ class Steps(Stepper):
 
     def _wait(
         self, name: str, awaited: Awaited, arguments: dict[str, Any], timeout: Duration | None
-    ) -> Taking:
+    ) -> StepLoop:
         if awaited.answer:
             arguments["schema"] = awaited.answer.schema
         if timeout is not None:
@@ -181,11 +181,11 @@ class Steps(Stepper):
             return awaited.answer.build(value) if awaited.answer else None
         return value
 
-    def _now(self) -> Taking:
+    def _now(self) -> StepLoop:
         [time] = self._values((yield [Step("steps.now", {}, Fact(datetime.isoformat))]))
         return datetime.fromisoformat(time)
 
-    def _patched(self, name: str) -> Taking:
+    def _patched(self, name: str) -> StepLoop:
         if name not in self._patches:
             mark = Step("steps.patched", {"name": name}, Fact(lambda _: True))
             self._patches[name] = not self._playback.has_passed_without(mark)

@@ -11,8 +11,8 @@ from attrs import define, evolve, field
 
 from toolstate.engine.core.checks import refusal
 from toolstate.engine.core.inputs import Input
-from toolstate.engine.core.loop import advance_here, collected, run_loop
-from toolstate.engine.core.resuming import Stage, Taking, starting, taking, zone_of
+from toolstate.engine.core.loop import advance_here, collected
+from toolstate.engine.core.resuming import InputLoop, Stage, loop_at, starting, taking, zone_of
 from toolstate.engine.drivers.session import Session
 from toolstate.engine.effects import Await, Collect, Delay, Describe, Loop, Send, waited_for
 from toolstate.engine.engine import Engine
@@ -87,7 +87,7 @@ class ActivityDriver:
             return self._end()
         if cue.ended is not None:
             self._end_call(wire.key_from(cue.ended[0]), cue.ended[1])
-        return self._drive(run_loop(top, until_asked=self._stage == "unheard"), cue.waited)
+        return self._drive(loop_at(top, self._stage), cue.waited)
 
     def _offer(self, given: Resumption) -> Segment:
         session, top, reached = self.session, self.session.frame, self._stage
@@ -107,7 +107,7 @@ class ActivityDriver:
             logging.getLogger("toolstate").warning(
                 "run %s refused an input with %s", top.run.id, self._refusal[0]
             )
-            if reached == "unheard":  # The loop has left a turn half-way for this message.
+            if reached in ("unheard", "queued"):  # The loop has left a turn half-way for it.
                 return self._segment("decide")
             return self._rest(self.last.error, self.last.error_type)
         finally:
@@ -115,9 +115,9 @@ class ActivityDriver:
         if stage is None:
             return self._rest()
         self._stage = None if stage == "taken" else stage
-        return self._drive(run_loop(top, until_asked=stage == "unheard"))
+        return self._drive(loop_at(top, stage))
 
-    def _take(self, steps: Taking) -> Stage | None:
+    def _take(self, steps: InputLoop) -> Stage | None:
         answer: object = None
         while True:
             try:

@@ -119,3 +119,45 @@ def test_an_old_run_that_was_finished_takes_another_turn(name, journal):
 )
 def test_an_old_run_lists_its_writes(name, writes):
     assert [(each.tool, each.outcome) for each in ts.load(DATA / f"{name}.jsonl").writes] == writes
+
+
+def test_a_retry_that_an_old_default_had_scheduled_waits_for_a_person(tmp_path):
+    paid = []
+    lines = [
+        {
+            "type": "started",
+            "data": {"messages": [{"role": "user", "parts": [{"type": "text", "text": "Pay."}]}]},
+        },
+        {
+            "type": "replied",
+            "data": {
+                "reply": {
+                    "parts": [{"type": "call", "name": "pay", "id": "a"}],
+                    "stop_reason": "tool_use",
+                }
+            },
+        },
+        {
+            "type": "call_started",
+            "data": {"index": 0, "tool": "pay", "arguments": {}, "effect": "write"},
+        },
+        {
+            "type": "call_ended",
+            "data": {
+                "index": 0,
+                "tool": "pay",
+                "will_retry": True,
+                "outcome": {"error": "slow", "error_type": "TimeoutError", "recoverable": True},
+            },
+        },
+    ]
+    lines[0] |= {"format": "toolstate-journal", "version": 2, "run_id": "old"}
+    stamped = [
+        line | {"seq": seq, "time": "2026-01-05T09:00:00+00:00"} for seq, line in enumerate(lines)
+    ]
+    (journal := tmp_path / "old.jsonl").write_text(
+        "".join(f"{json.dumps(line)}\n" for line in stamped)
+    )
+    pay = ts.tool(lambda: paid.append(1), name="pay")
+    run = ts.Engine(ts.Scripted([]), [pay], retry=ts.Retry(base_delay=0)).resume(journal)
+    assert ([each.reason for each in run.pending], paid) == (["unknown_outcome"], [])
