@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,8 @@ from toolstate.states.events import Event
 ROOT = Path(__file__).parents[3]
 FIXTURE = ROOT / "tests" / "data" / "journal-v1.jsonl"
 FIXTURE_2 = ROOT / "tests" / "data" / "journal-v2.jsonl"
+FIXTURE_3 = ROOT / "tests" / "data" / "journal-v3.jsonl"
+UPGRADED = ROOT / "tests" / "data" / "journal-v2-then-v3.jsonl"
 ORDER = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 
 
@@ -49,9 +52,43 @@ def engine_2(model, find=dict, refund=dict):
     return ts.Engine(model, workflow=workflow, system=lambda turn: f"It is {turn.now:%A}.")
 
 
+@dataclass
+class Case:
+    total: int = 0
+    note: str = "none"
+
+
+def engine_3(model, data=Case, **options):
+    def book(seats: int) -> int:
+        """Book seats."""
+        return 10 * seats
+
+    @ts.routine
+    def collect(steps: ts.Steps) -> None:
+        try:
+            steps.wait_for("paid", timeout=60)
+            steps.sleep(600)
+        finally:
+            steps.now()
+
+    workflow = ts.Workflow(
+        [
+            ts.Form(book),
+            ts.Phase("pay", tools=[collect], enter=[ts.call("collect")]),
+            ts.Phase("late", say=lambda case: f"You owe {case.total}.", final=True),
+        ],
+        [
+            ts.Move("book", "pay", after="book", set=lambda total: {"total": total}),
+            ts.Move("pay", "late", timeout=300),
+        ],
+        data=data,
+    )
+    return ts.Engine(model, workflow=workflow, **options)
+
+
 def test_the_fixtures_and_the_docs_have_every_event_type():
     types = {kind.__attrs_attrs__.type.default for kind in get_args(Event)}
-    lines = (FIXTURE.read_bytes() + FIXTURE_2.read_bytes()).splitlines()
+    lines = b"".join(map(Path.read_bytes, (FIXTURE, FIXTURE_2, FIXTURE_3, UPGRADED))).splitlines()
     assert {json.loads(line)["type"] for line in lines} == types
     page = (ROOT / "docs" / "journal-format.md").read_text(encoding="utf-8")
     assert types <= set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE))
@@ -75,7 +112,7 @@ def test_version_1_replays():
     assert ts.replay(FIXTURE, engine(ts.Scripted([]))) == ts.load(FIXTURE)
 
 
-@pytest.mark.parametrize("fixture", [FIXTURE, FIXTURE_2], ids=["1", "2"])
+@pytest.mark.parametrize("fixture", [FIXTURE, FIXTURE_2, FIXTURE_3], ids="123")
 def test_a_copy_of_each_version_is_the_same_as_the_original(tmp_path, fixture):
     ts.save(fixture, copy := tmp_path / "copy.jsonl")
     written, kept = (map(json.loads, path.read_bytes().splitlines()) for path in (copy, fixture))
@@ -112,3 +149,16 @@ def test_version_2_resumes(tmp_path):
     (copy := tmp_path / "copy.jsonl").write_bytes(FIXTURE_2.read_bytes())
     run = engine_2(ts.Scripted(["Bye."])).resume(copy, "Bye.")
     assert (run.phase, run) == ("close", ts.load(copy))
+
+
+def test_version_3_loads_and_replays():
+    run = ts.load(FIXTURE_3)
+    assert (run.phases, run.final_result) == (["book", "pay", "late"], "You owe 20.")
+    assert run.data == {"total": 20, "note": "none"}
+    assert [(each.tool, each.outcome) for each in run.writes] == [("book", "made")]
+    assert ts.replay(FIXTURE_3, engine_3(ts.Scripted([]))) == run
+
+
+def test_a_journal_that_went_on_in_version_3_loads_and_replays():
+    assert UPGRADED.read_bytes().startswith(FIXTURE_2.read_bytes())
+    assert ts.replay(UPGRADED, engine_2(ts.Scripted([]))) == ts.load(UPGRADED)
