@@ -1,9 +1,10 @@
 """What a routine's saved step costs: `python benchmarks/steps.py`.
 
-It needs `pip install dbos langgraph langgraph-checkpoint-sqlite`. A step adds one to a number. All
-three save to SQLite with its default of a sync for each commit. DBOS commits after each step, and
-LangGraph does so on a thread that the next step does not wait for. We sync both before and after a
-write, and not for a read, so it is our write that is at least as durable as their steps.
+It needs `pip install dbos langgraph langgraph-checkpoint-sqlite`. A step adds one to a number. The
+peers save to SQLite with its default of a sync for each commit. DBOS's step and LangGraph's node
+are on disk before the next begins, as our write is. LangGraph's task is saved by a thread that the
+next one does not wait for. We also sync before a write, so that a crash cannot repeat it, and we
+do not sync for a read.
 Growth is that of a run that makes its writes, pauses, and is resumed from its file. Times are this
 process's processor time, the median of five tries that alternate. TMPDIR should be on a disk.
 """
@@ -16,7 +17,7 @@ import uuid
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import toolstate as ts
 
@@ -48,7 +49,29 @@ def ours(journal: Callable[[str], Any], *, pause: bool = False, read_only: bool 
     return counter
 
 
-def langgraph(folder: Path) -> Counter:
+def langgraph_nodes(folder: Path) -> Counter:
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.graph import END, START, StateGraph
+
+    class Count(TypedDict):
+        n: int
+        to: int
+
+    graph = StateGraph(Count)
+    graph.add_node("step", lambda count: {"n": increment(count["n"])})
+    graph.add_edge(START, "step")
+    graph.add_conditional_edges("step", lambda count: "step" if count["n"] < count["to"] else END)
+    saver = SqliteSaver(sqlite3.connect(folder / "nodes.db", check_same_thread=False))
+    compiled = graph.compile(saver)
+
+    def counter(to: int) -> int:
+        thread = {"configurable": {"thread_id": str(uuid.uuid4())}, "recursion_limit": to + 1}
+        return compiled.invoke({"n": 0, "to": to}, thread, durability="sync")["n"]
+
+    return counter
+
+
+def langgraph_tasks(folder: Path) -> Counter:
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.func import entrypoint, task
 
@@ -111,7 +134,9 @@ def comparison(folder: Path) -> None:
         "toolstate, a write on SQLite": ours(store.journal),
         "toolstate, a read on SQLite": ours(store.journal, read_only=True),
         "toolstate, a write to a file": ours(folder.joinpath),
-        f"LangGraph {version('langgraph')}": langgraph(folder),
+        "toolstate, a write with no journal": ours(lambda _: None),
+        f"LangGraph {version('langgraph')}, a node": langgraph_nodes(folder),
+        f"LangGraph {version('langgraph')}, a task": langgraph_tasks(folder),
         f"DBOS {version('dbos')}": dbos(folder),
     }
     costs = seconds([(counter, COMPARED) for counter in counters.values()])

@@ -1,15 +1,16 @@
 """The one writer that a journal has at a time."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 from toolstate.engine.journal.codec import to_record
 from toolstate.engine.journal.protocol import Indexed, JournalLike
 from toolstate.engine.journal.reading import as_journal, failure, length_if_held, read_run
 from toolstate.states.errors import JournalError
-from toolstate.states.events import Event
+from toolstate.states.events import Event, Issued, Transitioned
 from toolstate.states.run import OrchestrationState
+from toolstate.states.table import Trigger
 
 
 class Writer:
@@ -21,6 +22,7 @@ class Writer:
         self._indexed = self.journal if isinstance(self.journal, Indexed) else None
         self._engine = engine
         self._count = 0
+        self._ahead: OrchestrationState | None = None  # This run has events that were held back.
         self._lock = ExitStack()
 
     def __enter__(self) -> Self:
@@ -31,7 +33,8 @@ class Writer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.close()
+        with self._lock, suppress(JournalError):
+            self._write_what_was_held_back()
 
     @property
     def run_id(self) -> str | None:
@@ -66,8 +69,26 @@ class Writer:
 
     def write(self, events: Sequence[Event], run: OrchestrationState, *, durable: bool) -> None:
         """Add `events` to the journal. `run` is the state after them."""
+        if self._indexed and not durable and all(map(_can_wait, events)):
+            self._ahead = run
+        else:
+            self._append(run, durable)
+
+    def rest(self, run: OrchestrationState) -> None:
+        """Say that `run` has nothing more to do for now, so that its store leaves it alone."""
+        if self._indexed:
+            self._write_what_was_held_back()
+            self._indexed.rest(run)
+
+    def _write_what_was_held_back(self) -> None:
+        if self._ahead is not None:
+            self._append(self._ahead, False)
+
+    def _append(self, run: OrchestrationState, durable: bool) -> None:
+        self._ahead = None
         try:
-            records = [to_record(event, seq) for seq, event in enumerate(events, self._count)]
+            unsaved = enumerate(run.events[self._count :], self._count)
+            records = [to_record(event, seq) for seq, event in unsaved]
             if self._indexed:
                 self._indexed.write(records, self._count, run, self._engine, durable=durable)
             else:
@@ -75,11 +96,6 @@ class Writer:
         except Exception as error:
             raise failure(self.journal, "write to", error) from error.__cause__
         self._count += len(records)
-
-    def rest(self, run: OrchestrationState) -> None:
-        """Say that `run` has nothing more to do for now, so that its store leaves it alone."""
-        if self._indexed:
-            self._indexed.rest(run)
 
     def copy(self, records: Sequence[dict[str, Any]]) -> None:
         """Fill an empty journal. A store judges by `records` whether their run stopped part-way."""
@@ -90,3 +106,13 @@ class Writer:
         except Exception as error:
             raise failure(self.journal, "write to", error) from error.__cause__
         self._count = len(records)
+
+
+def _can_wait(event: Event) -> bool:
+    """Whether the event can share the transaction of the next one, which halves a step's commits.
+
+    Such an event starts nothing, and a resumed run would derive it again from those before it.
+    """
+    if isinstance(event, Transitioned):
+        return bool(event.within) and event.trigger is Trigger.TOOLS_FINISHED
+    return isinstance(event, Issued) and event.by == "routine"

@@ -1,4 +1,6 @@
 import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 import pytest
@@ -196,3 +198,38 @@ def test_an_id_that_holds_a_secret_is_hidden_with_its_digests(shop, copy, tmp_pa
     assert ts.save(journal, copy, redact=EMAIL).id == "chat with [redacted-1]"
     assert EMAIL not in copy.read_text() and pending.id not in copy.read_text()
     assert ts.replay(copy, shop.engine).state == "done"
+
+
+@dataclass
+class Case:
+    pin: str | None = None
+
+
+def test_two_workflow_runs_that_differ_only_in_a_pin_are_the_same_once_redacted(tmp_path):
+    def pay(pin: str, memo: str) -> str:
+        return f"paid with {pin}"
+
+    workflow = ts.Workflow(
+        data=Case,
+        phases=[
+            ts.Phase("waiting", say="Send the PIN."),
+            ts.Form(pay, bind={"pin": "pin"}),
+            ts.Phase("paid", say=lambda case: f"Paid with {case.pin}."),
+        ],
+        moves=[
+            ts.Move("waiting", "pay", signal="pin", set=lambda pin: {"pin": pin}),
+            ts.Move("pay", "paid", after="pay"),
+        ],
+    )
+    engine = ts.Engine(None, workflow=workflow, clock=lambda: datetime(2030, 1, 1, tzinfo=UTC))
+    copies = []
+    for pin in ("PIN4821", "PIN9073"):
+        run = engine.signal(engine.run("Hi", metadata={"pin": pin}), "pin", pin, id=pin)
+        run = engine.resume(run, ts.Fill({"memo": f"For {pin}"}))
+        run = engine.resume(run, ts.Fill(agree=run.form.confirming))
+        run = engine.cancel(run, f"{pin} was stolen")
+        assert [each.outcome for each in run.writes] == ["made"]
+        saved = ts.save(run, copy := tmp_path / f"{pin}.jsonl", redact=[pin, "pay", "waiting"])
+        assert saved.phases == run.phases and ts.replay(copy, engine).phases == run.phases
+        copies.append(without_times(copy, run.id))
+    assert copies[0] == copies[1]

@@ -1,6 +1,7 @@
 """What SQLite and PostgreSQL answer alike."""
 
 from datetime import UTC, datetime
+from itertools import islice
 
 import pytest
 from refund_shop import ANSWER, NestedShop, Shop, finish, processes, wait_for_the_server_to_notice
@@ -210,3 +211,19 @@ def test_an_append_needs_the_lock_and_the_right_count(store):
             with pytest.raises(ts.JournalError, match="changed"):
                 journal.append([{"n": 1}], expected, durable=True)
     assert journal.read() == [{"n": 0}]
+
+
+def test_a_routines_stream_that_is_closed_after_any_event_leaves_them_all_in_the_store(tmp_path):
+    @ts.routine
+    def twice(steps: ts.Steps) -> None:
+        for _ in range(2):
+            steps.call(look)
+
+    look = ts.Tool("look", "", {}, lambda: None, read_only=True)
+    store, engine = ts.SQLite(tmp_path / "runs.db"), ts.Engine(None, [twice])
+    for count in range(1, len(engine.run(ts.call("twice")).events) + 1):
+        stream = engine.stream(ts.call("twice"), journal=store.journal(str(count)))
+        seen = list(islice((each for each in stream if not isinstance(each, ts.Delta)), count))
+        stream.close()
+        assert ts.load(store.journal(str(count))).events == seen
+        assert store.summary(str(count)).length == count
