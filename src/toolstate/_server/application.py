@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from toolstate._server import chats, completions, pages, staff
 from toolstate._server.admission import Tokens
-from toolstate._server.conversations import HANDLE
+from toolstate._server.receipts import HANDLE
 from toolstate._server.responses import ErrorBody, error_response, refusal_of
 from toolstate._server.service import Service
 from toolstate.engine.engine import Engine

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from toolstate._server.conversations import askers
 from toolstate._server.responses import log
 from toolstate._server.service import Service
-from toolstate._server.turns import Speech
+from toolstate._server.turns import Speech, askers
 from toolstate.engine.core.frame import Frame
 from toolstate.engine.core.offers import bound
 from toolstate.states import events as ev

@@ -7,7 +7,8 @@ from fastapi import Header, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from toolstate._server.admission import router
-from toolstate._server.conversations import HANDLE, Sent, answer, new_handle
+from toolstate._server.conversations import answer
+from toolstate._server.receipts import HANDLE, Sent, new_handle
 from toolstate._server.responses import Refusal, json_response
 from toolstate._server.service import Served, Service
 from toolstate.engine.requests.prompt import to_message

@@ -15,7 +15,8 @@ from pydantic import BaseModel, Field
 
 from toolstate._server.admission import router
 from toolstate._server.chats import Key
-from toolstate._server.conversations import HANDLE, Answer, Sent, answer, new_handle
+from toolstate._server.conversations import Answer, answer
+from toolstate._server.receipts import HANDLE, Sent, new_handle
 from toolstate._server.responses import (
     PRIVATE,
     Refusal,

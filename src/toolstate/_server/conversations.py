@@ -1,56 +1,24 @@
 """Taking a client's message exactly once, however often it is sent and to whichever server."""
 
-import hashlib
-import hmac
-import json
-import re
-import secrets
+import asyncio
 from contextlib import suppress
-from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
-from toolstate._server.queues import Held
+from toolstate._server.held import Held
+from toolstate._server.receipts import Receiving, Sent, run_id
 from toolstate._server.responses import SOON, Refusal, log
 from toolstate._server.service import Service
-from toolstate._server.turns import Turn, turns_of
+from toolstate._server.turns import Transcript, Turn, askers
 from toolstate.engine.core.fills import check_fills
 from toolstate.engine.core.inputs import Input
 from toolstate.engine.drivers.session import Session, Start
-from toolstate.engine.engine import Engine
-from toolstate.engine.routines.steps import ask_user
-from toolstate.states import events as ev
+from toolstate.engine.stores.index import Summary
 from toolstate.states.errors import ModelError, ReplayMismatch, UsageError
 from toolstate.states.forms import Fill, FormState
 from toolstate.states.messages import Message, Usage
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
-
-HANDLE = "[0-9a-f]{40}"
-
-
-@frozen
-class Sent:
-    """A client's message, and what tells whether it has been sent before."""
-
-    handle: str
-    message: Message
-    opens: bool = False  # It is the conversation's first.
-    metadata: dict[str, Any] = field(factory=dict)
-    key: str | None = None  # This is its Idempotency-Key.
-    after: int | None = None  # The client has had the answers of this many turns,
-    unanswered: tuple[Message, ...] = ()  # and has sent these since, before this one.
-
-    @property
-    def receipt(self) -> str:
-        """The digests are keyed by the handle, so the record gives nothing away."""
-        return f"{self.digest(self.message)}.{self.digest(self.key) if self.key else ''}"
-
-    def digest(self, value: Message | str) -> str:
-        return _digest(self.handle.encode(), value if isinstance(value, str) else value.to_dict())
-
-    def says(self, message: Message, turn: Turn) -> bool:
-        return turn.receipt.partition(".")[0] == self.digest(message)
 
 
 @frozen
@@ -63,47 +31,33 @@ class Answer:
     usage: Usage
 
 
-def new_handle(key: str | None, body: Any, secret: bytes = b"") -> str:
-    """With a key, every server makes the same handle from the same body, and so finds one run."""
-    if key is None:
-        return secrets.token_hex(20)
-    digits = key.replace("-", "")
-    is_short = len(digits) < 32 if re.fullmatch("[0-9a-fA-F]*", digits) else len(key) < 22
-    if is_short:
-        raise Refusal(
-            400,
-            "the Idempotency-Key of a first message must hold 128 random bits, such as a UUID, "
-            "since whoever guesses it can reach the conversation",
-        )
-    return _digest(secret, [key, body], 40)
-
-
-def run_id(handle: str) -> str:
-    """Nobody can work back from the id to the handle, and the handle is stored nowhere."""
-    return hashlib.sha256(handle.encode()).hexdigest()[:24]
-
-
-def _digest(key: bytes, data: Any, length: int = 24) -> str:
-    return hmac.new(key, json.dumps(data, sort_keys=True).encode(), "sha256").hexdigest()[:length]
-
-
 async def answer(service: Service, sent: Sent) -> Answer:
     id = run_id(sent.handle)
-    # This is asked before the queue, since the sender cannot have seen what happens meanwhile.
-    on_arrival = service.queues.in_thread(service.store.summary, id)
-    async with service.queues.holding(id) as held:
-        summary = await on_arrival
-        conversation = _Conversation(service, held, sent, summary.length if summary else 0)
-        return await conversation.answer()
+    on_arrival: list[asyncio.Future[Summary | None]] = []
+
+    def on_wait() -> None:
+        """The sender cannot have seen what the run does while the message is in the queue."""
+        if not on_arrival:
+            on_arrival.append(service.queues.in_thread(service.store.summary, id))
+
+    async with service.queues.holding(id, on_wait) as held:
+        known = len(held.run.events) if held.run else 0
+        if on_arrival:
+            known = summary.length if (summary := await on_arrival[0]) else 0
+        return await _Conversation(service, held, sent, known).answer()
 
 
 class _Conversation:
     def __init__(self, service: Service, held: Held, sent: Sent, known: int) -> None:
         self.service, self.held, self.sent = service, held, sent
         self.known = known  # The run had this many events when the message arrived.
-        self.askers = askers(service.engine)
-        self.turns = turns_of(held.run.events, self.askers) if held.run else []
         self.told = self._told() if sent.after is None else sent.after
+
+    @property
+    def turns(self) -> list[Turn]:
+        held = self.held
+        held.transcript = held.transcript or Transcript(askers(self.service.engine))
+        return held.transcript.turns(held.run.events if held.run else ())
 
     def _told(self) -> int:
         """How many turns have been answered. A crash or an outage may have cut off the latest."""
@@ -127,7 +81,7 @@ class _Conversation:
             elif number > len(self.turns):
                 await self._take(run)
             elif self._is_unfinished(self.turns[number - 1], run):
-                await self._drive(self.service.session(run, Input()))
+                await self.service.drive(self.held, self.service.session(run, Input()))
         except (UsageError, ReplayMismatch) as error:
             log.warning("the run %s cannot take a message: %s", self.held.id, error)
             raise self._refusal() from None
@@ -190,18 +144,20 @@ class _Conversation:
         config = engine._config(self.service.deps_of(dict(sent.metadata)))
         messages = engine._checked((sent.message,))
         start = Start(messages, self.held, False, sent.metadata, engine._first_data(None))
-        await self._drive(_Receiving(Session(config, start), sent.message, sent.receipt))
+        await self.service.drive(
+            self.held, Receiving(Session(config, start), sent.message, sent.receipt)
+        )
 
     async def _take(self, run: OrchestrationState) -> None:
         # What a worker would have done comes first, so that the message cuts none of it short.
         if self.held.was_interrupted or self.service.is_due(run):
             with suppress(ModelError):
-                await self._drive(self.service.session(run, Input()))
+                await self.service.drive(self.held, self.service.session(run, Input()))
             run = self.held.run or run
         self._check_fill(run.phase)
         message = self._as_it_was_meant(run)
         session = self.service.session(run, Input(message, keep=True))
-        await self._drive(_Receiving(session, message, self.sent.receipt))
+        await self.service.drive(self.held, Receiving(session, message, self.sent.receipt))
 
     def _check_fill(self, phase: str | None) -> None:
         """The engine checks this too. Here it is known that the error is fit for a client."""
@@ -225,12 +181,6 @@ class _Conversation:
                 return message
         return Message("user", [*message.parts, Fill()])
 
-    async def _drive(self, session: Session) -> None:
-        try:
-            await self.service.drive(self.held, session)
-        finally:
-            self.turns = turns_of(self.held.run.events, self.askers) if self.held.run else []
-
     def _recorded(self, number: int) -> Answer:
         run = self.held.run
         if run is None or number > len(self.turns) or self.turns[number - 1].ending == "outage":
@@ -248,32 +198,3 @@ class _Conversation:
         if run and any(each.pending for each in run.waits):
             return Refusal(409, "this conversation is waiting, and cannot take this message now")
         return Refusal(409, "this conversation cannot take this message: the server's log says why")
-
-
-class _Receiving(Session):
-    """Puts a receipt on the event that carries a message, so that both are saved or neither."""
-
-    def __init__(self, session: Session, message: Message, receipt: str) -> None:
-        super().__init__(session.config, session.intent)
-        self._message = message
-        self._receipt: str | None = receipt
-
-    def save(self, event: ev.Event) -> ev.Event:
-        if self._receipt and self._carries_the_message(event):
-            event, self._receipt = evolve(event, receipt=self._receipt), None
-        return super().save(event)
-
-    def _carries_the_message(self, event: ev.Event) -> bool:
-        """This session brings no decision, so one can only be the message answering a question."""
-        carried = (event.get("message"), *event.get("messages", ()))
-        return isinstance(event, ev.Decided) or any(each is self._message for each in carried)
-
-    def _must_last(self, event: ev.Event) -> bool:
-        return event.receipt is not None or super()._must_last(event)
-
-
-def askers(engine: Engine) -> set[str]:
-    """The names under which the engine, or anything within it, may call `ask_user`."""
-    phases = engine.workflow.phases if engine.workflow else ()
-    tools = [*engine.tools, *(tool for phase in phases for tool in phase.tools)]
-    return {ask_user.name, *(tool.name for tool in tools if tool.fn is ask_user.fn)}

@@ -5,19 +5,15 @@ import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from attrs import define, field
 
+from toolstate._server.held import Held
 from toolstate._server.responses import SOON, Refusal
 from toolstate.engine.journal.protocol import InUse
-from toolstate.engine.journal.reading import length_if_held, read_run
-from toolstate.engine.stores import index
-from toolstate.engine.stores.journal import StoredJournal
 from toolstate.engine.stores.store import Store
-from toolstate.states.progress import progress
-from toolstate.states.run import OrchestrationState
 
 T = TypeVar("T")
 
@@ -26,34 +22,7 @@ MAX_IN_ALL = 500  # and so many for all runs together.
 LOCK_SECONDS = 300  # A request waits this long for a run that another process is writing.
 
 # The latest states are kept, so that a turn need not read its whole conversation again.
-_KEPT_RUNS, _KEPT_EVENTS = 256, 20_000
-
-
-class Held(StoredJournal):
-    """A run's journal, locked for a whole request, so that what it has checked stays true."""
-
-    def __init__(self, store: Store, id: str) -> None:
-        super().__init__(store._database, id)
-        self.run: OrchestrationState | None = None  # It is None while the journal is empty.
-        self.was_interrupted = False  # Its last writer stopped part-way.
-        self._exits = ExitStack()
-
-    def take(self, known: OrchestrationState | None) -> None:
-        self._exits.enter_context(super().lock())
-        with self._connection().use(f"cannot read {self}") as sql:
-            row = index.get(sql, self.id)
-        self.was_interrupted = bool(row and (row.moving or row.stale))
-        if known and length_if_held(self, known) == len(known.events):
-            progress(known).journal = self
-            self.run = known
-        else:
-            self.run = read_run(self)
-
-    def release(self) -> None:
-        self._exits.close()
-
-    def lock(self) -> Any:
-        return nullcontext()
+_KEPT_RUNS, _KEPT_EVENTS = 256, 50_000
 
 
 @define
@@ -67,7 +36,7 @@ class Queues:
         self._store = store
         self._queues: dict[str, _Queue] = {}
         self._length = 0
-        self._kept: OrderedDict[str, OrchestrationState] = OrderedDict()
+        self._kept: OrderedDict[str, Held] = OrderedDict()
         # The loop's own threads may all be busy with a model that blocks.
         self._threads = ThreadPoolExecutor(8, "toolstate-server")
 
@@ -75,16 +44,20 @@ class Queues:
         return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     @asynccontextmanager
-    async def holding(self, id: str) -> AsyncIterator[Held]:
-        held = Held(self._store, id)
+    async def holding(
+        self, id: str, on_wait: Callable[[], object] = lambda: None
+    ) -> AsyncIterator[Held]:
+        """`on_wait` is called whenever the request finds another writer ahead of it."""
+        if id in self._queues:
+            on_wait()
         async with self._at_the_front(id):
+            held = self._kept.pop(id, None) or Held(self._store, id)
             try:
-                await self._take(held)
+                await self._take(held, on_wait)
                 yield held
             finally:
-                if held.run:
-                    self._keep(id, held.run)
                 await self.in_thread(held.release)
+                self._keep(held)
 
     def forget(self, id: str) -> None:
         self._kept.pop(id, None)
@@ -108,22 +81,23 @@ class Queues:
             if not queue.length:
                 del self._queues[id]
 
-    async def _take(self, held: Held) -> None:
-        known, deadline, pause = (
-            self._kept.pop(held.id, None),
-            time.monotonic() + LOCK_SECONDS,
-            0.01,
-        )
+    async def _take(self, held: Held, on_wait: Callable[[], object]) -> None:
+        deadline, pause = time.monotonic() + LOCK_SECONDS, 0.01
         while time.monotonic() < deadline:
             try:
-                return await self.in_thread(held.take, known)
+                return await self.in_thread(held.take)
             except InUse:
+                on_wait()
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, 0.25)
         raise Refusal(503, f"another process has held this run for {LOCK_SECONDS} seconds", SOON)
 
-    def _keep(self, id: str, run: OrchestrationState) -> None:
-        self._kept[id] = run
-        events = sum([len(each.events) for each in self._kept.values()])
-        while len(self._kept) > 1 and (len(self._kept) > _KEPT_RUNS or events > _KEPT_EVENTS):
-            events -= len(self._kept.popitem(last=False)[1].events)
+    def _keep(self, held: Held) -> None:
+        if held.run is None:
+            return
+        self._kept[held.id] = held
+        while len(self._kept) > _KEPT_RUNS or self._kept_events() > _KEPT_EVENTS:
+            self._kept.popitem(last=False)
+
+    def _kept_events(self) -> int:
+        return sum([len(each.run.events) for each in self._kept.values() if each.run])

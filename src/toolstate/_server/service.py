@@ -10,7 +10,8 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 
-from toolstate._server.queues import Held, Queues
+from toolstate._server.held import Held
+from toolstate._server.queues import Queues
 from toolstate._server.responses import SOON, Refusal, log
 from toolstate.engine.core.inputs import Input
 from toolstate.engine.drivers.asyncio import adrive

@@ -11,6 +11,8 @@ from typing import Literal
 
 from attrs import define, field
 
+from toolstate.engine.engine import Engine
+from toolstate.engine.routines.steps import ask_user
 from toolstate.states import events as ev
 from toolstate.states.forms import FormState
 from toolstate.states.messages import Usage
@@ -45,6 +47,13 @@ class Turn:
         return sum(filter(None, map(ev.usage_of, events[self.start : self.end])), Usage())
 
 
+def askers(engine: Engine) -> set[str]:
+    """The names under which the engine, or anything within it, may call `ask_user`."""
+    phases = engine.workflow.phases if engine.workflow else ()
+    tools = [*engine.tools, *(tool for phase in phases for tool in phase.tools)]
+    return {ask_user.name, *(tool.name for tool in tools if tool.fn is ask_user.fn)}
+
+
 @define
 class Speech:
     """Tells which events say something to the user."""
@@ -77,30 +86,47 @@ class Speech:
         return None
 
 
-def turns_of(events: Sequence[ev.Event], askers: Collection[str]) -> list[Turn]:
-    speech, turns = Speech(askers), list[Turn]()
-    untold: list[str] = []
-    turn: Turn | None = None
-    form: FormState | None = None
-    resumed = 0  # The run was last taken up at this position.
-    for position, event in enumerate(events):
+class Transcript:
+    """Reads each event once, so that a long conversation costs a turn no more than a short one."""
+
+    def __init__(self, askers: Collection[str]) -> None:
+        self._speech = Speech(askers)
+        self._turns: list[Turn] = []
+        self._untold: list[str] = []
+        self._form: FormState | None = None
+        self._length = 0
+        self._resumed = 0  # The run was last taken up at this position.
+
+    def turns(self, events: Sequence[ev.Event]) -> list[Turn]:
+        """`events` begins with those of the last call."""
+        for event in events[self._length :]:
+            self._read(event)
+            self._length += 1
+        if turn := self._open_turn():
+            turn.end, turn.form = self._length, self._form
+        return self._turns
+
+    def _open_turn(self) -> Turn | None:
+        return self._turns[-1] if self._turns and not self._turns[-1].is_over else None
+
+    def _read(self, event: ev.Event) -> None:
         if isinstance(event, ev.Resumed):
-            resumed = position
-        if turn and resumed > turn.start and _ends(turn, event):
-            turn.end, turn.form, turn.is_over = resumed, form, True
-            turn = None
+            self._resumed = self._length
+        if (turn := self._open_turn()) and self._resumed > turn.start and _ends(turn, event):
+            turn.end, turn.form, turn.is_over = self._resumed, self._form, True
         if event.receipt:
-            turns.append(turn := Turn(event.receipt, untold, position))
-            untold = []
-        if isinstance(event, ev.Filled | ev.Entered) and not event.within:
-            form = event.get("form", form if event.get("cause") == "renamed" else None)
-        if text := speech.text_of(event):
-            (turn.said if turn else untold).append(text)
+            self._turns.append(Turn(event.receipt, self._untold, self._length))
+            self._untold = []
+        match event:
+            case ev.Filled(within=()):
+                self._form = event.form
+            case ev.Entered(within=()) if event.cause != "renamed":
+                self._form = None
+        turn = self._open_turn()
+        if text := self._speech.text_of(event):
+            (turn.said if turn else self._untold).append(text)
         if turn:
             turn.ending = "answered" if text is not None else _ending(event, turn.ending)
-    if turn:
-        turn.end, turn.form = len(events), form
-    return turns
 
 
 def _ends(turn: Turn, event: ev.Event) -> bool:
