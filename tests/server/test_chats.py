@@ -137,6 +137,8 @@ def test_a_message_that_meets_an_outage_is_answered_when_it_is_sent_again(site, 
     failed = site.post(do("note", text="a"), chat)
     assert failed.status_code == 503 and "db-7" not in failed.text
     desk.model.outage = None
+    if isinstance(outage, ts.ModelError):  # The server's worker goes on with such a run.
+        wait_until(lambda: site.run(chat)["state"] == "done")
     assert site.say(do("note", text="a"), chat)["answer"] == "note: noted"
     assert desk.made == ["a"] and len(said_by_the_user(site, chat)) == 2
 

@@ -52,7 +52,7 @@ def test_it_prints_tokens_that_it_makes_up_and_finishes_a_turn_before_it_stops(f
         wait_until(lambda: is_closed(site))
         (folder / "go").touch()
         assert turn.result().json()["answer"] == "Hello, nobody."
-        server.wait(30)
+        assert server.wait(30) == 0
     assert [each.state for each in ts.SQLite(folder / "toolstate.db").runs()] == ["done"]
     assert (folder / "errors.log").read_text() == ""
 

@@ -91,6 +91,7 @@ def test_a_client_may_drop_a_message_that_met_an_outage(site, desk):
         chat.say("Two")
     desk.model.outage = None
     assert chat.say("Three") == "You said: Three"
+    assert chat.send(chat.history[:-1]) == chat.history[-1]["content"]
 
 
 def test_the_client_does_not_begin_a_second_run_by_trying_a_first_message_again(site, desk, store):

@@ -142,15 +142,18 @@ def test_an_unknown_outcome_says_what_to_check_and_what_each_button_does(site, d
 
 
 def test_a_bound_value_cannot_be_edited_and_a_refused_edit_says_why(serve, desk, visit):
-    engine = desk.engine()
-    phase = ts.Phase("pay", tools=[engine.tools["refund"]], bind={"order": "account"})
-    site = serve(engine.replace(tools=[], workflow=ts.Workflow([phase], data=Guest)))
-    site.say(do("refund"))
+    amount = {"type": "number", "maximum": 100, "default": 10}
+    schema = {"type": "object", "properties": {"order": {"type": "string"}, "amount": amount}}
+    refund = ts.Tool("refund", "Pay.", schema, lambda **got: desk.made.append(got), approval=True)
+    phase = ts.Phase("pay", tools=[refund], bind={"order": "account"})
+    site = serve(ts.Engine(desk.model, workflow=ts.Workflow([phase], data=Guest)))
+    site.say(do("refund", amount=5))
     card = visit(site).get_by_role("article")
     press(card, "Edit…")
     expect(card.get_by_label("order")).to_be_disabled()
-    card.get_by_label("amount").fill("")
-    press(card, "Approve with these values")
+    for typed in ("", "101"):
+        card.get_by_label("amount").fill(typed)
+        press(card, "Approve with these values")
     expect(card.get_by_role("alert")).to_contain_text("amount")
     assert not desk.made
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import socket
 from urllib.parse import urlsplit
 
@@ -49,20 +50,19 @@ def serve(flags: EngineFlags, store: str, bind: str, deps: str | None) -> None:
     staff, staff_is_new = _token("TOOLSTATE_STAFF_TOKEN")
     given = None if deps is None else object_at(deps, "--deps")
     app = ts.app(engine, opened, client_token=client, staff_token=staff, deps=given)
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=GRACE_SECONDS)
+    )
     with _listener(host, port) as listener:
         opened.runs(limit=1)  # A store that cannot be used is reported now.
+        # Once it has stopped, uvicorn raises the signal again, which would make the stop a failure.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         # A token from the environment is never printed, since this output may be kept as a log.
         click.echo(f"Pages for staff: {url}/" + (f"#token={staff}" if staff_is_new else ""))
         click.echo(f"Chat endpoint:   {url}/v1" + (f"  API key: {client}" if client_is_new else ""))
-        config = uvicorn.Config(
-            app,
-            log_level="warning",
-            access_log=False,
-            ws="none",
-            timeout_graceful_shutdown=GRACE_SECONDS // 2,
-        )
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _token(variable: str) -> tuple[str, bool]:

@@ -103,7 +103,7 @@ class _Conversation:
                     raise Refusal(409, "this Idempotency-Key has been used for another message")
                 return number
         # The sender of a message that met an outage has been told to send it again.
-        again = turns and turns[-1].ending == "outage" and turns[-1].receipt == sent.receipt
+        again = turns and turns[-1].met_an_outage and turns[-1].receipt == sent.receipt
         return len(turns) if again else len(turns) + 1
 
     def _number_after_the_mark(self) -> int:
@@ -111,11 +111,14 @@ class _Conversation:
         for message in sent.unanswered:
             if passed < len(turns) and sent.says(message, turns[passed]):
                 passed += 1
-        if passed < len(turns) and sent.says(sent.message, turns[passed]):
+        for number, turn in enumerate(turns[passed:], passed + 1):
+            if sent.says(sent.message, turn):
+                return number
+            if not turn.met_an_outage:  # A client may drop a message that got an error.
+                break
+            passed = number
+        if passed == len(turns):
             return passed + 1
-        # A message that met an outage has no answer, so a client may have dropped it.
-        if passed <= len(turns) and all(each.ending == "outage" for each in turns[passed:]):
-            return len(turns) + 1
         raise Refusal(
             409,
             f"this conversation has had {len(turns)} turns, and this message would take the place "
@@ -183,9 +186,9 @@ class _Conversation:
 
     def _recorded(self, number: int) -> Answer:
         run = self.held.run
-        if run is None or number > len(self.turns) or self.turns[number - 1].ending == "outage":
+        turn = self.turns[number - 1] if number <= len(self.turns) else None
+        if run is None or turn is None or (turn.ending == "outage" and not turn.is_over):
             raise Refusal(503, "the model is unavailable: send the same message again later", SOON)
-        turn = self.turns[number - 1]
         missed = [text for each in self.turns[self.told : number - 1] for text in each.said]
         text = "\n\n".join([*missed, *turn.texts])
         return Answer(run.id, self.sent.handle, number, text, turn.form, turn.usage(run.events))

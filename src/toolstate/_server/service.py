@@ -25,7 +25,7 @@ from toolstate.states.run import OrchestrationState
 
 T = TypeVar("T")
 
-GRACE_SECONDS = 20  # A server that is stopping gives the runs under way this long.
+GRACE_SECONDS = 15  # A stopping server waits this long for requests, and as long again for runs.
 _WORK_EVERY = 0.5  # The store is searched for work at this interval, in seconds.
 _MAX_PASSES = 4  # Passes over the store overlap, so that a slow run delays no other run's timer.
 

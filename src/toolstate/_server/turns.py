@@ -37,6 +37,7 @@ class Turn:
     end: int = 0
     ending: Ending = "waits"
     form: FormState | None = None  # The form held this when the turn ended.
+    met_an_outage: bool = False  # Its client may have been given an error, and no answer.
     is_over: bool = False  # Nothing that the run does from now on belongs to this turn.
 
     @property
@@ -127,6 +128,7 @@ class Transcript:
             (turn.said if turn else self._untold).append(text)
         if turn:
             turn.ending = "answered" if text is not None else _ending(event, turn.ending)
+            turn.met_an_outage = turn.met_an_outage or turn.ending == "outage"
 
 
 def _ends(turn: Turn, event: ev.Event) -> bool:

@@ -5,6 +5,7 @@ import { asText, el } from "./dom.js";
 
 const NUMBER = String.raw`-?(0|[1-9]\d*)(\.\d+)?([eE][+\-]?\d+)?`;
 const WHOLE = String.raw`-?(0|[1-9]\d*)`;
+const BLANKS = { string: "", array: [] };
 // The browser's own pickers are used where they can hold the present value exactly.
 const PICKERS = { date: /^\d{4}-\d\d-\d\d$/, time: /^\d\d:\d\d(:\d\d)?$/ };
 
@@ -12,8 +13,10 @@ const PICKERS = { date: /^\d{4}-\d\d-\d\d$/, time: /^\d\d:\d\d(:\d\d)?$/ };
 export function fields(schema, given = {}, { locked = [], optional = false, root = schema } = {}) {
   const names = [...new Set([...Object.keys(schema.properties ?? {}), ...Object.keys(given)])];
   const made = names.map((name) => {
-    const required = !optional && schema.required?.includes(name);
     const value = Object.hasOwn(given, name) ? given[name] : undefined;
+    // A blank in place of a number or a choice would be taken for a default that nobody has seen.
+    const cannotBeBlank = value != null && typeof value !== "string" && !Array.isArray(value);
+    const required = !optional && (cannotBeBlank || schema.required?.includes(name));
     const each = field(name, schema.properties?.[name] ?? {}, value, { required, root });
     if (locked.includes(name)) {
       for (const control of each.element.querySelectorAll("input, select, textarea")) control.disabled = true;
@@ -46,7 +49,7 @@ export function field(label, declared, value, { required = false, root = declare
   const before = control.value;
   const read = () => {
     if (control.value === before && value !== undefined) return value;
-    if (control.value === "") return schema.type === "string" && !nullable && value ? "" : null;
+    if (control.value === "") return (value && !nullable ? BLANKS[schema.type] : null) ?? null;
     try {
       return convert(control.value);
     } catch (error) {
