@@ -44,7 +44,7 @@ class MoveResult(NamedTuple):
 
 
 @define
-class Verdict(Cursor):
+class Judgement(Cursor):
     """The machine's answer to one trigger. The functions give fresh copies for the user's rules."""
 
     value: Callable[[], Any]
@@ -129,29 +129,29 @@ class Workflow:
         self, phase: str, trigger: str, value: Callable[[], Any], data: dict[str, Any] | None
     ) -> MoveResult:
         """What a trigger leads to. Raises BadRule."""
-        verdict, event = (
-            Verdict(phase, value, partial(self._typed, data)),
+        judgement, event = (
+            Judgement(phase, value, partial(self._typed, data)),
             self._machine.events.get(trigger),
         )
         if event is None or phase not in event.transitions:
             return MoveResult()
-        event.trigger(verdict, verdict)
-        if verdict.position is None:
+        event.trigger(judgement, judgement)
+        if judgement.position is None:
             return MoveResult()
-        move = self.moves[verdict.position]
+        move = self.moves[judgement.position]
         if move.set is None or self._data is None:
-            return MoveResult(verdict.position, move.dest)
+            return MoveResult(judgement.position, move.dest)
         name = f"the set of {move._name}"
         try:
-            changes = self._data.changes(data or {}, _ruling(name, move.set, verdict))
+            changes = self._data.changes(data or {}, _ruling(name, move.set, judgement))
         except (BadArguments, BadValue) as error:
             raise BadRule(f"{name} does not fit the data: {error}") from None
-        return MoveResult(verdict.position, move.dest, changes or None)
+        return MoveResult(judgement.position, move.dest, changes or None)
 
     def _is_open(self, phase: str, choice: str, data: dict[str, Any] | None) -> bool:
         """Whether the `when` of a choice lets the model see it."""
-        verdict = Verdict(phase, lambda: None, partial(self._typed, data))
-        return bool(self._machine.events[f"choose {choice}"].trigger(verdict, verdict))
+        judgement = Judgement(phase, lambda: None, partial(self._typed, data))
+        return bool(self._machine.events[f"choose {choice}"].trigger(judgement, judgement))
 
     def _typed(self, data: dict[str, Any] | None) -> Any:
         return self._data.build(data) if self._data else None
@@ -257,26 +257,26 @@ class Workflow:
         return choices
 
 
-def _holds(move: Move, verdict: Verdict) -> bool:
+def _holds(move: Move, judgement: Judgement) -> bool:
     if move.when is None:
         # A check that has said False must not open the way just because it did not raise.
-        leaves = move.after is not None and move.dest not in (None, verdict.state)
-        return not (leaves and verdict.value() is False)
+        leaves = move.after is not None and move.dest not in (None, judgement.state)
+        return not (leaves and judgement.value() is False)
     name = f"the when of {move._name}"
-    answer = _ruling(name, move.when, verdict)
+    answer = _ruling(name, move.when, judgement)
     if answer is not None and not isinstance(answer, bool):
         raise BadRule(f"{name} returned {brief(repr(answer))}, and not True, False or None")
     return answer is True
 
 
-def _take(position: int, verdict: Verdict) -> None:
-    verdict.position = position
+def _take(position: int, judgement: Judgement) -> None:
+    judgement.position = position
 
 
-def _ruling(name: str, rule: Callable[..., Any], verdict: Verdict) -> Any:
+def _ruling(name: str, rule: Callable[..., Any], judgement: Judgement) -> Any:
     if takes(rule, 1):
-        return ruled(name, lambda: rule(verdict.value()))
-    return ruled(name, lambda: rule(verdict.value(), verdict.data()))
+        return ruled(name, lambda: rule(judgement.value()))
+    return ruled(name, lambda: rule(judgement.value(), judgement.data()))
 
 
 def ruled(name: str, rule: Callable[[], Any]) -> Any:

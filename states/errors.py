@@ -72,7 +72,7 @@ class IllegalEvent(ToolstateError):
 
 
 def expect(name: str, value: object, kind: Any, wanted: str) -> None:
-    if isinstance(value, type) or not isinstance(value, kind):  # a class fits its own protocol
+    if isinstance(value, type) or not isinstance(value, kind):  # A class fits its own protocol.
         raise UsageError(f"{name} takes {wanted}, not {value!r:.80}")
 
 

@@ -17,7 +17,7 @@ StopReason = Literal["end_turn", "tool_use", "max_tokens", "malformed", "error"]
 class Native(Record):
     """What a server sent with a part in its own terms. It goes back to that server alone."""
 
-    origin: str  # a digest, since an address may hold a secret
+    origin: str  # This is a digest of the server's address, which may hold a secret.
     fields: dict[str, Any] = field(factory=dict)
 
 
@@ -31,14 +31,14 @@ class Text(Record):
 @frozen
 class Thinking(Record):
     text: str
-    signature: str | None = None  # Anthropic wants it back with the text
+    signature: str | None = None  # Anthropic wants this back with the text.
     type: Literal["thinking"] = "thinking"
     native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
 
 
 @frozen
 class Image(Record):
-    data: str = field(repr=False)  # base64
+    data: str = field(repr=False)  # This is in base64.
     media_type: str
     type: Literal["image"] = "image"
 
@@ -48,10 +48,10 @@ class Call(Record):
     """A call as the model asked for it."""
 
     name: str
-    arguments: Any = field(factory=dict)  # an object, once the reply has been interpreted
+    arguments: Any = field(factory=dict)  # It is an object once the reply has been interpreted.
     id: str = ""
-    recovered: bool = False  # found in the reply's text
-    problem: str | None = None  # why its arguments could not be read
+    recovered: bool = False  # The call was found in the reply's text.
+    problem: str | None = None  # This says why its arguments could not be read.
     type: Literal["call"] = "call"
     review: str | None = field(default=None, kw_only=True)  # A person must read this and approve.
     native: Native | None = field(default=None, kw_only=True, eq=False, repr=False)
@@ -72,11 +72,11 @@ class Result(Record):
     error_type: str | None = None
     recoverable: bool = False
     attempts: int = 0
-    detail: str | None = field(default=None, repr=False)  # the traceback, never sent to a model
-    note: str | None = None  # why `result` is not what the tool returned
-    images: tuple[Image, ...] = ()  # those that the tool returned
+    detail: str | None = field(default=None, repr=False)  # No model is sent this traceback.
+    note: str | None = None  # This says why `result` is not just what the tool returned.
+    images: tuple[Image, ...] = ()  # The tool returned these.
     imported: bool = field(default=False, eq=False)  # It came with the prompt.
-    steps: "tuple[Result, ...]" = field(default=(), repr=False)  # of a routine or a sub-agent
+    steps: "tuple[Result, ...]" = field(default=(), repr=False)  # These are a nested run's.
     type: Literal["result"] = "result"
 
     @property
@@ -141,7 +141,7 @@ class Usage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
     requests: int = 0
-    cached_tokens: int = 0  # those of `input_tokens` that the server read from its cache
+    cached_tokens: int = 0  # The server read this many of `input_tokens` from its cache.
 
     @property
     def total_tokens(self) -> int:
@@ -161,9 +161,9 @@ class Reply(_Parts):
     parts: tuple[Part, ...] = field(default=(), converter=_as_parts)
     stop_reason: StopReason = "end_turn"
     usage: Usage = field(default=Usage(requests=1), kw_only=True)
-    problem: str | None = field(default=None, kw_only=True)  # why the reply is of no use
-    retry_after: float | None = field(default=None, kw_only=True)  # seconds, if the server said
-    overflow: bool = field(default=False, kw_only=True)  # the request did not fit the window
+    problem: str | None = field(default=None, kw_only=True)  # This says why it is of no use.
+    retry_after: float | None = field(default=None, kw_only=True)  # This is in seconds.
+    overflow: bool = field(default=False, kw_only=True)  # The request did not fit the window.
 
 
 @frozen

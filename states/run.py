@@ -131,7 +131,8 @@ class OrchestrationState(RunData):
     def __repr__(self) -> str:
         answer = "" if self.final_result is None else f": {brief(self.final_result, 60)!r}"
         calls = len(self.execution_history) + len(self._progress.open)
+        counted = "1 call" if calls == 1 else f"{calls} calls"
         return (
-            f"<OrchestrationState {self._standing()}, {calls} call{'s' * (calls != 1)}, "
+            f"<OrchestrationState {self._standing()}, {counted}, "
             f"{self.usage.total_tokens} tokens{answer}>"
         )

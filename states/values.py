@@ -17,9 +17,9 @@ import attrs
 from toolstate.states.errors import BadValue
 
 MAX_DEPTH = 100
-MAX_SIZE = 32_000_000  # characters of text, with _ITEM_SIZE more for each item or field
+MAX_SIZE = 32_000_000  # This counts characters, and _ITEM_SIZE more for each item or field.
 _ITEM_SIZE = 8
-_MAX_INT_BITS = 14_000  # Python refuses to print an integer of over 4,300 digits
+_MAX_INT_BITS = 14_000  # Python refuses to print an integer of over 4,300 digits.
 
 dumps = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder(strict=False).decode
@@ -145,7 +145,7 @@ class Copier:
 def _dumped(model: Any) -> Any:
     try:
         return model.model_dump(mode="json")
-    except ValueError:  # a field has no JSON form, and the others may be worth keeping
+    except ValueError:  # One field has no JSON form, and the others may be worth keeping.
         if getattr(model, "__pydantic_root_model__", False):
             return model.root
         return dict(_field_by_field(model))

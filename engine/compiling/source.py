@@ -46,11 +46,11 @@ def to_routine(run: OrchestrationState | JournalLike, name: str = "compiled") ->
     """
     Tool(name, "", {}, lambda: None)  # This refuses a name that no tool can have.
     state = run if isinstance(run, OrchestrationState) else load(run)
-    return py.formatted("\n".join(_Writer(plan_of(state), name).module()))
+    return py.formatted("\n".join(_Composer(plan_of(state), name).module()))
 
 
 @define
-class _Parameter:
+class _RoutineParameter:
     name: str
     value: Any
     type: str
@@ -58,7 +58,7 @@ class _Parameter:
     required: bool = False
 
 
-class _Writer:
+class _Composer:
     def __init__(self, plan: RoutinePlan, name: str) -> None:
         self._plan, self._name = plan, name
         steps = plan.steps.values()
@@ -77,8 +77,10 @@ class _Writer:
             for tool in dict.fromkeys(step.entry.tool for step in steps)
         }
         self._item = self._names.new("item", "each")
-        self._parameters: dict[tuple[str, str], _Parameter] = {}  # The key is a wish and a value.
-        self._by_value: dict[str, _Parameter] = {}
+        self._parameters: dict[
+            tuple[str, str], _RoutineParameter
+        ] = {}  # The key is a wish and a value.
+        self._by_value: dict[str, _RoutineParameter] = {}
         self._results: dict[int, str] = {}  # This is the variable of each step that has one.
         self._first_results: dict[str, str] = {}  # This is each tool's first such variable.
         self._variables: dict[str, str] = {}  # This is the variable of each expression in a text.
@@ -124,7 +126,7 @@ class _Writer:
         yield from self._docstring(parameters)
         yield from self._body
 
-    def _declared(self, parameter: _Parameter) -> str:
+    def _declared(self, parameter: _RoutineParameter) -> str:
         declared = f"{parameter.name}: {self._type(parameter.type)}"
         if parameter.required:
             return declared
@@ -137,7 +139,7 @@ class _Writer:
             default = constant
         return f"{declared} = {default}"
 
-    def _docstring(self, parameters: list[_Parameter]) -> Iterator[str]:
+    def _docstring(self, parameters: list[_RoutineParameter]) -> Iterator[str]:
         tools = [py.escaped(tool) for tool in self._tools]
         if len(tools) > 6:
             tools[5:] = [f"{len(tools) - 5} other tools"]
@@ -347,12 +349,12 @@ class _Writer:
         parameter.required = True
         return Variable(parameter.name)
 
-    def _parameter(self, name: str, value: Any, type: str, description: str) -> _Parameter:
+    def _parameter(self, name: str, value: Any, type: str, description: str) -> _RoutineParameter:
         """Arguments of one name share a parameter if they had one value."""
         wish, data = py.identifier(name), dumps(value)
         if (wish, data) not in self._parameters:
             given = wish if self._owners.get(wish) == data else self._names.new(wish)
-            made = self._parameters[wish, data] = _Parameter(given, value, type, description)
+            made = self._parameters[wish, data] = _RoutineParameter(given, value, type, description)
             self._by_value.setdefault(data, made)
         return self._parameters[wish, data]
 

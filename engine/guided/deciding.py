@@ -5,11 +5,11 @@ from itertools import islice
 
 from toolstate.engine.config import Config
 from toolstate.engine.guided.catalog import Catalog
-from toolstate.engine.guided.errand import Due, Errand, Unanswered, shortened
+from toolstate.engine.guided.errand import Due, Errand, shortened
 from toolstate.engine.guided.planner import COMPLETES, work
 from toolstate.engine.guided.questions import drafted_tools
 from toolstate.engine.models.protocol import Request
-from toolstate.engine.reader.question import Question
+from toolstate.engine.reader.question import Question, Unanswered
 from toolstate.engine.replies.text_calls.recover import recover
 from toolstate.engine.requests.plain_turns import joined, plain_turns, transcript
 from toolstate.states.events import Consulted, Event, Issued, Prompted, Replied, Started

@@ -9,7 +9,7 @@ from attrs import define, field
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter, Schema
 from toolstate.engine.guided.questions import one_of, question, record, unnumbered
 from toolstate.engine.guided.values import MOST_VALUES, Row, Value, is_cut, rows_of
-from toolstate.engine.reader.question import Question
+from toolstate.engine.reader.question import Unanswered
 from toolstate.states.messages import Call, Result
 from toolstate.states.references import REFERENCE
 from toolstate.states.values import as_text, brief, dumps, written
@@ -18,13 +18,6 @@ A = TypeVar("A")
 B = TypeVar("B")
 Arguments = dict[str, Value]
 LONGEST_MESSAGE = 8000  # The model reads this many characters of a message.
-
-
-class Unanswered(Exception):
-    """The model must answer this question before the work can go on."""
-
-    def __init__(self, question: Question) -> None:
-        self.question = question
 
 
 class Due(Exception):

@@ -26,7 +26,7 @@ def load(path: JournalLike) -> OrchestrationState:
 def as_journal(place: JournalLike, *, create: bool = False) -> Journal:
     if isinstance(place, str | os.PathLike):
         return FileJournal(place, create=create)
-    if isinstance(place, FileJournal):  # a state remembers the one that read or wrote it
+    if isinstance(place, FileJournal):  # A state remembers the journal that it came from.
         return place.reopened()
     if not isinstance(place, Journal):
         raise UsageError(f"a journal is a path or a Journal, not {brief(repr(place))}")
@@ -58,7 +58,7 @@ def length_if_held(journal: Journal, run: OrchestrationState) -> int | None:
     if ending is None or not 0 < ending.length <= len(run.events):
         return None
     event = run.events[ending.length - 1]
-    if isinstance(event, ResultAdded):  # it has no time of its own
+    if isinstance(event, ResultAdded):  # Such an event has no time of its own.
         return None
     try:
         ends = from_record(ending.header, run), from_record(ending.last, run)

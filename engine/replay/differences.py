@@ -30,7 +30,7 @@ def diff(recorded: Any, present: Any) -> str:
         if column > 0 and len(text) > _WIDTH and text in (removed, added):
             text = "…" + text[column:]
         lines.append(f"{sign} {_printable(brief(text, _WIDTH))}")
-    return "\n".join(lines + ["  …"] * (len(shown) > _LINES))
+    return "\n".join([*lines, "  …"] if len(shown) > _LINES else lines)
 
 
 def doing(what: object, verdict: bool) -> str:

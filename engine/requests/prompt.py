@@ -68,7 +68,7 @@ def to_messages(prompt: Prompt) -> tuple[Message, ...]:
         raise UsageError(f"a prompt is a string or a list of messages, not {brief(repr(prompt))}")
     if all(isinstance(item, str | Image) for item in items):
         items = [Message("user", items)]  # type: ignore[arg-type]
-    history = _History()
+    history = _Importer()
     for position, item in enumerate(items):
         try:
             history.add(item)
@@ -85,7 +85,7 @@ def to_messages(prompt: Prompt) -> tuple[Message, ...]:
     return tuple(history.messages)
 
 
-class _History:
+class _Importer:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self._ids: dict[str, int] = {}

@@ -68,7 +68,7 @@ def _part_tokens(part: Part) -> int:
 
 def _shortened_result(result: Result, size: int) -> Result:
     images = result.images[: size // 2 // _IMAGE_TOKENS]
-    lost = " Images are left out." * (len(images) < len(result.images))
+    lost = " Images are left out." if len(images) < len(result.images) else ""
     result, size = evolve(result, images=images), size - _IMAGE_TOKENS * len(images)
     if result.error is not None:
         return evolve(result, error=brief(result.error, 3 * size))
@@ -88,7 +88,7 @@ def _sketch(value: Any, length: int, depth: int) -> Any:
     if isinstance(value, list) and value:
         kept = 1 + length // 40 if depth else 0
         items = [_sketch(item, length, depth - 1) for item in value[:kept]]
-        return items + [f"… {len(value) - kept} more items"] * (len(value) > kept)
+        return [*items, f"… {len(value) - kept} more items"] if len(value) > kept else items
     if isinstance(value, dict) and value:
         kept = 30 + length // 40 if depth else 0
         fields = {

@@ -19,7 +19,7 @@ from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
 
 _OUTLINE_TOKENS = 100
-_RESULT_TOKENS = 10_000  # the most that one result may take while the window is unknown
+_RESULT_TOKENS = 10_000  # One result may take this much while the window is unknown.
 _WHOLE = Shortened()
 
 
@@ -30,7 +30,7 @@ class Wrapping:
     system: str
     tools: Sequence[ToolSpec]
     notes: list[Message]
-    instructions: str = ""  # of the present phase
+    instructions: str = ""  # These are the present phase's.
 
 
 def view(
@@ -41,7 +41,7 @@ def view(
     if cut:
         # The question of the turn that the cut falls in: many templates need one to begin with.
         question = _last(messages, "user", cut.drop_before + 1)
-        given = min(cut.drop_before, len(run.events[0]["messages"]))  # no system message is later
+        given = min(cut.drop_before, len(run.events[0]["messages"]))  # No system message is later.
         kept = {at for at in range(given) if messages[at].role == "system"} | {question}
         rest = enumerate(messages[cut.drop_before :], cut.drop_before)
         messages = [messages[at] for at in sorted(kept) if at < cut.drop_before]
@@ -56,7 +56,7 @@ def view(
         messages = list(map(in_words, messages))
     if progress(run).handovers:
         messages = _with_handovers(run, messages, wrapping, cut.drop_before if cut else 0)
-    if messages and messages[0].role == "system" and system:  # many templates read only one
+    if messages and messages[0].role == "system" and system:  # Many templates read only one.
         own = messages[0].text
         system, messages = system if own in system else f"{own}\n\n{system}", messages[1:]
     head = [_system_message(system)] if system else []
@@ -78,7 +78,8 @@ def fit(
         return None
 
     before = _size(run, wrapping, now)
-    room = before if window is None else window - min(window // 4, 2048)  # the rest is the reply's
+    # The rest of the window is kept for the reply.
+    room = before if window is None else window - min(window // 4, 2048)
     if before <= room and not overflowed:
         return None
     cut = _shorten(run, wrapping, now or _WHOLE, min(room, before) * 3 // 4)

@@ -21,7 +21,7 @@ from toolstate.states.progress import progress
 
 
 @define(eq=False)
-class _Request:
+class _Queued:
     steps: Sequence[Step]
     results: asyncio.Future[list[Result]]
     deferred: bool = False  # It is a wait that has given way to another task's steps.
@@ -39,7 +39,7 @@ class _Selector(selectors.DefaultSelector):
 class Gatherer:
     def __init__(self, playback: Playback) -> None:
         self._playback, self._failed, self._cancelled = playback, False, False
-        self._requests: list[_Request] = []
+        self._queue: list[_Queued] = []
 
     def run(self, code: Awaitable[Any]) -> Any:
         selector = _Selector()
@@ -49,8 +49,8 @@ class Gatherer:
 
     async def results(self, steps: Sequence[Step]) -> list[Result]:
         self._playback.check_may_step()
-        self._requests.append(request := _Request(steps, asyncio.Future()))
-        return await request.results
+        self._queue.append(queued := _Queued(steps, asyncio.Future()))
+        return await queued.results
 
     async def _main(self, code: Awaitable[Any]) -> Any:
         try:
@@ -65,11 +65,11 @@ class Gatherer:
             if self._cancelled and not self._playback.stopped:  # Each task gets to clean up.
                 others = asyncio.all_tasks() - {asyncio.current_task()}
                 await asyncio.gather(*others, return_exceptions=True)
-            self._requests.clear()
+            self._queue.clear()
 
-    def _waiting(self) -> list[_Request]:
-        self._requests = [each for each in self._requests if not each.results.done()]
-        return self._requests
+    def _waiting(self) -> list[_Queued]:
+        self._queue = [each for each in self._queue if not each.results.done()]
+        return self._queue
 
     def _take_a_round(self) -> bool:
         if not self._waiting():
@@ -82,43 +82,41 @@ class Gatherer:
             self._raise_in_all(Suspended)
             return True
         results = iter(entries)
-        for request in taken:
-            self._answer(request, list(islice(results, len(request.steps))))
+        for queued in taken:
+            self._answer(queued, list(islice(results, len(queued.steps))))
         if any(entry.index in progress(self._playback.run).cancelled_calls for entry in entries):
             self._cancelled = True
             self._raise_in_all(lambda: Cancelled("the routine has been cancelled"))
         return True
 
-    def _answer(self, request: _Request, entries: list[Result]) -> None:
+    def _answer(self, queued: _Queued, entries: list[Result]) -> None:
         if entries[0].index in progress(self._playback.run).deferred:
-            [step], resumes = request.steps, {"resumes": entries[0].index}
-            request.steps, request.deferred = (
+            [step], resumes = queued.steps, {"resumes": entries[0].index}
+            queued.steps, queued.deferred = (
                 [evolve(step, arguments=step.arguments | resumes)],
                 True,
             )
         else:
             self._failed = self._failed or not all(entry.success for entry in entries)
-            request.results.set_result(entries)
+            queued.results.set_result(entries)
 
     def _raise_in_all(self, error: Callable[[], BaseException]) -> None:
-        for request in self._waiting():
-            request.results.set_exception(error())
+        for queued in self._waiting():
+            queued.results.set_exception(error())
 
-    def _as_recorded(self) -> list[_Request]:
-        """The requests that make up the record's next round, if it has one and they are here."""
+    def _as_recorded(self) -> list[_Queued]:
+        """The queued steps that make up the record's next round, if they are all here."""
         calls, same, taken = self._playback.recorded_round(), self._playback.same, []
-        for request in self._requests:
-            pairs = zip(request.steps, calls, strict=False)
-            if len(request.steps) <= len(calls) and all(
-                s.is_recorded_as(c, same) for s, c in pairs
-            ):
-                taken.append(request)
-                calls = calls[len(request.steps) :]
+        for queued in self._queue:
+            pairs = zip(queued.steps, calls, strict=False)
+            if len(queued.steps) <= len(calls) and all(s.is_recorded_as(c, same) for s, c in pairs):
+                taken.append(queued)
+                calls = calls[len(queued.steps) :]
         return [] if calls else taken
 
-    def _next_in_line(self) -> list[_Request]:
+    def _next_in_line(self) -> list[_Queued]:
         """Facts go first and waits last. Reads that are next in line go together, a write alone."""
-        facts = [each for each in self._requests if isinstance(each.steps[0].target, Fact)]
-        work = [each for each in self._requests if not isinstance(each.steps[0].target, Awaited)]
+        facts = [each for each in self._queue if isinstance(each.steps[0].target, Fact)]
+        work = [each for each in self._queue if not isinstance(each.steps[0].target, Awaited)]
         reads = takewhile(lambda each: only_reads(each.steps[0].target), work[:GROUP])
-        return facts or list(reads) or work[:1] or self._requests
+        return facts or list(reads) or work[:1] or self._queue

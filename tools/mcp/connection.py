@@ -35,7 +35,7 @@ class McpInDoubt(McpError, InDoubt):
 
 
 @define
-class _Session:
+class _Link:
     client: Client
     tools: list[types.Tool]
     expired: bool = False
@@ -57,7 +57,7 @@ class _Session:
 
 
 class Connection:
-    _session: _Session
+    _session: _Link
     _sessions: TaskGroup
 
     def __init__(self, transport: Stdio | Http, connect_timeout: float) -> None:
@@ -127,12 +127,12 @@ class Connection:
         if calls := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(calls, timeout=1)
 
-    async def _keep_session(self, *, task_status: TaskStatus[_Session]) -> None:
+    async def _keep_session(self, *, task_status: TaskStatus[_Link]) -> None:
         with anyio.fail_after(self._connect_timeout) as scope:
             # The SDK's check of a result fails after the tool has run, even for a valid pattern.
             client = Client(self._transport.open(), cache=None, validate_tool_results=False)
             async with client:
-                session = _Session(client, await _list_tools(client))
+                session = _Link(client, await _list_tools(client))
                 scope.deadline = math.inf
                 task_status.started(session)
                 await session.over.wait()
