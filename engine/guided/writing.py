@@ -86,7 +86,7 @@ def _reviews(
 ) -> dict[str, str]:
     """What a person is shown of each sweep: an action that writes to several records that the user
     described and did not name. The model may have misread the description, so those writes wait."""
-    reviews = {}
+    reviews: dict[str, str] = {}
     for calls in filter(None, prepared):
         tool, first = calls[0]
         # The records are those of several calls, or of one list that a call takes.

@@ -11,7 +11,7 @@ from toolstate.engine.journal.reading import as_journal, load
 from toolstate.engine.journal.redaction import Secrets, redacted
 from toolstate.engine.journal.writer import Writer
 from toolstate.states.errors import UsageError
-from toolstate.states.events import VERSION, Event, Forked, Upgraded, stamp
+from toolstate.states.events import VERSION, Event, Forked, Started, Upgraded, stamp
 from toolstate.states.fold import apply
 from toolstate.states.progress import new_id, progress
 from toolstate.states.run import OrchestrationState
@@ -30,9 +30,11 @@ def save(
     if not events:
         raise UsageError("this run has not started, so there is nothing to save")
     kept = redacted(events, redact)
-    # A plain copy of a journal keeps its records as they are, whatever their format.
-    is_plain = kept is events and not isinstance(run, OrchestrationState)
-    records = as_journal(run).read()[: len(events)] if is_plain else _records(kept)  # type: ignore[arg-type]
+    records: Sequence[dict[str, Any]]
+    if isinstance(run, OrchestrationState) or kept is not events:
+        records = _records(kept)
+    else:  # A plain copy of a journal keeps its records as they are, whatever their format.
+        records = as_journal(run).read()[: len(events)]
     with Writer(to, create=True) as writer:
         writer.copy(records)
     return load(to)
@@ -52,8 +54,9 @@ def fork(path: JournalLike, to: JournalLike, *, at: int) -> OrchestrationState:
     with Writer(to, create=True) as writer:
         run = OrchestrationState(id=writer.run_id or new_id())
         # The calls that the two runs share keep their idempotency keys.
-        header = evolve(original.events[0], seed=progress(original).seed or original.id)  # type: ignore[call-arg]
-        for event in (header, *original.events[1:]):
+        header, *rest = original.events
+        assert isinstance(header, Started)
+        for event in (evolve(header, seed=header.seed or original.id), *rest):
             apply(run, evolve(event, run_id=run.id))
             if len(run.transitions) == at:
                 break
