@@ -2,6 +2,7 @@
 
 `<!-- needs: ollama -->` (or postgres, temporal) before a block gives the page that component:
 the usual address and model in its code are replaced by those of the test's own.
+The tutorial is followed as its reader would follow it, file by file.
 """
 
 import os
@@ -23,6 +24,7 @@ import toolstate as ts
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
+TUTORIAL = ROOT / "docs/tutorial.md"
 FENCE = re.compile(
     r"(?:<!-- needs: (?P<needs>[\w, ]+) -->\s*\n)?"
     r"^(?P<indent> *)```(?P<language>\w*).*\n(?P<code>(?:.*\n)*?)(?P=indent)```$",
@@ -85,7 +87,7 @@ def needs_temporal(temporal_address):
     return TEMPORAL, temporal_address
 
 
-@each([page for page in PAGES if python_blocks(page)])
+@each([page for page in PAGES if python_blocks(page) and page != TUTORIAL])
 def test_the_examples_run(page, request, tmp_path):
     # A block that lacks its mark must fail, and not reach a server of the developer's own.
     nowhere = closed_port_url().removeprefix("http://")
@@ -116,6 +118,82 @@ def test_the_examples_run(page, request, tmp_path):
     assert done.returncode == 0, done.stderr
     if skipped:
         raise skipped
+
+
+def python(folder, *arguments):
+    return subprocess.run(
+        [sys.executable, "-B", *arguments],
+        cwd=folder,
+        env=os.environ | {"PYTHONUTF8": "1", "OLLAMA_HOST": closed_port_url()},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+
+
+def add_marked_lines(path, diff):
+    lines = diff.splitlines(keepends=True)
+    before = "".join(line[1:] for line in lines if not line.startswith("+"))
+    assert read(path).count(before) == 1, diff
+    path.write_text(read(path).replace(before, "".join(line[1:] for line in lines)))
+
+
+def follow_the_tutorial(folder):
+    """Writes each block to its file. Yields a file's name, and what it should print or None."""
+    for block in FENCE.finditer(read(TUTORIAL)):
+        if block["language"] == "python":
+            name = block["code"].splitlines()[0].removeprefix("# ")
+            with open(folder / name, "a" if name == "desk.py" else "w", encoding="utf-8") as file:
+                file.write(block["code"])
+            yield name, None
+        elif block["language"] == "diff":
+            add_marked_lines(folder / "desk.py", block["code"])
+        elif block["language"] == "text":
+            yield "try.py", block["code"]
+
+
+def test_the_tutorial_prints_and_finds_what_it_says(tmp_path):
+    tested = []
+    for name, output in follow_the_tutorial(tmp_path):
+        if output:
+            done = python(tmp_path, name)
+            assert done.stdout == output, done.stderr
+        elif name == "test_desk.py":
+            tested.append(python(tmp_path, "-m", "pytest"))
+    replayed, flawed, mended = *tested, python(tmp_path, "-m", "pytest")
+    assert replayed.returncode == 0, replayed.stdout
+    assert "The rule three_guesses is broken" in flawed.stdout
+    assert "The rule paid_once is broken" not in flawed.stdout
+    assert mended.returncode == 0, mended.stdout
+
+
+def test_the_tutorials_desk_is_served_with_no_model(tmp_path):
+    list(follow_the_tutorial(tmp_path))
+    url = closed_port_url()
+    [command] = re.findall(r"^toolstate serve .*", read(TUTORIAL), re.MULTILINE)
+    server = subprocess.Popen(
+        [sys.executable, "-m", *command.split(), "--bind", url.removeprefix("http://")],
+        cwd=tmp_path,
+        env=os.environ | {"TOOLSTATE_STAFF_TOKEN": "s" * 32, "OLLAMA_HOST": closed_port_url()},
+    )
+    staff = httpx.Client(
+        base_url=url,
+        headers={"Authorization": f"Bearer {'s' * 32}"},
+        transport=httpx.HTTPTransport(retries=8),  # The retries wait for the server to start.
+        timeout=60,
+    )
+    try:
+        chat = staff.post("/chats", json={"fill": {"values": {"pin": "4821"}}}).json()
+        for fill in {"values": {"order": "A-7", "amount": 50}}, {"agree": True}:
+            staff.post(f"/chats/{chat['handle']}", json={"fill": fill}).raise_for_status()
+        [waiting] = staff.get(f"/runs/{chat['id']}").json()["pending"]
+        decision = {"id": waiting["id"], "decision": "approve"}
+        staff.post(f"/runs/{chat['id']}/decisions", json=decision).raise_for_status()
+        assert "paid 50 to C-1" in staff.get(f"/runs/{chat['id']}").json()["final_result"]
+    finally:
+        staff.close()
+        server.terminate()
+        server.wait()
 
 
 def prose(page):
