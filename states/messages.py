@@ -120,6 +120,8 @@ class _Parts(Record):
 
 @frozen
 class Message(_Parts):
+    """One message of a conversation."""
+
     role: Role
     parts: tuple[Part, ...] = field(converter=_as_parts)
     # Whatever is derived from a message (its size, its bytes on a wire) is derived once.
@@ -138,6 +140,8 @@ class Message(_Parts):
 
 @frozen
 class Usage(Record):
+    """The tokens and requests that were spent."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     requests: int = 0
@@ -158,6 +162,8 @@ class Usage(Record):
 
 @frozen
 class Reply(_Parts):
+    """What a model gave for one request, and why it stopped."""
+
     parts: tuple[Part, ...] = field(default=(), converter=_as_parts)
     stop_reason: StopReason = "end_turn"
     usage: Usage = field(default=Usage(requests=1), kw_only=True)

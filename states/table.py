@@ -13,6 +13,8 @@ from toolstate.states.record import Record
 
 
 class State(StrEnum):
+    """The five states of a run."""
+
     AWAITING_MODEL = "awaiting_model"
     EXECUTING_TOOLS = "executing_tools"
     RETRYING = "retrying"

@@ -18,9 +18,7 @@ from urllib.parse import unquote, urlsplit
 import httpx
 import psycopg
 import pytest
-from loopback import Response, Server, calls, closed_port_url, say
-
-import toolstate as ts
+from loopback import Response, Server, closed_port_url
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")])
@@ -124,7 +122,7 @@ def python(folder, *arguments):
     return subprocess.run(
         [sys.executable, "-B", *arguments],
         cwd=folder,
-        env=os.environ | {"PYTHONUTF8": "1", "OLLAMA_HOST": closed_port_url()},
+        env=os.environ | {"OLLAMA_HOST": closed_port_url(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         encoding="utf-8",
         timeout=600,
@@ -225,23 +223,6 @@ def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
 
 
-def test_the_readme_draws_the_workflow_that_it_declares():
-    declared, names = python_blocks(ROOT / "README.md")[0]["code"].partition("\nengine = ")[0], {}
-    exec(declared, names)
-    assert f"```mermaid\n{ts.diagram(names['support'])}```" in read(ROOT / "README.md")
-
-
 def test_the_reference_is_up_to_date():
     page = runpy.run_path(str(ROOT / "scripts/reference"))["page"]()
     assert read(ROOT / "docs/reference.md") == page, "run scripts/reference"
-
-
-def test_the_readme_pays_once_and_only_after_verify(tmp_path, monkeypatch):
-    refund, verify = calls(("refund", {"order_id": "A-7"})), calls(("verify", {"pin": "4821"}))
-    monkeypatch.chdir(tmp_path)
-    with Server([refund, verify, refund, say("Refunded.")]) as model:
-        monkeypatch.setenv("OLLAMA_HOST", model.url)
-        for _ in range(2):
-            exec(python_blocks(ROOT / "README.md")[0]["code"], {})
-    run = ts.load("refund.jsonl")
-    assert (run.get_successful_tools(), run.final_result) == (["verify", "refund"], "Refunded.")

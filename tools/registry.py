@@ -13,6 +13,8 @@ from toolstate.tools.tool import Tool, tool
 
 
 class ToolRegistry:
+    """A set of tools, by name."""
+
     def __init__(self, tools: Iterable[Callable[..., Any]] = ()) -> None:
         if not isinstance(tools, Iterable) or isinstance(tools, str | Mapping):
             raise UsageError(f"tools must be a list of functions and Tools, not {tools!r}")

@@ -11,6 +11,8 @@ from toolstate.states.record import Record
 
 @frozen
 class Request(Record):
+    """What a model is sent."""
+
     messages: Sequence[Message]
     tools: tuple[ToolSpec, ...] = ()
     format: dict[str, Any] | None = None  # a JSON Schema for the reply, never sent with tools

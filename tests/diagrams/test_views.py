@@ -9,7 +9,7 @@ from drawing import drawn
 
 import toolstate as ts
 
-README = Path(__file__).parents[2] / "README.md"
+PAGE = Path(__file__).parents[2] / "docs/machine.md"
 TIMES = "\N{MULTIPLICATION SIGN}"
 VIEWS = ["machine", "path", "dataflow", "sequence"]
 ROWS = """
@@ -51,8 +51,8 @@ def test_the_graphviz_machine_is_the_table():
     assert sorted(moves) == sorted(ROWS)
 
 
-def test_the_readme_holds_the_diagram_of_the_machine():
-    assert f"```mermaid\n{ts.diagram()}```" in README.read_text(encoding="utf-8")
+def test_the_manual_holds_the_diagram_of_the_machine():
+    assert f"```mermaid\n{ts.diagram()}```" in PAGE.read_text(encoding="utf-8")
 
 
 def test_the_path_shows_the_order_and_count_of_the_edges_taken(sample):
