@@ -96,7 +96,7 @@ class Config:
                 lack = "its workflow has no such phase" if self.workflow else "it has no workflow"
                 raise UsageError(
                     f"the engine cannot be in the phase {name}, as {lack}: "
-                    "if the phase was renamed, use engine.move"
+                    "if the phase was renamed, use engine.move or toolstate move"
                 )
             phase, choices = self.workflow._phases[name], self.workflow._choices[name]
             public = [tool._spec for tool in phase.tools if tool.name not in phase.private]

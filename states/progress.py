@@ -108,6 +108,7 @@ class Stay:
     failed_entry: int | None = None  # This `enter` call has failed, and no move has followed.
     workflow: WorkflowSpec | None = None  # This is the latest one that had the phase.
     triggers: frozenset[str] = frozenset()  # The moves from this phase have these triggers.
+    waits: bool = False  # One of those is a signal or a timeout.
     unjudged: tuple[Cause, ...] = ()  # These match a trigger, and the moves have yet to judge them.
     next_phase: str | None = None  # An answer has chosen it, and it is yet to be entered.
     fired: tuple[str, ...] = ()  # These timers of the phase have gone off.

@@ -12,8 +12,9 @@ def read_workflow(run: RunData) -> None:
     """Note what the recorded workflow says of the present phase."""
     now = run._progress
     workflow = now.configured.workflow if now.configured else None
-    moves = workflow.moves_from(run.phase) if workflow else ()
+    moves = workflow.moves_from(run.phase) if workflow else []
     now.stay.triggers = frozenset([move.trigger for move in moves])
+    now.stay.waits = any(move.kind in ("signal", "timeout") for move in moves)
     if workflow and workflow.phase(run.phase):
         now.stay.workflow = workflow
 

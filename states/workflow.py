@@ -1,6 +1,5 @@
 """The user's own machine as data: what a journal records, and what a diagram draws."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from attrs import field, frozen
@@ -79,8 +78,8 @@ class WorkflowSpec(Record):
     def phase(self, name: str | None) -> PhaseSpec | None:
         return next((phase for phase in self.phases if phase.name == name), None)
 
-    def moves_from(self, phase: str | None) -> Iterator[MoveSpec]:
-        return (move for move in self.moves if phase in move.sources)
+    def moves_from(self, phase: str | None) -> list[MoveSpec]:
+        return [move for move in self.moves if phase in move.sources]
 
     def reached_from(self, phase: str, *, without: str | None = None) -> set[str]:
         """`phase`, and all that moves lead to from it without using a certain trigger."""

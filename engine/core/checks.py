@@ -85,8 +85,8 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
         if (halted := frame.progress.halted) and halted.index < open.index and not tool.read_only:
             why = f"Not run, since the call of {halted.tool} before it did not go through."
             return refusal(open, why, "NotRun", arguments)
-    if tool._signature._contexts and frame.top.progress.interruption:
-        _check_deps(frame, open, tool.fn)  # A clean-up has one chance, so it must not lack them.
+    if tool._signature._contexts and not (open.by_a_model and frame.top.progress.turn.prompted):
+        _check_deps(frame, open, tool.fn)  # A clean-up or a timer's work has no second chance.
     unmended, listed_as = None if arguments == asked else asked, rules[-1].name
     return ev.CallStarted(
         open.index,
@@ -224,5 +224,5 @@ def _check_deps(frame: Frame, open: OpenCall, rule: Callable[..., Any]) -> None:
     if frame.top.lacks_deps and takes_context(rule):
         raise UsageError(
             f"this run had deps, and {open.call.name} or a rule of it takes a CallContext: "
-            "pass deps= to resume as well"
+            "pass deps= (or --deps) as well"
         )

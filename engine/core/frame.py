@@ -79,10 +79,10 @@ class Frame:
         config, data = self.config, self.progress.data
         if config.phase is None:
             return config
-        known = self.memo.get("offer")
-        if known is None or known[0] is not config or known[1] is not data:
-            known = self.memo["offer"] = config, data, config.with_data(data)
-        offer: Config = known[2]
+        known = self.memo.get(key := ("offer", config.phase.name))
+        if known is None or known[0] is not data:
+            known = self.memo[key] = data, config.with_data(data)
+        offer: Config = known[1]
         return offer
 
     def target_of(self, open: OpenCall) -> Target | None:

@@ -87,7 +87,7 @@ def run_loop(
 def next_due(top: Frame, toward: Within = ()) -> Waiting[Due]:
     """A signal or a timer takes effect in a run at rest, and before its model is asked."""
     due = yield from step(top, toward)
-    if due is None or (top.run.phases and isinstance(due, Ask) and due.frame is top):
+    if due is None or (isinstance(due, Ask) and due.frame is top and top.progress.stay.waits):
         return woken(top) or due
     return due
 

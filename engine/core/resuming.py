@@ -252,6 +252,10 @@ def _order_events(top: Frame, order: Cause) -> list[ev.Event]:
         return []
     if order.kind == "operator":
         _check_not_cancelled(top, "a move")
+        if order.name not in (known := top.base.workflow._phases if top.base.workflow else {}):
+            raise UsageError(
+                f"no phase is named {order.name}; there are: {', '.join(known) or 'none'}"
+            )
         if _is_a_new_name(top, order.name or ""):
             return [ev.Entered(order.name or "", "renamed", by=order.value)]
     _check_settled(top, Input())
@@ -301,7 +305,7 @@ def _check_workflow(top: Frame) -> None:
     if phase and phase.tools and (gate := missed_gate(top, phase.name)):
         raise Conflict(
             f"the run is in the phase {phase.name}, and has not passed its gate {gate}: "
-            "use engine.move to send it back to a phase before that gate"
+            "use engine.move (or toolstate move) to send it back to a phase before that gate"
         )
 
 

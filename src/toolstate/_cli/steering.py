@@ -43,8 +43,6 @@ class _Steering:
             engine = engine_to_resume(flags, self.run, check=check)
             if check and self._deps is None:
                 _check_no_deps(self.run, given)
-            if given.order and given.order.kind == "operator":
-                _check_phase(engine, given.order.name)
             go_on = going_on(engine, deps_at(self._deps, self.run.metadata))
         turns = Turns(go_on, self._stdout, self._place, self._quiet, self.by)
         return turns.take(go_on(self.run, given), self.run.events)
@@ -55,12 +53,6 @@ def _check_no_deps(run: OrchestrationState, given: Input) -> None:
     setup, wakes = progress(run).configured, given.signal or given.order or run.due
     if setup and setup.with_deps and wakes and run.exhausted_reason != "cancelled":
         raise _OtherEngine("this run had deps: name them with --deps MODULE:NAME")
-
-
-def _check_phase(engine: "ts.Engine", name: str | None) -> None:
-    known = [phase.name for phase in engine.workflow.phases] if engine.workflow else []
-    if name not in known:
-        raise UsageError(f"no phase is named {name}; there are: {', '.join(known) or 'none'}")
 
 
 def _on_workers(place: OnTemporal) -> GoOn:
