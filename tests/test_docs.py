@@ -223,6 +223,17 @@ def test_the_readme_leads_to_every_page():
     assert {page.resolve() for page in ROOT.glob("docs/*.md")} <= linked
 
 
+def test_the_page_of_errors_quotes_messages_that_the_code_has():
+    table = read(ROOT / "docs/errors.md").partition("| The message says")[2]
+    quoted = re.findall(r"^\| (.+?) \|", table, re.MULTILINE)
+    sources = [
+        path for top in ("engine", "states", "tools") for path in ROOT.glob(f"{top}/**/*.py")
+    ]
+    code = "".join(map(read, sources))
+    assert quoted
+    assert [words for words in quoted if words not in code] == []
+
+
 def test_the_reference_is_up_to_date():
     page = runpy.run_path(str(ROOT / "scripts/reference"))["page"]()
     assert read(ROOT / "docs/reference.md") == page, "run scripts/reference"
