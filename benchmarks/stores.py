@@ -2,7 +2,7 @@
 
 Each run waits for an approval and for a timer. A thousand are started by an engine. For the large
 store, SQL then copies their events and index rows 99 times under new ids. In both stores 100 runs
-are due, and one customer has 100. A time is the least of 30 tries that alternate between the
+are due, and one customer has 100. A time is the least of 100 tries that alternate between the
 stores, by the clock, since PostgreSQL works in another process. In PostgreSQL the benchmark makes
 its own schemas and drops them.
 """
@@ -22,7 +22,7 @@ from typing import Any
 import toolstate as ts
 from toolstate.engine.stores.index import COLUMNS, label
 
-SMALL, LARGE, TRIES, CONVERSATIONS = 1_000, 100_000, 30, 200
+SMALL, LARGE, TRIES, CONVERSATIONS = 1_000, 100_000, 100, 200
 START = datetime(2030, 1, 1, tzinfo=UTC)
 DUE_BY = START + timedelta(days=1, seconds=99)
 Sql = Callable[..., Any]
@@ -47,12 +47,16 @@ def start_runs(store: Any) -> None:
         phases=[ts.Phase("open", "Help.", tools=[refund]), ts.Phase("closed", say="Closed.")],
         moves=[ts.Move("open", "closed", timeout=timedelta(days=1))],
     )
-    for number in range(SMALL):
+
+    def start(number: int) -> None:
         model = ts.Scripted([ts.call("refund", {"order": str(number)})])
         now = START + timedelta(seconds=number)
-        ts.Engine(model, workflow=workflow, clock=lambda now=now: now).run(
+        ts.Engine(model, workflow=workflow, clock=lambda: now).run(
             "Refund it", journal=store.journal(f"run {number}"), metadata={"customer": number % 10}
         )
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(start, range(SMALL)))
 
 
 def multiply(sql: Sql) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from toolstate.engine.batch.local import Local, _Announcing
+from toolstate.engine.batch.local import Announcing, Local
 from toolstate.engine.batch.results import Assignment, Batch
 from toolstate.engine.batch.running import Runner
 from toolstate.engine.config import Config
@@ -117,7 +117,7 @@ class _Working(Local):
                 with claim.lock():  # This failure counts as a try, as any other would.
                     raise
         new = self._engine._resuming(claim, None, deps=deps)
-        yield (session := _Announcing(new.config, new.intent, on_write))
+        yield (session := Announcing(new.config, new.intent, on_write))
         assignment.run = session.run
 
     def _failed(self, assignment: Assignment, error: Exception) -> None:

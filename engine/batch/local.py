@@ -71,10 +71,10 @@ class Local:
         new = self._starting(
             assignment.prompt, journal=journal, if_exists="resume", deps=self._deps
         )
-        session = _Announcing(new.config, new.intent, on_write)
+        session = Announcing(new.config, new.intent, on_write)
         yield session
         if assignment.reused and stopped_by_outage(run := session.run):
-            session = _Announcing(new.config, Resume(run, progress(run).journal), on_write)
+            session = Announcing(new.config, Resume(run, progress(run).journal), on_write)
             yield session
         if assignment.reused and session.run.state in (State.DONE, State.EXHAUSTED):
             _check_same_engine(session, assignment)
@@ -92,7 +92,7 @@ class Local:
             self._changed.notify_all()
 
 
-class _Announcing(Session):
+class Announcing(Session):
     """Calls `on_write` before a write's start is saved. Any later, the process could end in
     between and leave a write in doubt that never ran."""
 

@@ -27,13 +27,14 @@ _GRACE = 2  # seconds in which a server that still answers reports its own timeo
 _IDLE = 5  # seconds after which a connection that nobody has borrowed is closed
 
 # A session is idle while a tool runs, and ending it then would free the run's lock in the middle of
-# a write. The keepalives free the locks of a machine that has vanished, after a minute.
+# a write. The keepalives free the locks of a machine that has vanished, after a minute. A merge
+# join would read all the newer runs on its way to a page of old ones.
 _SET_UP = f"""
     SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
         ('synchronous_commit', 'on'), ('statement_timeout', '{PATIENCE}s'),
         ('idle_session_timeout', '0'), ('default_transaction_isolation', 'read committed'),
         ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'),
-        ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '60000')
+        ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '60000'), ('enable_mergejoin', 'off')
     ) AS ours (name, wanted) USING (name)
     WHERE CASE
         WHEN name = 'synchronous_commit' THEN setting = 'off'
