@@ -47,7 +47,8 @@ class DryRun(ABC):
     def play(self, begin: Callable[[Frame], Loop]) -> None:
         """Go on with the run, in place, until the loop ends."""
         with closing(Frame(self.run, self.config, overlaps=False)) as top:
-            loop, answer = begin(top), None
+            loop = begin(top)
+            answer: object = None
             while (effect := advance_here(loop, answer)) is not None:
                 answer = None
                 match effect:

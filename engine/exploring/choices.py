@@ -34,9 +34,10 @@ class Choice:
     words: str  # A failure's story tells of the choice in this sentence.
     what: Reply | ev.Outcome | Input
     at: datetime | None = None  # The clock jumps to this time first.
-    wish: str | None = None  # The message is in words, and a form reads this option in them.
+    wish: tuple[str, ...] = ()  # The message is in words, and a form reads these options in them.
 
 
+_GIVING_UP = ("cancels", "cancel")  # These are options of the questions in forms/dialogue.py.
 _UNUSABLE = Choice("The model gives no usable reply.", Reply((), "malformed"))
 
 
@@ -125,11 +126,11 @@ def messages(world: World, config: Config, run: OrchestrationState) -> Iterator[
     if config.model or workflow:
         words = "The user gives up on the form." if run.phase in forms else "The user writes."
         message = Input(to_message("Go on." if run.events else "Hello."))
-        yield Choice(words, message, wish="cancels")
+        yield Choice(words, message, wish=_GIVING_UP)
         # A Fill leads only to forms, so any other choice from a form takes words.
         for each in here.choices.values() if run.phase in forms else ():
             if each.dest not in forms:
-                yield Choice(f"The user asks for {each.dest}.", message, wish=each.dest)
+                yield Choice(f"The user asks for {each.dest}.", message, wish=(each.dest,))
     # An engine with no model is driven by calls. Without a workflow, one call is its whole job.
     if config.model is None and not isinstance(here.phase, Form) and (workflow or not run.events):
         for call in world.calls:
@@ -159,15 +160,16 @@ def _described(fill: Fill) -> str:
     return f"{values} to the form {fill.form}" if fill.form else values
 
 
-def reading(grammar: dict[str, Any], wish: str | None) -> Reply:
+def reading(grammar: dict[str, Any], wish: tuple[str, ...]) -> Reply:
     """The answer to a form's question on words, which hold no value and at most one wish.
 
-    The last option of such a question is the one that asks for nothing.
+    Where the wish is no option, the last option is taken, which in a choice of jobs is none.
     """
     [(name, schema)] = grammar["properties"].items()
     if "enum" not in schema:
         return Reply(dumps({name: []}))
-    return Reply(dumps({name: wish if wish in schema["enum"] else schema["enum"][-1]}))
+    options = schema["enum"]
+    return Reply(dumps({name: next((each for each in wish if each in options), options[-1])}))
 
 
 def _written(call: Call) -> str:

@@ -76,16 +76,22 @@ def _standing(run: OrchestrationState) -> Hashable:
         now.interruption and now.interruption.trigger,
         len(now.held),
         now.cancelled,
-        (now.moved, now.halted, *[_open(run, each) for each in now.open]) if now.open else None,
+        _round(run) if now.open else None,
         # The variables of a routine's code follow from its steps so far, in their order.
         tuple(map(_gist, run.execution_history)) if is_a_routine else None,
         tuple([_open(run, each) for each in now.closed]) if run.exhausted_reason else None,
     )
 
 
+def _round(run: OrchestrationState) -> Hashable:
+    now = progress(run)
+    halted = now.halted.tool if now.halted else None
+    return now.moved, halted, now.has_denial, *[_open(run, each) for each in now.open]
+
+
 def _form(run: OrchestrationState) -> Hashable:
     now = progress(run)
-    form, workflow = now.stay.form, now.configured and now.configured.workflow
+    form, workflow = now.stay.form, now.configured.workflow if now.configured else None
     if form is None or workflow is None:
         return None
     others = {each.name for each in workflow.phases if not each.form}
@@ -105,9 +111,9 @@ def _open(run: OrchestrationState, open: OpenCall) -> Hashable:
         open.in_doubt,
         open.approved,
         open.cancelled,
-        open.pending and open.pending.reason,
-        open.result and _gist(open.result),
-        nested and _standing(nested),
+        open.pending.reason if open.pending else None,
+        _gist(open.result) if open.result else None,
+        _standing(nested) if nested else None,
     )
 
 

@@ -64,14 +64,12 @@ class Path(DryRun):
         self.free, self.depth, self.crashes = False, 0, 0
         self.story: tuple[Told, ...] = ()
         self._taking: Reply | ev.Outcome | None = None  # The core has yet to be given this.
-        self._wish: str | None = None
+        self._wish: tuple[str, ...] = ()
         self._replied = False  # The latest choice that counted was the model's.
         self._tried: tuple[ev.Within, ...] = ()  # These calls have had a try since that choice.
 
     def start(self, messages: tuple[Message, ...]) -> None:
-        workflow = self.config.workflow
-        data = workflow._data.completed({}) if workflow and workflow._data else None
-        started = ev.Started(messages, data=data, zone=zone_of(self.now))
+        started = ev.Started(messages, data=self.world.data, zone=zone_of(self.now))
         self.play(lambda top: starting(top, started))
 
     def after(self, choice: Choice) -> "Path | None":
@@ -81,15 +79,15 @@ class Path(DryRun):
         path.story = (*self.story, Told(choice.words, path.depth, len(self.run.events)))
         if self.point == "try":
             path._replied, path._tried = self._replied, self._tried
-        if not isinstance(choice.what, Input):
-            path._taking = choice.what
-            path._replied = path._replied or self.point == "model"
-            path.play(lambda top: run_loop(top, path._ask))
-            return path
-        if self.point == "try":
-            path.crashes += 1
-        path._wish = choice.wish
-        return path if path._accepts(choice.what) else None
+            if isinstance(choice.what, Input):
+                path.crashes += 1
+        path._replied, path._wish = path._replied or self.point == "model", choice.wish
+        try:
+            return path if path._takes(choice.what) else None
+        except ModelError:
+            # The engine has no model, so it refuses words. Any other path ends where it needs one.
+            path.point = "model"
+            return None if choice.wish else path
 
     def play(self, begin: Callable[[Frame], Loop]) -> None:
         with suppress(_Stop):
@@ -142,14 +140,18 @@ class Path(DryRun):
         if reply.stop_reason != "malformed" or attempts >= ask.frame.base.retry.attempts:
             self._taking = None
 
-    def _accepts(self, given: Input) -> bool:
+    def _takes(self, given: Reply | ev.Outcome | Input) -> bool:
+        if not isinstance(given, Input):
+            self._taking = given
+            self.play(lambda top: run_loop(top, self._ask))
+            return True
         before = len(self.run.events)
         try:
             if given.message and not before:
                 self.start((given.message,))
             else:
                 self.give(given)
-        except (Conflict, ModelError):
+        except Conflict:
             return False
         except UsageError:
             if all(isinstance(each, ev.Resumed) for each in self.run.events[before:]):

@@ -16,7 +16,6 @@ from toolstate.engine.exploring.merging import Seen
 from toolstate.engine.exploring.path import Path
 from toolstate.engine.exploring.stuck import Graph
 from toolstate.engine.exploring.world import World
-from toolstate.engine.requests.prompt import to_messages
 from toolstate.states import events as ev
 from toolstate.states.errors import UsageError
 from toolstate.states.nesting import run_at
@@ -84,8 +83,8 @@ class Search:
             self.limit = str(spent)
 
     def _begin(self, root: Path) -> None:
-        if self.world.prompt != "":
-            root.start(to_messages(self.world.prompt))
+        if self.world.prompt:
+            root.start(self.world.prompt)
             self._visit(None, None, root)
             return
         # Words say nothing that a hostile model heeds, so as a first prompt they are no choice.
@@ -132,10 +131,11 @@ class Search:
 
     def _check(self, path: Path) -> None:
         known = self.breaches
+        if self.rules:
+            path.config.fill_types(path.run)
         for number, rule in enumerate(self.rules):
             if number in known and known[number].length[0] < path.depth:
                 continue
-            path.config.fill_types(path.run)
             try:
                 if not rule(path.run):
                     self._note(number, Breach(number, path, None))

@@ -6,11 +6,12 @@ from typing import Any
 from attrs import define, field
 
 from toolstate.engine.core.inputs import signal_input
+from toolstate.engine.engine import Engine
 from toolstate.engine.exploring.samples import samples
 from toolstate.engine.replies.interpret import read_arguments
-from toolstate.engine.requests.prompt import Prompt
+from toolstate.engine.requests.prompt import Prompt, to_messages
 from toolstate.states.errors import BadValue, UsageError, expect
-from toolstate.states.messages import Call
+from toolstate.states.messages import Call, Message
 from toolstate.states.values import brief, to_data
 from toolstate.tools.tool import Tool
 
@@ -20,23 +21,34 @@ class World:
     listed: list[tuple[Call, Any]]  # A call's result is a value, or an exception that it raises.
     signals: list[tuple[str, Any]]
     answers: list[Any]
-    prompt: Prompt
+    prompt: tuple[Message, ...]  # Without one, the search tries each first message.
+    data: dict[str, Any] | None
     cancel: bool
     calls: list[Call] = field(factory=list)  # Each listed call is here once.
     made_up: dict[str, list[Any]] = field(factory=dict)  # These tools had no listed result.
 
     @classmethod
-    def of(cls, calls: Any, signals: Any, answers: Any, prompt: Prompt, cancel: bool) -> "World":
+    def of(
+        cls,
+        engine: Engine,
+        calls: Any,
+        signals: Any,
+        answers: Any,
+        prompt: Prompt,
+        data: Any,
+        cancel: bool,
+    ) -> "World":
         expect("cancel", cancel, bool, "True or False")
         listed = [_listed(*each) for each in _pairs("calls", calls, "(call(...), result)")]
         named = _pairs("signals", signals, "(name, data)")
-        for name, data in named:
-            signal_input(name, data, None)
+        for name, value in named:
+            signal_input(name, value, None)
         try:
             values = [to_data(each) for each in as_list("answers", answers, "values")]
         except BadValue as error:
             raise UsageError(f"one of the answers is {error}") from None
-        world = cls(listed, named, values, prompt, cancel)
+        first = () if prompt == "" else engine._checked(to_messages(prompt))
+        world = cls(listed, named, values, first, engine._first_data(data), cancel)
         for call, _ in listed:
             if call not in world.calls:
                 world.calls.append(call)

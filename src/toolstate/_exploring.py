@@ -77,6 +77,7 @@ def explore(
     prompt: Prompt = "",
     depth: int = 6,
     deps: Any = None,
+    data: Any = None,
     cancel: bool = False,
     max_paths: int = 500_000,
     max_seconds: float = 120,
@@ -86,7 +87,7 @@ def explore(
 
     `calls` pairs each call with a result or an exception. Each rule in `always` takes a run, and
     must be true of it after every choice. With `cancel`, a run at rest may also be cancelled.
-    `progress(depth, paths)` is called now and then.
+    `data` is the workflow's first data. `progress(depth, paths)` is called now and then.
     """
     expect("explore", engine, Engine, "an Engine")
     rules = as_list("always", always, "functions of a run")
@@ -99,7 +100,7 @@ def explore(
     check_number("max_seconds", max_seconds, least=0)
     expect("progress", progress, Callable | None, "a function")
     check_takes("progress", progress, "depth", "paths")
-    world = World.of(calls, signals, answers, prompt, cancel)
+    world = World.of(engine, calls, signals, answers, prompt, data, cancel)
     search = Search(world, rules, max_paths, max_seconds, progress)
     search.run(engine._config(deps), depth)
 

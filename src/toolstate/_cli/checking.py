@@ -47,7 +47,8 @@ def check(
         click.echo(f"{_MADE_UP}\n", stdout)
     flags = {"depth": depth, "max_seconds": max_seconds}
     options |= {name: value for name, value in flags.items() if value is not None}
-    found = ts.explore(**{"progress": _reporter()} | options)
+    options.setdefault("progress", _reporter())
+    found = ts.explore(**options)
     click.echo(visible(str(found)), stdout)
 
     doubtful = guessed & {_judged(each) for each in found.failures}

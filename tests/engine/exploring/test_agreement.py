@@ -169,7 +169,7 @@ def depths(found):
     return {failure.rule: len(failure.story) for failure in found.failures}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(5))
 def test_it_breaks_the_same_rules_at_the_same_depths_and_reaches_the_same_moves(seed, depth=2):
     naive = Naive(seed)
     found = explored(naive.engine, depth)

@@ -262,6 +262,13 @@ def test_a_choice_that_leads_out_of_a_form_is_taken_and_a_broken_summary_is_foun
     assert ts.replay(tmp_path / "run.jsonl", engine).exhausted_reason == "bad_rule"
 
 
+def test_a_path_ends_where_an_engine_lacks_a_model_and_the_first_data_can_be_given():
+    phases = [ts.Phase("only", tools=[refund], enter=[REFUND])]
+    engine, rule = engine_of(phases, data=Case, model=False), lambda run: run.data.tries == 2
+    assert ts.explore(engine, calls=CALLS[2:3], always=[rule], data=Case(tries=2), depth=2).ok
+    assert not ts.explore(engine, calls=CALLS[2:3], always=[rule], depth=2).ok
+
+
 async def later(run):
     return False
 
