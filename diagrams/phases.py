@@ -59,7 +59,7 @@ def phases_of(run: OrchestrationState) -> Graph | None:
 def counted(workflow: WorkflowSpec, traffic: Traffic) -> Graph:
     """A workflow with how many runs took each move, and how many rest in each phase."""
     workflow, took = _with(workflow, traffic.entered), traffic.took
-    graph = _graph(workflow, took, lambda way, words: (words, count(took[way], "run")), "idle")
+    graph = _graph(workflow, took, lambda way, words: (count(took[way], "run"), words), "idle")
     nodes = list(graph.nodes)
     for number, phase in enumerate(workflow.phases):
         lines = nodes[number].lines
@@ -67,7 +67,7 @@ def counted(workflow: WorkflowSpec, traffic: Traffic) -> Graph:
             lines += ("1 run rests here" if resting == 1 else f"{resting:,} runs rest here",)
         if traffic.entered[phase.name]:
             nodes[number] = evolve(nodes[number], lines=lines, tone="taken")
-    caption = f"{count(traffic.runs, 'run')}. What is dashed, no run has reached."
+    caption = f"{count(traffic.runs, 'run')}. No run has reached the dashed parts."
     return evolve(graph, nodes=tuple(nodes), caption=caption)
 
 

@@ -45,7 +45,7 @@ def test_the_diagram_counts_runs_and_not_how_often_each_took_a_move():
     resting = {lines[0]: lines[-1] for lines in nodes.values() if "rest" in str(lines)}
     one, two = "1 run rests here", "2 runs rest here"
     assert resting == {"identify": one, "resolve": two, "locked": one}
-    counts = {(a, b): lines[1] for a, b, lines in edges if "run" in str(lines)}
+    counts = {(a, b): lines[0] for a, b, lines in edges if "run" in str(lines)}
     assert counts == {
         ("phase0", "phase0"): "3 runs",
         ("phase0", "phase1"): "2 runs",
