@@ -44,7 +44,8 @@ class Held(StoredJournal):
 
     def _catch_up(self, run: OrchestrationState) -> bool:
         """Apply what other writers have added. False means that the journal must be read afresh."""
-        records = [record for _, record in self._select(_FROM, [self.id, len(run.events) - 1])]
+        parameters: list[Any] = [self.id, len(run.events) - 1]
+        records = [record for _, record in self._select(_FROM, parameters)]
         with suppress(BadValue, IllegalEvent):
             if records and from_record(records[0], run) == run.events[-1]:
                 for record in records[1:]:
