@@ -87,8 +87,8 @@ def call(name, /, **arguments):
     return [name, arguments]
 
 
-def until(condition):
+def until(condition, pause=0.05):
     deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(pause)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Run = str | OrchestrationState
 
-_SERVER_TIMEOUT = 30  # seconds
+_SERVER_TIMEOUT = 30  # This is in seconds.
 
 
 class Temporal:

@@ -1,8 +1,6 @@
 """Speaking to a Temporal server, whose failures become errors of ours."""
 
 import asyncio
-import atexit
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,11 +18,7 @@ from toolstate.engine.temporal.history import History
 from toolstate.states.errors import JournalError, ToolstateError, UsageError
 from toolstate.tools.masking import masked
 
-_CONNECT_TIMEOUT = 10  # seconds
-
-# A thread of temporalio's may still be handing over its last result when the program ends, and
-# aborts the process if Python has begun to shut down by then. This lets it finish.
-atexit.register(time.sleep, 0.25)
+_CONNECT_TIMEOUT = 10  # This is in seconds.
 
 
 @frozen

@@ -38,7 +38,7 @@ class Actor(ts.Model):
             case {"refuse": key} if trace("asked", key) == 1:
                 raise ts.ModelError("no such model")
             case {"break": key} if trace("asked", key) == 1:
-                raise KeyError("a bug")
+                raise KeyError("postgresql://ada:hunter2@db/shop")
             case {"say": size}:
                 return ts.Reply("x" * size)
             case list():
@@ -94,11 +94,24 @@ def crash(key: str) -> None:
         raise SystemExit(2)
 
 
+def print_out(key: str) -> str:
+    trace("paid", key)
+    return "x" * 3_000_000
+
+
+@ts.routine
+def settle(key: str, steps: ts.Steps) -> str:
+    """The recorded histories of format 2 are runs of this routine."""
+    steps.call(look, key=key)
+    return steps.call(refund, key=key)
+
+
 engine = ts.Engine(
     Actor(),
-    [look, pay, refund, flaky, slow, blob, fickle, crash],
+    [look, pay, refund, flaky, slow, blob, fickle, crash, print_out],
     limits=ts.Limits(max_iterations=30),
     retry=ts.Retry(base_delay=0.05),
     on_event=lambda event: event.type == "paused" and trace("paused", event.run_id),
 )
+upgraded = ts.Engine(Actor(), [look, settle])
 changed = engine.replace(system="Be brief.", limits=ts.Limits(max_iterations=2))

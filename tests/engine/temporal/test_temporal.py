@@ -1,23 +1,17 @@
 """Real worker processes on a real Temporal server."""
 
-import asyncio
 import json
 import runpy
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from loopback import closed_port_url
 from temporal_workers import DESK, PATIENCE, Site, call, script, until, worker_command
 from temporalio.api.enums.v1 import EventType
-from temporalio.client import WorkflowHistory
-from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 import toolstate as ts
-from toolstate.engine.temporal.wire import CONVERTER
-from toolstate.engine.temporal.workflow import RunWorkflow
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +111,7 @@ def test_an_unknown_decision_is_refused_and_a_message_denies_what_is_pending(sit
 def test_a_fault_of_the_model_reaches_the_client_and_the_run_resumes(site, key, fault, kind, words):
     with pytest.raises(kind, match=words) as caught:
         site.run([call("pay", key=key)], {fault: key})
+    assert "hunter2" not in str(caught.value)
     assert caught.value.run.get_successful_tools() == ["pay"]
     assert site.resume(caught.value.run).final_result == "ok"
     assert len(site.traces("paid", key)) == 1
@@ -173,6 +168,14 @@ def test_what_is_too_large_for_temporal_is_a_clear_error(site):
         site.start("x" * 3_000_000)
     with pytest.raises(ts.ToolstateError, match="too large for Temporal"):
         site.resume(run, "x" * 3_000_000)
+
+
+def test_a_write_whose_result_is_too_large_is_in_doubt_and_not_made_again(site, key):
+    run = site.run([call("print_out", key=key)], [call("print_out", key=key)], "ok")
+    assert run.execution_history[0].error_type == "TooLarge"
+    assert [each.outcome.lossy for each in run.events if each.type == "call_ended"] == [True]
+    assert (run.writes[0].outcome, run.pending[0].reason) == ("in_doubt", "unknown_outcome")
+    assert len(site.traces("paid", key)) == 1
 
 
 def test_a_finished_run_closes_in_time_and_a_paused_one_does_not(site, key):
@@ -289,18 +292,10 @@ def test_an_unreachable_server_is_a_clear_error():
     address = closed_port_url().removeprefix("http://")
     with pytest.raises(ts.ToolstateError, match=f"cannot reach Temporal at {address}"):
         ts.Temporal(address)
+    with pytest.raises(ts.ToolstateError, match="cannot reach Temporal") as caught:
+        ts.Temporal(f"ada:hunter2@{address}")
+    assert "hunter2" not in str(caught.value)
     worker = subprocess.run(worker_command(address), capture_output=True, text=True)
     assert worker.returncode != 0
     assert f"cannot reach Temporal at {address}" in worker.stderr
     assert "Traceback" not in worker.stderr
-
-
-def test_a_recorded_history_of_the_first_release_still_replays():
-    recorded = (Path(__file__).parents[2] / "data/temporal-v1.json").read_text()
-    replayer = Replayer(
-        workflows=[RunWorkflow],
-        data_converter=CONVERTER,
-        workflow_runner=UnsandboxedWorkflowRunner(),
-    )
-    replayed = asyncio.run(replayer.replay_workflow(WorkflowHistory.from_json("old", recorded)))
-    assert replayed.replay_failure is None
