@@ -20,6 +20,9 @@ from toolstate.states.progress import RunData
 from toolstate.states.values import dumps, encode
 
 WORKFLOW = "toolstate"
+# Histories tag a segment's payload with this. Under any other tag, a client of an earlier release
+# would pass over new segments, and take a stale state for the present one.
+_SEGMENT = b"Batch"
 
 # Temporal allows 2 MB in a payload, and 50 MB and 51,200 events in a history.
 MAX_EVENT = 1_000_000  # An event may take this many bytes as JSON.
@@ -181,8 +184,12 @@ def excess(data: Any, limit: int = MAX_EVENT) -> str | None:
 
 
 def segment_in(payload: Payload) -> Segment | None:
-    is_one = payload.metadata.get("type") in (b"Segment", b"Batch")  # Formats 1 and 2 say Batch.
+    is_one = payload.metadata.get("type") == _SEGMENT
     return Segment(**json.loads(payload.data)) if is_one else None
+
+
+def _tag(value: Any) -> bytes:
+    return _SEGMENT if isinstance(value, Segment) else type(value).__name__.encode()
 
 
 class _Json(PayloadConverter):
@@ -191,7 +198,7 @@ class _Json(PayloadConverter):
     def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
         return [
             Payload(
-                metadata={"encoding": b"json/plain", "type": type(value).__name__.encode()},
+                metadata={"encoding": b"json/plain", "type": _tag(value)},
                 data=dumps(fields_of(value) if attrs.has(type(value)) else value).encode(
                     "utf-8",
                     "surrogatepass",  # As escapes, two lone surrogates could read as a pair.

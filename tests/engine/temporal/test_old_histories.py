@@ -37,7 +37,11 @@ def recorded(name):
 
 
 def results_in(name):
-    ends = [event.activity_task_completed_event_attributes for event in recorded(name).events]
+    return results_of(recorded(name).events)
+
+
+def results_of(events):
+    ends = [event.activity_task_completed_event_attributes for event in events]
     return [each.result for each in ends if each.result.payloads]
 
 
@@ -129,3 +133,7 @@ def test_an_old_run_takes_a_signal_and_a_cancel_but_nothing_from_an_old_client(s
     assert site.temporal.signal(id, "paid", timeout=PATIENCE).events[-1].type == "signalled"
     assert site.temporal.cancel(id, timeout=PATIENCE).exhausted_reason == "cancelled"
     assert not site.traces("paid", "a")
+
+    # An old client knows a segment by its tag, and must not pass over the new ones.
+    tags = {each.payloads[0].metadata["type"] for each in results_of(site.histories(id)[0])}
+    assert tags == {each.payloads[0].metadata["type"] for each in results_in("v2-open")}
