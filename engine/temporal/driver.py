@@ -70,6 +70,8 @@ class ActivityDriver:
             return segment
 
     def _answer(self, cue: Cue) -> Segment:
+        if cue.resumption:
+            return self._offer(Resumption(**cue.resumption))
         top, now = self.session.frame, self.session.config.now()
         if cue.halt:
             raise ToolstateError(cue.halt)
@@ -78,8 +80,6 @@ class ActivityDriver:
             assert isinstance(started, ev.Started)
             data = self.engine._first_data(started.data)
             return self._drive(starting(top, evolve(started, data=data, zone=zone_of(now))))
-        if cue.resumption:
-            return self._offer(Resumption(**cue.resumption))
         if cue.woken and not (top.run.due and top.run.due <= now):
             return self._rest(self.last.error, self.last.error_type)
         is_resumed = cue.woken or cue.resumption is not None
@@ -92,8 +92,9 @@ class ActivityDriver:
     def _offer(self, given: Resumption) -> Segment:
         session, top, reached = self.session, self.session.frame, self._stage
         self._ticket, self._stage = given.ticket, None
-        config, now = session.config, session.config.now()
+        config = session.config
         try:
+            now = config.now()
             if reached:
                 waited_for(top.enter_all())
             elif given.sent and (due := top.run.due):
@@ -102,7 +103,7 @@ class ActivityDriver:
                 if sent < due <= now:
                     now, session.config = sent, evolve(config, clock=lambda: sent)
             stage = self._take(taking(top, wire.input_of(given), now, reached))
-        except Exception as error:
+        except BaseException as error:
             self._refusal = self._reported(error)
             logging.getLogger("toolstate").warning(
                 "run %s refused an input with %s", top.run.id, self._refusal[0]

@@ -1,6 +1,7 @@
 """An engine that waits, for the workers to serve."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from desk import Actor, look, pay, refund, trace
 
@@ -72,3 +73,4 @@ engine = ts.Engine(
         ],
     ),
 )
+naive = engine.replace(clock=datetime.now)

@@ -126,6 +126,13 @@ def test_a_message_waits_for_the_calls_that_its_decision_sets_going(site, key):
     assert len(site.traces("paid", key)) == 1
 
 
+def test_a_worker_with_a_naive_clock_refuses_an_input_and_says_why(temporal_address, tmp_path):
+    with Site(temporal_address, tmp_path) as site:
+        site.add_worker("naive", file=SHOP)
+        with pytest.raises(ts.ToolstateError, match=r"did not take the input: .* aware datetime"):
+            signal(site, site.start("ok"), "paid", 1)
+
+
 def test_inputs_and_timers_keep_their_order_while_no_worker_is_up(temporal_address, tmp_path):
     with Site(temporal_address, tmp_path) as site:
         worker = site.add_worker(file=SHOP)
