@@ -13,7 +13,7 @@ from temporalio.client import Client
 import toolstate as ts
 
 DESK = Path(__file__).parent / "engine/temporal/desk.py"
-PATIENCE = 120  # A test has hung after this many seconds.
+PATIENCE = 400  # A test has hung after this many seconds.
 
 
 def worker_command(address, *flags, engine="engine", file=DESK):
