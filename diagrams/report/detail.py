@@ -26,8 +26,6 @@ def detail(moment: Moment, fields: Fields) -> Html:
         facts = [f"within {call_number(moment.within)}"]
     if moment.phase:
         facts.append(f"phase {line(moment.phase, 60)}")
-    if moment.at:
-        facts.append(date(moment.at))
     if moment.duration is not None:
         facts.append(f"took {seconds(moment.duration)}")
     if moment.usage:
@@ -43,6 +41,8 @@ def detail(moment: Moment, fields: Fields) -> Html:
         "template",
         tag("h3", view.name if view and moment.actor == "tool" else moment.title),
         tag("p.note", " · ".join(facts)),
+        # The date stands apart, or a search for a number would find it in every moment.
+        tag("time.note", date(moment.at)) if moment.at else None,
         tag(
             "dl",
             fields.text("Error", moment.error),

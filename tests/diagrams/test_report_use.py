@@ -76,8 +76,8 @@ def test_a_pending_call_shows_its_earlier_tries_and_their_error(open_page):
     def pay() -> None:
         raise TimeoutError("the bank is slow")
 
-    engine = ts.Engine(ts.Scripted([ts.call("pay")]), [pay], retry=ts.Retry(base_delay=0))
-    run = engine.run("Pay")
+    engine = ts.Engine(None, [pay])
+    run = engine.run(ts.call("pay"))
     assert "tried" not in open_page(ts.report(run)).inner_text(".pending")
     for _ in range(2):
         run = engine.resume(run, decisions={run.pending[0].id: ts.Approve()})
