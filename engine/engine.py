@@ -78,7 +78,7 @@ class Engine:
         expect("name", name, str, "text")
         expect("clock", clock, Callable | None, "a function that returns an aware datetime")
         check_takes("clock", clock)
-        expect("model", model, Model | None, 'a model such as Ollama("qwen3:4b")')
+        expect("model", model, Model | None, 'a model such as Ollama("granite3.3:2b")')
         expect("system", system, str | Callable | None, "text, or a function that gives it")
         check_takes("system", system, "context")
         expect("workflow", workflow, Workflow | None, "a Workflow")

@@ -1,6 +1,6 @@
 """The tools of scripts/demo. Its question takes all three, each fed by the one before.
 
-toolstate chat --model qwen3:4b --tools examples/demo.py
+toolstate chat --model granite3.3:2b --tools examples/demo.py
 """
 
 from dataclasses import dataclass

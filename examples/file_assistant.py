@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Work on the files in a folder.")
     parser.add_argument("folder")
     parser.add_argument("request")
-    parser.add_argument("--model", default="qwen3:4b", help="an Ollama model")
+    parser.add_argument("--model", default="granite3.3:2b", help="an Ollama model")
     options = parser.parse_args()
 
     # We wrote this server, so we believe it when it says that a tool only reads.

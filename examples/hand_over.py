@@ -34,8 +34,8 @@ def ladder(large: ts.Model) -> ts.Workflow:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Answer a question about the warehouse.")
     parser.add_argument("question")
-    parser.add_argument("--small", default="qwen3:0.6b", help="the Ollama model that goes first")
-    parser.add_argument("--large", default="qwen3:4b", help="the one that takes over")
+    parser.add_argument("--small", default="granite3.3:2b", help="the Ollama model that goes first")
+    parser.add_argument("--large", default="granite3.3:8b", help="the one that takes over")
     options = parser.parse_args()
 
     # The engine's own tools are on offer in every phase.

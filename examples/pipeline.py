@@ -80,7 +80,7 @@ post = ts.Workflow(
 def main() -> None:
     parser = argparse.ArgumentParser(description="Sort a letter and extract its facts.")
     parser.add_argument("letter", help="its text")
-    parser.add_argument("--model", default="qwen3:4b", help="an Ollama model")
+    parser.add_argument("--model", default="granite3.3:2b", help="an Ollama model")
     options = parser.parse_args()
 
     run = ts.Engine(ts.Ollama(options.model), workflow=post).run(options.letter)

@@ -158,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Answer a ticket of a support desk.")
     parser.add_argument("ticket", help="its name, which is also that of its journal")
     parser.add_argument("message", help="what the customer wrote")
-    parser.add_argument("--model", default="qwen3:4b", help="an Ollama model")
+    parser.add_argument("--model", default="granite3.3:2b", help="an Ollama model")
     options = parser.parse_args()
 
     database = "shop.db"

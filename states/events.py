@@ -386,6 +386,7 @@ class CallRefused(_Event):
     error: str
     error_type: str
     arguments: dict[str, Any] | None = None  # They are given if they could be resolved.
+    by_guard: bool = False  # The error is in the words of the user's guard, and not in ours.
     type: Literal["call_refused"] = "call_refused"
 
 

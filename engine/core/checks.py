@@ -61,10 +61,10 @@ def _examine_tool(frame: Frame, open: OpenCall, tool: Tool) -> Waiting[ev.Event]
         return refusal(open, f"the arguments of {name} are {error}", "BadArguments")
     effect: ev.CallEffect = "routine" if has_a_run(tool) else tool._effect
     rules = tools_whose_rules_apply(frame, tool)
-    if reason := _out_of_bounds(frame, tool) or (
-        yield from _objection(frame, open, rules, arguments)
-    ):
+    if reason := _out_of_bounds(frame, tool):
         return refusal(open, reason, "Refused", arguments)
+    if objection := (yield from _objection(frame, open, rules, arguments)):
+        return objection
 
     doubt, repeats = _doubt(frame, open, rules, arguments) if effect != "read" else (None, None)
     if doubt and open.approved != "unknown_outcome" and (effect == "write" or doubt.inherited):
@@ -180,7 +180,7 @@ def _out_of_bounds(frame: Frame, tool: Tool) -> str | None:
 
 def _objection(
     frame: Frame, open: OpenCall, rules: list[Tool], arguments: dict[str, Any]
-) -> Waiting[str | None]:
+) -> Waiting[ev.CallRefused | None]:
     """A guard is asked before every try of a call but the engine's own retries."""
     guards = [each.guard for each in rules if each.guard]
     for guard in dict.fromkeys(guards) if open.approved or not open.failures else ():
@@ -193,11 +193,13 @@ def _objection(
             context = frame.context(open, open.attempts + 1)
             verdict = yield from settled(call_rule(guard, context, to_data(arguments), history))
         except Exception as error:
-            return brief(f"{own} failed: {type(error).__name__}: {words_of(error)}", 500)
+            why = brief(f"{own} failed: {type(error).__name__}: {words_of(error)}", 500)
+            return refusal(open, why, "Refused", arguments)
         if isinstance(verdict, str) and verdict:
-            return verdict
+            return evolve(refusal(open, verdict, "Refused", arguments), by_guard=True)
         if verdict is not None:
-            return f"{own} returned {brief(repr(verdict))}, not a reason or None."
+            why = f"{own} returned {brief(repr(verdict))}, not a reason or None."
+            return refusal(open, why, "Refused", arguments)
     return None
 
 

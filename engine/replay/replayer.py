@@ -277,7 +277,7 @@ class Replayer:
         call, now = _call(event), _call(due).arguments or {}
         name = f"call {call.index} ({call.tool})"
         if isinstance(call, ev.CallRefused) and isinstance(due, ev.CallRefused):
-            if call.error_type == "Refused" and not due.error.startswith("The guard of "):
+            if due.by_guard:
                 self.compare(f"the guard's reason for refusing {name}", call.error, due.error)
         elif isinstance(call, ev.Pending):
             # A routine checks its own waits, and the defaults that a person is shown are ours.

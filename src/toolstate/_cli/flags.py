@@ -28,7 +28,7 @@ deps_option = click.option(
 )
 
 _OPTIONS = (
-    click.option("--model", metavar="NAME", help="An Ollama model, such as qwen3:4b."),
+    click.option("--model", metavar="NAME", help="An Ollama model, such as granite3.3:2b."),
     click.option("--host", metavar="URL", help="The Ollama server.  [default: OLLAMA_HOST]"),
     click.option(
         "--tools",
