@@ -11,7 +11,6 @@ from toolstate.diagrams.moment import (
     Actor,
     CallView,
     Moment,
-    consulted_line,
     pictured,
     values_line,
 )
@@ -113,7 +112,7 @@ def tell(tree: CallTree, event: ev.Event, took: float) -> list[Moment]:
             using = f"Using {line(model or 'no model')} with {count(len(event.specs), 'tool')}"
             return [_note(using, system)]
         case ev.Consulted():
-            moment = _note(f"The model is asked: {consulted_line(event)}")
+            moment = _note("The model answers a short question about the request")
             return [evolve(moment, consulted=(event,), usage=event.usage, duration=took)]
         case ev.Summarised(text, _, usage):
             moment = _note(f"Earlier messages are summed up: {line(text)}", text)

@@ -71,4 +71,4 @@ desk = ts.Workflow(
         ts.Move("order_taxi", "menu", after="order_taxi"),
     ],
 )
-engine = ts.Engine(ts.Ollama("qwen3:4b", think=False), [opening_hours], workflow=desk)
+engine = ts.Engine(ts.Ollama("granite3.3:2b"), [opening_hours], workflow=desk)

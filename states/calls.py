@@ -119,16 +119,21 @@ def decided(run: RunData, event: ev.Decided) -> None:
             if edit and (arguments := pending.arguments | edit) != pending.arguments:
                 open.arguments, open.edited = arguments, True
         case ev.Deny(reason):
-            error = "A person denied this call, and it did not run."
+            error, is_forbidden = (
+                "A person denied this call, and it did not run.",
+                open.effect != "read",
+            )
             if pending.reason == "question":
                 error = "The person declined to answer."
             elif open.in_doubt and open.by_a_model:
                 error = "A person denied another try of this call. The last may have taken effect."
             elif open.in_doubt:
+                # This states a fact and forbids nothing, so the call has simply failed.
                 error, open.in_doubt = "A person says that this call did not take effect.", False
+                is_forbidden = False
             if reason:
                 error += f" Reason: {reason}"
-            end(run, open, ev.Outcome(error=error, error_type="Denied"))
+            end(run, open, ev.Outcome(error=error, error_type="Denied"), denied=is_forbidden)
         case ev.Resolve(result):
             end(run, open, ev.Outcome(result))
 
@@ -141,7 +146,7 @@ def woken(run: RunData, event: ev.Woken, index: int) -> None:
         end(run, open, ev.Outcome(event.data))
 
 
-def end(run: RunData, open: OpenCall, outcome: ev.Outcome) -> None:
+def end(run: RunData, open: OpenCall, outcome: ev.Outcome, *, denied: bool = False) -> None:
     now, nested, note = run._progress, run._nested.get(open.index), outcome.note
     arguments = open.call.arguments if open.arguments is None else open.arguments
     if open.edited:
@@ -168,7 +173,6 @@ def end(run: RunData, open: OpenCall, outcome: ev.Outcome) -> None:
         now.cancelled_calls |= {open.index}
     if outcome.lossy:
         now.lossy_calls |= {open.index}
-    denied = outcome.error_type == "Denied" and not outcome.raised and open.effect != "read"
     denied = denied or (nested is not None and nested._progress.has_denial)
     now.has_denial = now.has_denial or denied
     halts = denied or (open.by == "phase" and outcome.error is not None)

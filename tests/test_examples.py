@@ -154,8 +154,8 @@ class TestSupportDesk:
             assert shop.execute("SELECT count(*) FROM callbacks").fetchall() == [(1,)]
 
     def test_a_missing_model_is_a_message_that_says_what_to_do(self, desk):
-        done = desk("t1", replies=[Response(404, {"error": "model 'qwen3:4b' not found"})])
-        assert done.returncode == 1 and "ollama pull qwen3:4b" in done.stderr
+        done = desk("t1", replies=[Response(404, {"error": "model 'granite3.3:2b' not found"})])
+        assert done.returncode == 1 and "ollama pull granite3.3:2b" in done.stderr
 
 
 class TestPipeline:
