@@ -6,7 +6,6 @@ worker process. Each hangs at its own moment, and then one SIGKILL ends that pro
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from temporal_workers import PATIENCE, Site, until
@@ -46,10 +45,6 @@ def carry_through(site, id):
     return run, resolved
 
 
-def have_hung(site, ids):
-    return all(site.traces("hung", id) for id in ids)
-
-
 def test_each_timer_fires_once_each_signal_is_used_once_and_it_cleans_up_once(
     temporal_address, tmp_path
 ):
@@ -61,12 +56,8 @@ def test_each_timer_fires_once_each_signal_is_used_once_and_it_cleans_up_once(
 
         (tmp_path / "doomed").touch()
         ids = [f"{site.queue}-{number + 1}" for number in range(moments)]
-        ends = []
-        for number, id in enumerate(ids):
-            # Few runs move at once, or their clients' polls would crowd out the worker.
-            until(partial(have_hung, site, ids[: max(number - 4, 0)]))
-            ends.append(pool.submit(carry_through, site, id))
-        until(lambda: have_hung(site, ids))
+        ends = [pool.submit(carry_through, site, id) for id in ids]
+        until(lambda: all(site.traces("hung", id) for id in ids))
         doomed.kill()
         site.add_worker(file=DOOMED)
 
