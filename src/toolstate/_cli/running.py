@@ -20,6 +20,7 @@ from toolstate.states.messages import Call
 from toolstate.states.progress import new_id
 from toolstate.states.table import State
 from toolstate.states.values import loads
+from toolstate.tools.masking import masked
 
 _journal = click.option(
     "--journal", metavar="FILE|ID", help="Record the run in this file, or under this id in --store."
@@ -161,7 +162,8 @@ def worker(
         raise missing_extra("temporal", "toolstate worker") from None
     engine = flags.build()
     given = None if deps is None else object_at(deps, "--deps")
-    click.echo(visible(f"Starting a worker for the task queue {task_queue} at {address}"), err=True)
+    starting = f"Starting a worker for the task queue {task_queue} at {masked(address)}"
+    click.echo(visible(starting), err=True)
     serve(engine, address=address, namespace=namespace, task_queue=task_queue, deps=given)
 
 
