@@ -62,7 +62,7 @@ def test_bad_requests_get_a_4xx_that_names_the_cause(site, store):
         (f"{run}/decisions", '{"id": "x", "decision": "approve"}', "nothing was ever pending"),
         (f"{run}/decisions", '{"id": "x", "decision": "deny", "arguments": {}}', "goes with"),
         (f"{run}/move", "{}", "phase"),
-        (f"{run}/move", '{"phase": "x"}', "workflow"),
+        (f"{run}/move", '{"phase": "attic"}', "attic"),
         ("/runs?state=sleepy", None, "sleepy"),
         ("/runs?waiting=long", None, "long"),
         ("/runs?limit=0", None, "limit"),
