@@ -96,6 +96,9 @@ def _check_edit(frame: Frame, open: OpenCall, tool: Tool, approval: ev.Approve) 
     if fixed := [name for name in changed if name in bound(frame, open, tool)]:
         raise UsageError(f"{fixed[0]} is bound to the workflow's data, so it cannot be edited")
     try:
-        tool._check(shown | edit)
+        checked = tool._check(shown | edit)
     except BadArguments as error:
         raise UsageError(str(error)) from None
+    # A model's null stands for the default, but a person must see the value that is to run.
+    if blank := [name for name in changed if name not in checked]:
+        raise UsageError(f"{blank[0]} cannot be None: give the value that {tool.name} is to get")

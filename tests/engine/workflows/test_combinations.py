@@ -345,3 +345,10 @@ def test_the_first_of_two_signals_ends_a_race(shop):
 
     engine = shop.engine(tools=[race])
     assert engine.signal(engine.run(call("race")), "no", "declined").output == "declined"
+
+
+def test_an_edit_cannot_leave_a_value_to_a_default_that_no_one_saw(shop):
+    engine = shop.engine([call("pay", {"who": "bob", "amount": 9})], [paying(shop, approval=True)])
+    with pytest.raises(ts.ToolstateError, match="amount"):
+        decide(engine, engine.run("Pay."), ts.Approve(arguments={"amount": None}))
+    assert not shop.did
