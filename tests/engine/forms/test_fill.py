@@ -307,6 +307,6 @@ def test_the_model_that_answers_a_side_question_does_not_see_a_bound_value(reade
 
 def test_a_redacted_run_of_forms_replays(tmp_path):
     engine, journal = gated([]), tmp_path / "run.jsonl"
-    ts.save(engine.resume(refunding(engine), YES), journal, redact=["A7"])
+    ts.save(engine.resume(refunding(engine), YES), journal, redact=["A7", "C-1"])
     assert "A7" not in journal.read_text()
     assert ts.replay(journal, engine).state == "done"
