@@ -145,7 +145,7 @@ SLOW = """
 import os, time
 
 def refund(order_id: str, amount: int) -> str:
-    print("paying")
+    os.write(1, b"paying")  # Python aborts if it exits while a thread is inside print.
     while not os.path.exists("go"):
         time.sleep(0.01)
     return "refunded"
