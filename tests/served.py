@@ -174,7 +174,8 @@ def restaurant(made, model):
         return "table 4"
 
     workflow = ts.Workflow.of_forms([ts.Form(book, bind={"account": "account"})], data=Guest)
-    return ts.Engine(model, workflow=workflow)
+    hours = ts.tool(lambda: "noon", name="hours", read_only=True)  # A side question needs a tool.
+    return ts.Engine(model, [hours], workflow=workflow)
 
 
 class Site:

@@ -86,6 +86,13 @@ def names_a_form(run: RunData) -> bool:
     return fill is not None and fill.form is not None
 
 
+def reason_for_denying(run: RunData, result: Result) -> str:
+    decisions = (
+        e.decision for e in _backwards(run) if isinstance(e, ev.Decided) and e.index == result.index
+    )
+    return next((each.reason for each in decisions if isinstance(each, ev.Deny)), "")
+
+
 def phase_before(run: RunData, workflow: Workflow) -> str:
     """Where giving up leads. That is no other form if there is a choice, and may be this one."""
     trail: list[str] = []

@@ -22,6 +22,7 @@ from toolstate.engine.forms.form import Form
 from toolstate.engine.forms.menu import pick
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.reader.question import Unanswered, from_answers
+from toolstate.engine.routines.targets import has_a_run
 from toolstate.states import events as ev
 from toolstate.states.errors import BadRule, ModelError
 from toolstate.states.forms import Fill, FormState
@@ -29,7 +30,10 @@ from toolstate.states.messages import Call, Message, Result
 from toolstate.states.nesting import nested_runs
 from toolstate.states.workflow import Cause
 
-_SITUATION = "Code is dealing with the user's request, so answer only the question in the message."
+_SITUATION = (
+    "Code is dealing with the user's request, so answer only the question in the message. "
+    "If neither your tools nor your instructions give the answer, say that you do not know."
+)
 
 
 def form_turn(ask: Ask) -> Generator[Effect, Any, bool]:
@@ -152,19 +156,27 @@ class _Turn:
         states = [*[each for each, result in self.ended if result], *([state] if state else [])]
         if asking := next((each for each in states if each.aside), None):
             assert asking.aside is not None
-            if self.now.aside_count < asking.aside and self.config.model:
+            if self.now.aside_count < asking.aside and self._can_look_up():
                 return aside(self.frame, Message("user", self.message.text), _SITUATION)
             answered = nested_runs(self.run).get(-asking.aside)
             sorry = self._form_of(asking)._wording.say("unanswered")
             paragraphs.append((answered and answered.final_result) or sorry)
         return ev.Said("\n\n".join(filter(None, [*paragraphs, text])), "form")
 
+    def _can_look_up(self) -> bool:
+        """With no tool to find an answer, a small model invents one."""
+        return self.config.model is not None and bool(self.config.for_an_aside(has_a_run).specs)
+
     def _reports(self) -> list[str]:
         """A gate that has answered has nothing to report, and its result may be a secret."""
         reports = []
         for state, result in self.ended:
             form = self._form_of(state)
-            if result and not (result.success and history.is_gate(self.workflow, form)):
+            if result and result.error_type == "Denied" and result.detail is None:
+                # The error of a denial is worded for a model, so the user gets only its reason.
+                reason = history.reason_for_denying(self.run, result)
+                reports.append(form._wording.say("declined", reason=reason))
+            elif result and not (result.success and history.is_gate(self.workflow, form)):
                 reports.append(form._wording.report(result, state.values, form._slots))
         return reports
 

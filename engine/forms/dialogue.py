@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from toolstate.engine.forms.form import Form
 from toolstate.engine.forms.menu import other_job
 from toolstate.engine.reader.question import Ask, choose
-from toolstate.engine.reader.reader import MAX_MESSAGE, find
+from toolstate.engine.reader.reader import MAX_MESSAGE, find, mentions
 from toolstate.engine.reader.values import Converter
 from toolstate.states.errors import BadArguments, BadRule
 from toolstate.states.forms import Fill, FormState, bound_digest
@@ -21,7 +21,7 @@ from toolstate.tools.failures import words_of
 _REPLIES = ("yes", "change", "cancel", "undecided")
 _ASIDES = ("orders", "asks", "cancels")
 _QUESTION_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}"
-_BEFORE_A_QUESTION = re.compile(rf"([^{_QUESTION_MARKS}]+[.!])\s[^.!]+[{_QUESTION_MARKS}]")
+_BEFORE_A_QUESTION = re.compile(rf"([^{_QUESTION_MARKS}]+[.!])\s([^.!]+[{_QUESTION_MARKS}])")
 
 
 @frozen
@@ -71,7 +71,7 @@ class Dialogue:
             return self.prompt(too_long)
         if isinstance(last, str) and not self.entering:
             texts = [each for each in (*earlier, *unread) if isinstance(each, str)]
-            if dest := other_job(self.ask, self.setting.jobs, self.form.name, texts):
+            if dest := self._other_job(texts):
                 return Switch(dest)
         for message in others:
             self._take(message)
@@ -98,11 +98,12 @@ class Dialogue:
 
     def _after_showing(
         self, message: str, quotes: dict[str, str], may_agree: bool
-    ) -> FormState | Leave:
-        act = choose(self.ask, "reply", message, _REPLIES)
-        # A question at the end hides a yes from a small model, so it gets the sentences before it.
-        if act == "undecided" and (before := _BEFORE_A_QUESTION.fullmatch(message.strip())):
-            act = "yes" if choose(self.ask, "reply", before[1], _REPLIES) == "yes" else act
+    ) -> FormState | Switch | Leave:
+        act = self._reply(message)
+        # Earlier messages can hold a small model to the wrong job, so an objection that changes
+        # nothing in this form is also read alone.
+        if act == "change" and not self._changes() and (dest := self._other_job([message])):
+            return Switch(dest)
         if act == "yes":
             self.refusals |= self.unreadable  # Even a change that cannot be read is no yes.
         # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
@@ -122,6 +123,20 @@ class Dialogue:
             aside = choose(self.ask, "aside", message, _ASIDES) == "asks"
         return self._next(agreed=agreed, unasked=unasked, aside=aside, recap=True)
 
+    def _reply(self, message: str) -> str:
+        """A question at the end hides a yes from a small model, so the two are also read apart."""
+        act: str = choose(self.ask, "reply", message, _REPLIES)
+        parts = _BEFORE_A_QUESTION.fullmatch(message.strip())
+        if act in ("yes", "cancel") or not parts:
+            return act
+        agrees = choose(self.ask, "reply", parts[1], _REPLIES) == "yes"
+        if agrees and act == "change":  # "Yes. Can it be later?" asks for a change, and is no yes.
+            agrees = choose(self.ask, "aside", parts[2], _ASIDES) == "asks"
+        return "yes" if agrees else act
+
+    def _other_job(self, messages: Sequence[str]) -> str | None:
+        return other_job(self.ask, self.setting.jobs, self.form.name, messages)
+
     def _gives_up(self, message: str) -> bool:
         """Giving up throws the values away, so two differently worded questions must agree."""
         return bool(
@@ -139,14 +154,16 @@ class Dialogue:
         if len(message) > MAX_MESSAGE:
             return {}
         slots, asked = self.form._slots, self.state.asked
-        found = find(self.ask, self.form._job, list(slots.values()), message, asked)
-        if not found and asked in slots and slots[asked].kind == "boolean":
-            found = {asked: [message]}
+        found = self._find(message)
         converter = Converter(self.ask, self.form._job, message, self.setting.now)
         quotes = {name: ", ".join(each) for name, each in found.items()}
         for name, words in quotes.items():
             reading = converter.read(slots[name], found[name], self.values.get(name))
             parts = {"label": self.wording.label(name), "words": brief(words)}
+            # A bare yes answers what was asked, and says nothing of any other boolean.
+            is_news = isinstance(reading.value, bool) and reading.value != self.values.get(name)
+            if is_news and name != asked and not mentions(self.ask, slots[name], message):
+                continue
             if reading.value is None:
                 self.unreadable[name] = self.wording.say("unreadable", **parts)
                 # A field that was not asked for was more likely found by mistake than given badly,
@@ -160,6 +177,26 @@ class Dialogue:
             else:
                 self._set(name, reading.value)
         return quotes
+
+    def _find(self, message: str) -> dict[str, list[str]]:
+        slots, asked = self.form._slots, self.state.asked
+        found = find(self.ask, self.form._job, list(slots.values()), message, asked)
+        if asked not in slots:
+            return found
+        if not found and slots[asked].kind == "boolean":
+            return {asked: [message]}
+        # Told what was asked, a small model puts any text there. If the message has more words than
+        # that text, and another field lacks one, the message is also read without the question.
+        lacking = [n for n in self.state.missing if n in slots and n not in found]
+        lacking = [name for name in lacking if slots[name].kind == slots[asked].kind == "text"]
+        if lacking and asked in found and len(message.split()) > len(found[asked][-1].split()):
+            plain = find(self.ask, self.form._job, list(slots.values()), message)
+            for name in lacking if asked not in plain else ():
+                if any(words in found[asked][-1] for words in plain.get(name, ())):
+                    return {n: each for n, each in found.items() if n != asked} | {
+                        name: plain[name]
+                    }
+        return found
 
     def _set(self, name: str, value: Any) -> None:
         self.refusals.pop(name, None)
@@ -190,7 +227,9 @@ class Dialogue:
         given = [n for n, value in self.values.items() if value != self.form._defaults.get(n)]
         if optional := [name for name in given if name not in self.form._required]:
             text = f"Fields: {', '.join(optional)}\nCustomer: {message}"
-            self.values.pop(choose(self.ask, "withdraw", text, [*optional, None]), None)
+            name = choose(self.ask, "withdraw", text, [*optional, None])
+            if name and mentions(self.ask, self.form._slots[name], message):
+                del self.values[name]
 
     def _changes(self) -> list[str]:
         before = self.state.values

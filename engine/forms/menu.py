@@ -19,7 +19,7 @@ def pick(ask: Ask, jobs: Mapping[str, str], messages: Sequence[str]) -> str | No
 def other_job(
     ask: Ask, jobs: Mapping[str, str], present: str, messages: Sequence[str]
 ) -> str | None:
-    """The job that the last message turns to, if it does."""
+    """The job that the last of the messages turns to, if it does."""
     picked = pick(ask, jobs, messages) if len(jobs) > 1 else None
     if picked is None or picked == present:
         return None

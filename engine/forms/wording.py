@@ -25,6 +25,7 @@ TEXTS: dict[str, Any] = {
     "done": "That is done.\n{result}",
     "edited": "A member of staff changed this first:\n{values}",
     "failed": "Sorry, that did not go through: {reason}",
+    "declined": "Sorry, that has not been carried out. {reason}",
     "again": "Sorry, that was not accepted.",
     "next": "What can I do for you?",
     "unavailable": "Sorry, I cannot do that at the moment.",

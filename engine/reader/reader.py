@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from toolstate.engine.reader.question import Ask, Schema, question, record
+from toolstate.engine.reader.question import Ask, Schema, choose, question, record
 from toolstate.engine.reader.slots import Slot
 
 MAX_MESSAGE = 4000  # A longer message is not read, since a part of it could change the rest.
@@ -46,6 +46,11 @@ def find(
             if words and (quote := _located(words, message)):
                 found.setdefault(name, []).append(quote)
     return found
+
+
+def mentions(ask: Ask, slot: Slot, message: str) -> bool:
+    text = f"Topic: {slot.name.replace('_', ' ')}\nCustomer: {message}"
+    return bool(choose(ask, "mentions", text, ["yes", "no"]) == "yes")
 
 
 def _edges(message: str) -> tuple[list[int], list[int]]:

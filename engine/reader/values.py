@@ -33,7 +33,8 @@ class Converter:
     def read(self, slot: Slot, quotes: list[str], before: Any = None) -> Reading:
         """`before` is the value that the slot has so far."""
         if not slot.many:
-            return self._one(slot, quotes[-1], before)
+            latest = (self._one(slot, quote, before) for quote in reversed(quotes))
+            return next((each for each in latest if each.value is not None), Reading(None))
         readings = [self._one(slot, quote, None) for quote in quotes]
         items = [each.value for each in readings]
         if None in items:
@@ -66,6 +67,10 @@ class Converter:
                 text = f"Field: {slot.line}\nWords: {words}"
                 return Reading(choose(self.ask, "choice", text, [*slot.choices, None]))
             case "date":
+                # A small model makes a day of any words, so doubtful ones are first looked at.
+                is_doubtful = before or re.search(r"\d:\d\d", words)
+                if is_doubtful and choose(self.ask, "day", words, ["day", "time"]) == "time":
+                    return Reading(None)
                 day, certain = read_date(self.ask, words, self.now.date())
                 return Reading(day and day.isoformat(), certain)
             case "time":

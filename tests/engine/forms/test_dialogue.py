@@ -93,7 +93,7 @@ def test_a_number_in_a_question_after_a_yes_changes_nothing(desk, reader):
     said = reader.means("Yes. Has it 3 stars?", {"people": "3"}, change="no")
     reader.means("Yes.", reply="yes")
     reader.chat = ts.Scripted(["It has two."])
-    engine = desk.engine(reader)
+    engine = desk.engine(reader, [opening_hours])
     run = engine.resume(shown(engine), said)
     assert desk.writes == [BOOKED]
     assert run.final_result == "That is done.\nYour reference is B-1.\n\nIt has two."
@@ -149,7 +149,7 @@ def test_a_side_question_is_answered_with_read_only_tools_and_the_form_goes_on(d
 
 def test_a_form_goes_on_when_a_side_question_gets_no_answer(desk, reader):
     reader.chat = ts.Scripted([""] * 9)
-    engine = desk.engine(reader).replace(retry=ts.Retry(attempts=1))
+    engine = desk.engine(reader, [opening_hours]).replace(retry=ts.Retry(attempts=1))
     run = engine.resume(shown(engine), "When are you open?")
     assert (run.state, run.error) == ("done", None)
     assert run.final_result == f"Sorry, I cannot answer that at the moment.\n\n{SHOWING}"

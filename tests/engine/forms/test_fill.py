@@ -192,7 +192,7 @@ def test_an_approval_applies_on_top_and_the_report_names_an_edit(desk):
 def test_a_message_during_an_approval_withdraws_the_call_and_says_so(desk):
     engine = desk.engine(rules={"approval": True})
     run = engine.resume(engine.resume(engine.run(OPEN), YES), ts.Fill({"people": 3}, agree=True))
-    assert run.final_result.startswith("Sorry, that did not go through")
+    assert run.final_result.startswith("Sorry, that has not been carried out.\n\nBook")
     assert run.form.values["people"] == 3 and not run.pending and not desk.writes
 
 
@@ -298,7 +298,7 @@ def test_without_confirm_a_default_does_not_replace_a_refused_value_unseen(desk)
 
 def test_the_model_that_answers_a_side_question_does_not_see_a_bound_value(reader):
     reader.chat = ts.Scripted(["In two days."])
-    engine = gated([], reader)
+    engine = gated([], reader).replace(tools=[ts.tool(lambda: 2, name="days", read_only=True)])
     run = engine.signal(refunding(engine), "merged", "C-2")
     run = engine.resume(engine.resume(run, YES), reader.means("Yes, when?", reply="yes"))
     told = reader.chat.requests[0].messages[0].text
@@ -310,3 +310,10 @@ def test_a_redacted_run_of_forms_replays(tmp_path):
     ts.save(engine.resume(refunding(engine), YES), journal, redact=["A7", "C-1"])
     assert "A7" not in journal.read_text()
     assert ts.replay(journal, engine).state == "done"
+
+
+def test_the_user_is_told_the_reason_for_a_denial_and_not_the_text_for_a_model(desk):
+    engine = desk.engine(rules={"approval": True})
+    run = engine.resume(engine.run(OPEN), YES)
+    run = engine.resume(run, decisions={run.pending[0].id: ts.Deny("We are full.")})
+    assert run.final_result.startswith("Sorry, that has not been carried out. We are full.\n\n")

@@ -19,12 +19,17 @@ MESSAGES = [
 ]
 
 
+@ts.tool(read_only=True)
+def hours() -> str:
+    return "12 to 23"
+
+
 @pytest.mark.parametrize("seeds", [range(20), range(20, 40)])
 def test_a_random_model_gets_no_write_that_was_not_shown_agreed_and_written_by_the_user(seeds):
     by_words = 0
     for seed in seeds:
         desk, model, chance = Desk(), RandomReader(seed), random.Random(seed)
-        engine = desk.engine(model)
+        engine = desk.engine(model, [hours])
         said = [chance.choice(MESSAGES)]
         run = engine.run(said[0])
         for _ in range(14):
@@ -61,7 +66,7 @@ def conversation(reader):
 def crashes(reader, tmp_path):
     """For each event of one conversation: a desk, a journal cut there, and what is left to say."""
     whole, messages = tmp_path / "whole.jsonl", conversation(reader)
-    engine = Desk().engine(reader)
+    engine = Desk().engine(reader, [hours])
     run = engine.run(messages[0], journal=whole)
     for message in messages[1:]:
         run = engine.resume(run, message)
@@ -81,7 +86,7 @@ def settled(engine, run):
 
 def test_a_crash_after_any_event_loses_no_value_and_repeats_no_write(reader, tmp_path):
     for desk, journal, left in crashes(reader, tmp_path):
-        engine = desk.engine(reader)
+        engine = desk.engine(reader, [hours])
         run = settled(engine, engine.resume(journal))
         for message in left:
             run = engine.resume(run, message)
@@ -94,6 +99,6 @@ def test_a_yes_straight_after_a_crash_counts_only_if_the_showing_was_said(reader
     for desk, journal, _ in crashes(reader, tmp_path):
         stopped = ts.load(journal)
         if not stopped.writes:
-            desk.engine(reader).resume(journal, "Yes please")
+            desk.engine(reader, [hours]).resume(journal, "Yes please")
             was_shown = any("Shall I go ahead?" in each.text for each in stopped.messages)
             assert desk.writes in ([], [BOOKED]) and (was_shown or not desk.writes), journal.name

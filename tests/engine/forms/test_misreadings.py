@@ -1,0 +1,80 @@
+"""Mistakes that a small model really makes, and that code catches."""
+
+import pytest
+from readers import BOOKED, TABLE, Reader
+
+import toolstate as ts
+
+OPEN = ts.Fill(TABLE, form="book_table")
+
+
+def test_a_bare_yes_does_not_set_a_boolean_that_was_not_asked_for(reader):
+    def play(title: str, subtitles: bool = False) -> None: ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(play)]))
+    said = reader.means("Yes", {"subtitles": "Yes"}, reply="yes", boolean="yes", mentions="no")
+    run = engine.resume(engine.run(ts.Fill({"title": "Up"})), said)
+    assert [write.arguments for write in run.writes] == [{"title": "Up", "subtitles": False}]
+
+
+@pytest.mark.parametrize(
+    ("question", "kind", "writes"), [("Who cooks?", "asks", [BOOKED]), ("Later?", "orders", [])]
+)
+def test_a_yes_before_a_question_counts_unless_that_asks_for_a_change(
+    desk, reader, question, kind, writes
+):
+    reader.means("Yes.", reply="yes")
+    reader.means(question, aside=kind)
+    engine = desk.engine(reader)
+    engine.resume(engine.run(OPEN), reader.means(f"Yes. {question}", reply="change"))
+    assert desk.writes == writes
+
+
+def test_the_words_of_a_time_do_not_overwrite_a_date(desk, reader):
+    reader.notation["date"]["5:30 pm"] = {"day": 5}
+    said = reader.means("5:30 pm", {"day": "5:30 pm"}, day="time", reply="change")
+    engine = desk.engine(reader)
+    assert engine.resume(engine.run(OPEN), said).form.values["day"] == TABLE["day"]
+
+
+def test_text_is_not_forced_into_the_field_that_was_asked_for():
+    def fly(origin: str, destination: str) -> None: ...
+
+    model = ts.Scripted(['{"given":[{"origin":"Oslo"}]}', '{"given":[{"destination":"Oslo"}]}'])
+    engine = ts.Engine(model, workflow=ts.Workflow([ts.Form(fly)]))
+    run = engine.resume(engine.run(ts.Fill()), "I am going to Oslo")
+    assert run.form.values == {"destination": "Oslo"}
+
+
+def test_an_objection_changes_the_job_even_if_earlier_messages_point_to_the_present_one(desk):
+    class Stubborn(Reader):
+        def _answer(self, name, text, grammar):
+            if name == "job" and "A table" in text:
+                return {"answer": "book_table"}
+            return super()._answer(name, text, grammar)
+
+    engine = desk.engine(reader := Stubborn())
+    run = engine.resume(engine.run("A table"), OPEN)
+    run = engine.resume(run, reader.means("No, a taxi", job="order_taxi", reply="change"))
+    assert run.form.tool == "order_taxi"
+
+
+def test_an_optional_value_is_withdrawn_only_by_a_message_about_it(desk, reader):
+    engine = desk.engine(reader)
+    run = engine.run(ts.Fill(TABLE | {"note": "window"}, form="book_table"))
+    run = engine.resume(run, reader.means("No", reply="change", withdraw="note", mentions="no"))
+    assert run.form.values["note"] == "window"
+
+
+def test_with_no_read_only_tool_a_side_question_gets_no_invented_answer(desk, reader):
+    engine = desk.engine(reader)
+    run = engine.resume(engine.run(OPEN), "How much is it?")
+    assert run.final_result.startswith("Sorry, I cannot answer that") and not reader.chat.requests
+
+
+def test_a_correction_is_not_read_alone_for_another_job(desk, reader):
+    engine = desk.engine(reader)
+    run = engine.resume(engine.run(reader.means("A table", job="book_table")), OPEN)
+    reader.asked.clear()
+    engine.resume(run, reader.means("No, three", {"people": "three"}, reply="change"))
+    assert reader.asked.count("job") == 1
