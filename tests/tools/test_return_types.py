@@ -159,7 +159,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("declared", "returned"), CASES, ids=[str(case[0]) for case in CASES])
+@pytest.mark.parametrize(("declared", "returned"), CASES)
 def test_a_step_gives_back_what_its_tool_returned(declared, returned):
     seen = seen_by_a_routine(declared, returned)
     assert type(seen) is type(returned)
