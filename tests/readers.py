@@ -23,7 +23,7 @@ _NOTATION = {
     "time": {"Half past seven": "half past 7:00", "8": "8:00"},
 }
 _DEFAULTS = {"job": "none", "reply": "undecided", "aside": "orders", "change": "yes", "half": "pm"}
-_DEFAULTS |= {"mentions": "yes", "day": "day"}
+_DEFAULTS |= {"day": "day"}
 
 
 class Reader(ts.Model):

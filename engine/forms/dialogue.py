@@ -160,9 +160,9 @@ class Dialogue:
         for name, words in quotes.items():
             reading = converter.read(slots[name], found[name], self.values.get(name))
             parts = {"label": self.wording.label(name), "words": brief(words)}
-            # A bare yes answers what was asked, and says nothing of any other boolean.
+            # A bare yes or no answers what was asked, and says nothing of any other boolean.
             is_news = isinstance(reading.value, bool) and reading.value != self.values.get(name)
-            if is_news and name != asked and not mentions(self.ask, slots[name], message):
+            if is_news and name != asked and self._is_bare(words, name, message):
                 continue
             if reading.value is None:
                 self.unreadable[name] = self.wording.say("unreadable", **parts)
@@ -198,6 +198,16 @@ class Dialogue:
                     }
         return found
 
+    def _is_bare(self, words: str, name: str, message: str) -> bool:
+        """Whether the words that gave a boolean are only a reply, which does not name the field."""
+        if mentions(message, self._topic(name)):
+            return False
+        is_first_word = len(words.split()) == 1 and message.lstrip().startswith(words)
+        return is_first_word or choose(self.ask, "reply", words, _REPLIES) == "yes"
+
+    def _topic(self, name: str) -> str:
+        return f"{name.replace('_', ' ')} {self.wording.label(name)}"
+
     def _set(self, name: str, value: Any) -> None:
         self.refusals.pop(name, None)
         if value is None:
@@ -228,7 +238,7 @@ class Dialogue:
         if optional := [name for name in given if name not in self.form._required]:
             text = f"Fields: {', '.join(optional)}\nCustomer: {message}"
             name = choose(self.ask, "withdraw", text, [*optional, None])
-            if name and mentions(self.ask, self.form._slots[name], message):
+            if name and mentions(message, f"{self._topic(name)} {self.values[name]}"):
                 del self.values[name]
 
     def _changes(self) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from toolstate.engine.reader.question import Ask, Schema, choose, question, record
+from toolstate.engine.reader.question import Ask, Schema, question, record
 from toolstate.engine.reader.slots import Slot
 
 MAX_MESSAGE = 4000  # A longer message is not read, since a part of it could change the rest.
@@ -48,9 +48,10 @@ def find(
     return found
 
 
-def mentions(ask: Ask, slot: Slot, message: str) -> bool:
-    text = f"Topic: {slot.name.replace('_', ' ')}\nCustomer: {message}"
-    return bool(choose(ask, "mentions", text, ["yes", "no"]) == "yes")
+def mentions(message: str, topic: str) -> bool:
+    """Whether a word of the message begins as one of the topic does. A small model cannot tell."""
+    stems = [{word[:4] for word in _WORD.findall(each.casefold())} for each in (message, topic)]
+    return bool(stems[0] & stems[1])
 
 
 def _edges(message: str) -> tuple[list[int], list[int]]:

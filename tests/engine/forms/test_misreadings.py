@@ -8,13 +8,17 @@ import toolstate as ts
 OPEN = ts.Fill(TABLE, form="book_table")
 
 
-def test_a_bare_yes_does_not_set_a_boolean_that_was_not_asked_for(reader):
+@pytest.mark.parametrize("words", ["Yes", "Yes please"])
+def test_a_bare_yes_does_not_set_a_boolean_that_was_not_asked_for(reader, words):
     def play(title: str, subtitles: bool = False) -> None: ...
 
     engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(play)]))
-    said = reader.means("Yes", {"subtitles": "Yes"}, reply="yes", boolean="yes", mentions="no")
+    said = reader.means("Yes please", {"subtitles": words}, reply="yes", boolean="yes")
     run = engine.resume(engine.run(ts.Fill({"title": "Up"})), said)
     assert [write.arguments for write in run.writes] == [{"title": "Up", "subtitles": False}]
+    said = reader.means("Yes, subtitled", {"subtitles": "Yes"}, reply="yes", boolean="yes")
+    run = engine.resume(engine.run(ts.Fill({"title": "Up"})), said)
+    assert run.form.values["subtitles"] is True and not run.writes
 
 
 @pytest.mark.parametrize(
@@ -62,7 +66,7 @@ def test_an_objection_changes_the_job_even_if_earlier_messages_point_to_the_pres
 def test_an_optional_value_is_withdrawn_only_by_a_message_about_it(desk, reader):
     engine = desk.engine(reader)
     run = engine.run(ts.Fill(TABLE | {"note": "window"}, form="book_table"))
-    run = engine.resume(run, reader.means("No", reply="change", withdraw="note", mentions="no"))
+    run = engine.resume(run, reader.means("No", reply="change", withdraw="note"))
     assert run.form.values["note"] == "window"
 
 
