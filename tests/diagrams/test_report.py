@@ -63,9 +63,9 @@ def test_guided_modes_questions_are_folded_under_their_reply_once_there_is_one(o
     *before, reply = ts.Engine(ts.Scripted(["Hello."])).run("Hi").events
     asked = [Consulted(key, f"Is it {key}?", "no", ts.Usage(7, 1, 1), at=reply.at) for key in "ab"]
     page = open_page(ts.report(ts.OrchestrationState(events=[*before, *asked])))
-    assert page.locator(".step", has_text="The model is asked").count() == 2
+    assert page.locator(".step", has_text="a short question").count() == 2
     page = open_page(ts.report(ts.OrchestrationState(events=[*before, *asked, reply])))
-    assert page.locator(".step", has_text="The model is asked").count() == 0
+    assert page.locator(".step", has_text="a short question").count() == 0
     page.locator(".step", has_text="after 2 questions").click()
     assert field(page, "Questions") == 'Is it a?\n→ "no"\n\nIs it b?\n→ "no"'
     assert "14 tokens in" in page.inner_text("#detail")
