@@ -85,7 +85,7 @@ def of_a_try(world: World, frame: Frame, open: OpenCall) -> Iterator[Choice]:
     name = tool.name
     if not open.by_a_model:
         name = brief(written(tool.name, open.arguments or {}), 200)
-    for result in world.results(tool, open.call if open.by_a_model else None):
+    for result in world.results(tool, open.call):
         if isinstance(result, Exception):
             outcome = failure_of(result, tool._effect, frame.retry_of(tool))
             yield Choice(f"{name} raises {outcome.error_type}.", outcome)
@@ -193,8 +193,8 @@ def _decisions(world: World, top: Frame, item: ev.Pending) -> Iterator[tuple[str
     frame = top.at(item.within)
     open = open_call(frame.run, item.index)
     tool = open and frame.target_of(open)
-    assert isinstance(tool, Tool)
-    results = [each for each in world.results(tool) if not isinstance(each, Exception)]
+    assert open and isinstance(tool, Tool)
+    results = [each for each in world.results(tool, open.call) if not isinstance(each, Exception)]
     for result in results or samples(tool._spec.returns)[:1]:
         data = outcome_of(result).result
         yield f"A person says that {call} returned {brief(dumps(data))}.", ev.Resolve(data)

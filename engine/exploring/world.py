@@ -54,13 +54,19 @@ class World:
                 world.calls.append(call)
         return world
 
-    def results(self, tool: Tool, asked: Call | None = None) -> list[Any]:
-        """Those listed for the call that was `asked`, or else all that are listed for the tool."""
+    def results(self, tool: Tool, asked: Call) -> list[Any]:
+        """Those listed for the call that was `asked`, or else all that are listed for the tool.
+
+        Code may add arguments to those that were listed, as a form does with defaults.
+        """
         own = [(call, result) for call, result in self.listed if call.name == tool.name]
-        if asked and (exact := [r for call, r in own if call.arguments == asked.arguments]):
-            return exact
+        alike = [
+            (call, result)
+            for call, result in own
+            if call.arguments.items() <= asked.arguments.items()
+        ]
         if own:
-            return list({repr(result): result for _, result in own}.values())
+            return list({repr(result): result for _, result in alike or own}.values())
         if tool.name not in self.made_up:
             self.made_up[tool.name] = samples(tool._spec.returns) or [None]
         return self.made_up[tool.name]

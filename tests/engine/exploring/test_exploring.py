@@ -253,6 +253,20 @@ def test_a_form_is_filled_with_the_arguments_of_a_listed_call(model, tmp_path):
     assert made(ts.replay(tmp_path / "run.jsonl", engine)) == ["refund"]
 
 
+def test_the_call_of_a_form_gets_the_results_that_are_listed_for_its_values():
+    def unlock(pin: str, door: int = 1) -> bool: ...
+
+    phases = [ts.Form(unlock, confirm=False), ts.Phase("inside", say="Welcome.", final=True)]
+    engine = engine_of(phases, [ts.Move("unlock", "inside", after="unlock")], model=False)
+    calls = [(ts.call("unlock", {"pin": pin}), pin == "1") for pin in "01"]
+
+    def only_the_right_pin(run):
+        return all(each.arguments["pin"] == "1" for each in run.execution_history if each.result)
+
+    found = ts.explore(engine, calls=calls, always=[only_the_right_pin], depth=3)
+    assert found.ok and not found.unreached, str(found)
+
+
 def test_a_choice_that_leads_out_of_a_form_is_taken_and_a_broken_summary_is_found(tmp_path):
     phases = [ts.Form(refund, confirm=lambda values: values["oder"]), ts.Phase("staff", final=True)]
     engine = engine_of(phases, [ts.Move("refund", "staff", choose="If asked.")])
