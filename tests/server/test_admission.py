@@ -16,7 +16,7 @@ def test_every_route_needs_a_token_and_a_clients_opens_only_conversations(site, 
     before, nobody, wrong = site.run(chat), site.using(None), site.using("wrong")
     described = nobody.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path, methods in described.items() for method in methods]
-    assert len(routes) == 12
+    assert len(routes) == 13
     routes += [("get", f"/ui/{each}") for each in ("engine", "inbox", "diagram")]
     routes += [("get", "/ui/cases/{id}"), ("get", "/ui/reports/{id}")]
     body = {"id": before["pending"][0]["id"], "decision": "approve"}

@@ -94,3 +94,27 @@ def test_a_yes_does_not_answer_a_showing_that_never_reached_the_client(site, des
     assert "Orchid" in chat.say("Yes") and not desk.made
     chat.say("Yes")
     assert desk.made == [("Orchid", "Ada", 2)]
+
+
+def test_a_client_reads_what_came_of_an_approval_and_is_told_it_once(serve, store):
+    def lend(item: str) -> None: ...
+
+    phases = [ts.Form(ts.tool(lend, approval=True)), ts.Phase("lent", say="Enjoy.")]
+    workflow = ts.Workflow(phases, [ts.Move("lend", "lent", after="lend")])
+    site = serve(ts.Engine(None, workflow=workflow))
+    chat = site.say({"values": {"item": "a drill"}})
+    site.say({"agree": True}, chat)
+
+    def news():
+        return site.client.get(f"/chats/{chat['handle']}").json()
+
+    assert (news()["answer"], news()["form"]["values"]) == ("", {"item": "a drill"})
+    site.decide(chat, "approve")
+    length = store.summary(chat["id"]).length
+    assert news() == news() == chat | {"answer": "Enjoy.", "form": None}
+    assert store.summary(chat["id"]).length == length
+    assert site.say("Thanks", chat)["answer"] == "Enjoy."
+    assert news()["answer"] == ""
+    for wrong in chat["id"], "0" * 40:
+        assert site.client.get(f"/chats/{wrong}").status_code == 404
+    assert len(store.runs()) == 1

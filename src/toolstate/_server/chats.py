@@ -7,10 +7,10 @@ from fastapi import Header, Request, Response
 from pydantic import BaseModel, ConfigDict
 
 from toolstate._server.admission import router
-from toolstate._server.conversations import answer
+from toolstate._server.conversations import Answer, answer, news
 from toolstate._server.receipts import HANDLE, Sent, new_handle
 from toolstate._server.responses import Refusal, json_response
-from toolstate._server.service import Served, Service
+from toolstate._server.service import Served
 from toolstate.engine.requests.prompt import to_message
 from toolstate.states.errors import UsageError
 from toolstate.states.forms import Fill
@@ -73,7 +73,7 @@ async def start_a_chat(said: Said, request: Request, service: Served, key: Key =
     secret = request.app.state.tokens.staff if said.metadata else b""
     handle = new_handle(key, await request.json(), secret)
     sent = Sent(handle, _message(said), opens=True, metadata=said.metadata or {})
-    return await _reply(service, sent)
+    return _reply(await service.carry_out(answer(service, sent)))
 
 
 @routes.post("/chats/{handle}", response_model=Reply)
@@ -83,9 +83,20 @@ async def take_a_turn(
     _check_metadata(said, request)
     if said.metadata:
         raise Refusal(400, "metadata can be given only with a conversation's first message")
+    sent = Sent(_checked(handle), _message(said), key=key)
+    return _reply(await service.carry_out(answer(service, sent)))
+
+
+@routes.get("/chats/{handle}", response_model=Reply)
+async def read_the_news(handle: str, service: Served) -> Response:
+    """What the run has said since the last answer, such as the outcome of an approval."""
+    return _reply(await service.carry_out(news(service, _checked(handle))))
+
+
+def _checked(handle: str) -> str:
     if not re.fullmatch(HANDLE, handle):
         raise Refusal(404, "there is no such conversation: use its handle, and not its id")
-    return await _reply(service, Sent(handle, _message(said), key=key))
+    return handle
 
 
 def _check_metadata(said: Said, request: Request) -> None:
@@ -105,8 +116,7 @@ def _message(said: Said) -> Message:
     raise Refusal(400, "give either message or fill")
 
 
-async def _reply(service: Service, sent: Sent) -> Response:
-    got = await service.carry_out(answer(service, sent))
+def _reply(got: Answer) -> Response:
     # A form's state also holds the values that are bound to the data, which are not the client's.
     form = got.form and {name: got.form[name] for name in FormView.model_fields}
     return json_response({"id": got.id, "handle": got.handle, "answer": got.text, "form": form})

@@ -20,6 +20,8 @@ from toolstate.states.messages import Message, Usage
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 
+_GONE = "there is no such conversation: it may have been deleted"
+
 
 @frozen
 class Answer:
@@ -47,6 +49,17 @@ async def answer(service: Service, sent: Sent) -> Answer:
         return await _Conversation(service, held, sent, known).answer()
 
 
+async def news(service: Service, handle: str) -> Answer:
+    """What will lead the next answer. Reading it records nothing."""
+    async with service.queues.holding(run_id(handle)) as held:
+        if not (held.run and service.owns(held.run)):
+            raise Refusal(404, _GONE)
+        held.transcript = held.transcript or Transcript(askers(service.engine))
+        turns = held.transcript.turns(held.run.events)
+        texts, form = held.transcript.news
+        return Answer(held.id, handle, len(turns), "\n\n".join(texts), form, Usage())
+
+
 class _Conversation:
     def __init__(self, service: Service, held: Held, sent: Sent, known: int) -> None:
         self.service, self.held, self.sent = service, held, sent
@@ -71,7 +84,7 @@ class _Conversation:
     async def answer(self) -> Answer:
         sent, run = self.sent, self.held.run
         if not (self.service.owns(run) if run else sent.opens):
-            raise Refusal(404, "there is no such conversation: it may have been deleted")
+            raise Refusal(404, _GONE)
         number = self._number()
         if number > len(self.turns) and self._needs_a_model(run):
             raise Refusal(400, "this engine has no model to read words: send a fill")

@@ -107,6 +107,11 @@ class Transcript:
             turn.end, turn.form = self._length, self._form
         return self._turns
 
+    @property
+    def news(self) -> tuple[list[str], FormState | None]:
+        """What the run has said since its last turn ended, and its form as it is now."""
+        return self._untold, self._form
+
     def _open_turn(self) -> Turn | None:
         return self._turns[-1] if self._turns and not self._turns[-1].is_over else None
 
@@ -125,7 +130,11 @@ class Transcript:
                 self._form = None
         turn = self._open_turn()
         if text := self._speech.text_of(event):
-            (turn.said if turn else self._untold).append(text)
+            said = turn.said if turn else self._untold
+            # A phase or a form says its text again for each message, and once is enough.
+            is_fixed = isinstance(event, ev.Said) and event.by in ("phase", "form")
+            if not (is_fixed and said and f"\n{said[-1]}".endswith(f"\n{text}")):
+                said.append(text)
         if turn:
             turn.ending = "answered" if text is not None else _ending(event, turn.ending)
             turn.met_an_outage = turn.met_an_outage or turn.ending == "outage"
