@@ -105,7 +105,8 @@ start_ollama() {
 
 smollm2_name() { echo "smollm2-tools:$1" | tr '[:upper:]' '[:lower:]'; }
 
-# add_smollm2 SIZE: give the server SmolLM2 from Hugging Face. Returns 3 if the hub refuses it.
+# add_smollm2 SIZE [MODELFILE LINE]: give the server SmolLM2 from Hugging Face. Returns 3 if the hub
+# refuses it.
 add_smollm2() {
     local name weights=$cache/weights/$1 ollama
     name=$(smollm2_name "$1")
@@ -113,7 +114,7 @@ add_smollm2() {
     ollama=$(find_ollama) || return
     say "Downloading SmolLM2-$1-Instruct from Hugging Face"
     python scripts/download_smollm2.py "$1" "$weights" || return
-    cp scripts/smollm2-tools.Modelfile "$weights/Modelfile" || return
+    { cat scripts/smollm2-tools.Modelfile && echo "${2:-}"; } >"$weights/Modelfile" || return
     say "Converting it to the Ollama model $name"
     # Ollama redraws its progress in place, which floods a log.
     if ! "$ollama" create "$name" -q q8_0 -f "$weights/Modelfile" >"$scratch/create.log" 2>&1; then

@@ -114,9 +114,11 @@ def test_the_search_reaches_folded_steps(open_page, sample):
 
 def test_a_value_that_the_search_has_no_room_for_says_so(open_page):
     page = open_page(ts.report(run_of(lambda n: "x" * 8_000_000, {"n": 0}, {"n": 1}, {"n": 2})))
-    for index, kept in enumerate([True, True, False]):
-        page.locator(".card").nth(index).click()
-        assert field(page, "Result").endswith("The rest is not on this page.") != kept
+    left_out = []
+    for card in page.locator(".card").all():
+        card.click()
+        left_out.append(field(page, "Result").endswith("The rest is not on this page."))
+    assert sorted(left_out) == [False, False, True]  # The calls may end in any order.
 
 
 def test_the_filter_leaves_the_failures_and_the_buttons_step_through_them(open_page, sample):
