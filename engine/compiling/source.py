@@ -31,7 +31,7 @@ from toolstate.tools.tool import Tool
 
 _HEADER = '''"""A routine, compiled from one run.
 
-A run shows one path, and not why it was reused. Where the model might have done
+A run shows one path, and not why it was taken. Where the model might have done
 otherwise, this code does not, so read it and add the conditions before you rely on it.'''
 _INDENT = "    "
 _BODY = 2 * _INDENT  # The routine's statements stand within `make` and within the routine.
