@@ -18,7 +18,10 @@ from toolstate.tools.schema.json_schema import validator
 
 def consult(frame: Frame, question: Question) -> Generator[Effect, Any, Consulted | Replied]:
     """The event for the answer, or for a reply that was of no use and is to be asked for again."""
-    request = Request(list(question.messages), (), question.grammar, frame.seconds_left)
+    # A narrow question has one right answer, so sampling could only add mistakes.
+    request = Request(
+        list(question.messages), (), question.grammar, frame.seconds_left, temperature=0
+    )
     reply = yield Send(request, shown=False)
     if not isinstance(reply, Reply) or reply.stop_reason in ("error", "max_tokens", "malformed"):
         return Replied(interpret(reply, frame.run, ()), guided=True)

@@ -28,6 +28,8 @@ _TOO_LARGE = "An image is left out here, since it is too large for you to be sho
 def adapted(request: Request, quirks: frozenset[Quirk]) -> Request:
     if quirks & {Quirk.NO_WIDE_IMAGES, Quirk.NO_HEAVY_IMAGES}:
         request = evolve(request, messages=_without_large_images(request.messages, quirks))
+    if Quirk.NO_TEMPERATURE in quirks:
+        request = evolve(request, temperature=None)
     if request.format is not None and quirks & {Quirk.NO_FORMAT, Quirk.NOT_THIS_FORMAT}:
         request = _with_format_in_words(request)
     if Quirk.NO_CALLS_WITHOUT_TOOLS in quirks and not request.tools:

@@ -86,7 +86,7 @@ class Anthropic(ServedModel):
         super().__init__(name, endpoint, options, timeout, window)
 
     def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
-        fields: dict[str, Any] = {"model": self.name, "stream": streamed, **self.options}
+        fields = {"model": self.name, "stream": streamed, **self._options_for(request)}
         fields["max_tokens"] = self._max_tokens(request, "max_tokens") or _MAX_TOKENS
         if system := [each.text for each in request.messages if each.role == "system"]:
             fields["system"] = "\n\n".join(system)

@@ -152,7 +152,7 @@ class Ollama(ServedModel):
         self._defaults = {"num_ctx": window, "num_predict": limit} if local else {}
 
     def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
-        options = self._defaults | self.options
+        options = self._defaults | self._options_for(request)
         if limit := self._max_tokens(request, "num_predict"):
             options["num_predict"] = limit
         # Left to itself, the server drops the start of a conversation that outgrows the window.

@@ -57,7 +57,7 @@ class OpenAI(ServedModel):
             self._quirks = frozenset([Quirk.RESPONSES])
 
     def _post(self, request: Request, quirks: frozenset[Quirk], *, streamed: bool) -> Post:
-        fields: dict[str, Any] = {"model": self.name, "stream": streamed, **self.options}
+        fields = {"model": self.name, "stream": streamed, **self._options_for(request)}
         hosted, schema = self._endpoint.host == _HOST, None
         if not request.tools:
             fields.pop("tool_choice", None)

@@ -18,6 +18,7 @@ class Request(Record):
     format: dict[str, Any] | None = None  # a JSON Schema for the reply, never sent with tools
     timeout: float | None = None  # seconds that the turn has left
     max_tokens: int | None = None
+    temperature: float | None = None  # It holds unless the user has set one on the model.
 
 
 @frozen

@@ -25,6 +25,7 @@ class Quirk(Enum):
     SIGNED_CALLS = auto()  # Put a signature on calls that another model made.
     REASONING_CONTENT = auto()  # Put this field on every message of the assistant's.
     NO_CACHE_CONTROL = auto()
+    NO_TEMPERATURE = auto()
     NO_IMAGES = auto()
     NO_WIDE_IMAGES = auto()
     NO_HEAVY_IMAGES = auto()
@@ -111,6 +112,7 @@ _TABLE = (
          "DeepSeek's guide to thinking mode"),
     _Row(Quirk.NO_CACHE_CONTROL, r"cache_control",
          "Bedrock and Vertex, in UKGovernmentBEIS/inspect_ai#3851", _INVALID),
+    _Row(Quirk.NO_TEMPERATURE, r"temperature", "OpenAI, in QwenLM/qwen-code#921", _INVALID),
     _Row(Quirk.NO_WIDE_IMAGES, r"image dimensions exceed",
          "Anthropic, in anthropics/claude-code#4778 and #49537"),
     _Row(Quirk.NO_HEAVY_IMAGES, r"image exceeds \d+ MB", "anthropics/claude-code#19631"),

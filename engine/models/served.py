@@ -151,6 +151,10 @@ class ServedModel(Closable, Model):
                 yield piece
         yield exchange.reply
 
+    def _options_for(self, request: Request) -> dict[str, Any]:
+        wished = {} if request.temperature is None else {"temperature": request.temperature}
+        return wished | self.options
+
     def _max_tokens(self, request: Request, *options: str) -> int | None:
         """The lower of the request's limit and the user's."""
         limits = (request.max_tokens, *map(self.options.get, options))

@@ -256,3 +256,29 @@ def test_special_tokens_are_taken_off_a_calls_name_unless_more_came_with_them(
     with Server([reply(protocol, calls=[(name, {})]), reply(protocol, "Done.")]) as server:
         (entry,) = ts.Engine(connect(protocol, server.url), [pay]).run("Go").execution_history
     assert (entry.success, entry.tool == "bank.pay") == (runs, runs)
+
+
+def temperatures_of_a_form(protocol, *, refuses=False, **options):
+    def book(place: str) -> None: ...
+
+    def temperature(request):
+        return request.get("options", request).get("temperature")
+
+    def answer(request):
+        if refuses and temperature(request) is not None:
+            return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
+        assert has_format(request)
+        return reply(protocol, '{"given": [{"place": "Lotus"}]}')(request)
+
+    with Server(answer) as server:
+        model = connect(protocol, server.url, **options)
+        run = ts.Engine(model, workflow=ts.Workflow([ts.Form(book)])).run("Lotus")
+    assert run.form.values == {"place": "Lotus"}
+    return list(map(temperature, server.requests))
+
+
+@every_protocol
+def test_a_narrow_question_is_not_sampled_unless_the_user_or_the_server_says_so(protocol):
+    assert temperatures_of_a_form(protocol) == [0]
+    assert temperatures_of_a_form(protocol, options={"temperature": 0.3}) == [0.3]
+    assert temperatures_of_a_form(protocol, refuses=True) == [0, None]
