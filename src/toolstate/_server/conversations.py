@@ -54,10 +54,15 @@ async def news(service: Service, handle: str) -> Answer:
     async with service.queues.holding(run_id(handle)) as held:
         if not (held.run and service.owns(held.run)):
             raise Refusal(404, _GONE)
-        held.transcript = held.transcript or Transcript(askers(service.engine))
-        turns = held.transcript.turns(held.run.events)
-        texts, form = held.transcript.news
+        transcript = _transcript(service, held)
+        turns = transcript.turns(held.run.events)
+        texts, form = transcript.news
         return Answer(held.id, handle, len(turns), "\n\n".join(texts), form, Usage())
+
+
+def _transcript(service: Service, held: Held) -> Transcript:
+    held.transcript = held.transcript or Transcript(askers(service.engine))
+    return held.transcript
 
 
 class _Conversation:
@@ -69,8 +74,7 @@ class _Conversation:
     @property
     def turns(self) -> list[Turn]:
         held = self.held
-        held.transcript = held.transcript or Transcript(askers(self.service.engine))
-        return held.transcript.turns(held.run.events if held.run else ())
+        return _transcript(self.service, held).turns(held.run.events if held.run else ())
 
     def _told(self) -> int:
         """How many turns have been answered. A crash or an outage may have cut off the latest."""

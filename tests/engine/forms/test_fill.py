@@ -1,20 +1,14 @@
 """A form that is filled in from input fields, with no model, and what becomes of its call."""
 
-from dataclasses import dataclass
 from datetime import date, time
 
 import pytest
+from desks import Case
 from readers import BOOKED, TABLE
 
 import toolstate as ts
 
 OPEN, YES = ts.Fill(TABLE, form="book_table"), ts.Fill(agree=True)
-
-
-@dataclass
-class Case:
-    customer: str | None = None
-    tries: int = 0
 
 
 @ts.tool(read_only=True)
