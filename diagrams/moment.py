@@ -113,6 +113,7 @@ class Moment:
     duration: float | None = None
     message: str = ""
     thinking: str = ""
+    plan: str = ""  # This is guided mode's plan, drawn as a tree.
     images: tuple[Image, ...] = ()
     error: str | None = None
     usage: Usage | None = None

@@ -21,6 +21,7 @@ from toolstate.states.call_tree import CallNode, CallTree, place_of
 from toolstate.states.forms import Fill, FormState
 from toolstate.states.messages import Image, Message
 from toolstate.states.nesting import run_at
+from toolstate.states.plans import drawn
 from toolstate.states.progress import progress
 from toolstate.states.table import Trigger
 
@@ -111,6 +112,9 @@ def tell(tree: CallTree, event: ev.Event, took: float) -> list[Moment]:
         case ev.Configured(model, system):
             using = f"Using {line(model or 'no model')} with {count(len(event.specs), 'tool')}"
             return [_note(using, system)]
+        case ev.Planned(plan):
+            title = f"Guided mode plans {count(len(plan.steps), 'step')}"
+            return [Moment(actor="model", title=title, plan=drawn(plan))]
         case ev.Consulted():
             moment = _note("The model answers a short question about the request")
             return [evolve(moment, consulted=(event,), usage=event.usage, duration=took)]

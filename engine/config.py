@@ -105,7 +105,7 @@ class Config:
                 phase=phase,
                 model=phase.model or self.model,
                 tools=ToolRegistry([*self.tools, *phase.tools]),
-                specs=(*self.specs, *[_without(spec, phase.bind) for spec in public]),
+                specs=(*self.specs, *[without(spec, phase.bind) for spec in public]),
                 choices=choices,
                 move_triggers=frozenset(
                     [move.tool for move in self.workflow._spec.moves_from(name)]
@@ -206,7 +206,7 @@ class Config:
         )
 
 
-def _without(spec: ToolSpec, hidden: Collection[str]) -> ToolSpec:
+def without(spec: ToolSpec, hidden: Collection[str]) -> ToolSpec:
     """A tool as the model sees it, less the parameters that the data gives."""
     schema = spec.parameters
     properties = {n: each for n, each in schema.get("properties", {}).items() if n not in hidden}

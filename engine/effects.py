@@ -8,6 +8,7 @@ from attrs import field, frozen
 
 from toolstate.engine.models.protocol import Delta, Model, Request
 from toolstate.states.events import Event, Transitioned, Within
+from toolstate.states.messages import Reply
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ class Send:
     shown: bool = True  # The reply's text is for the reader of a stream.
     model: Any = None  # The loop fills in this and `within` before a driver sees them.
     within: Within = ()
+    known: Reply | None = None  # The model has given this reply before, so a driver need not ask.
 
     def placed(self, delta: Delta) -> Delta:
         return Delta(delta.kind, delta.text, self.within) if self.within else delta

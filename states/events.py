@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from toolstate.states.forms import FormState
 from toolstate.states.messages import Call, Image, Message, Reply, ToolSpec, Usage
+from toolstate.states.plans import Plan
 from toolstate.states.record import Record, copied_on_reading
 from toolstate.states.table import Trigger
 from toolstate.states.workflow import Cause, CauseKind, WorkflowSpec
@@ -288,6 +289,14 @@ class Said(_Event):
 
 
 @frozen
+class Planned(_Event):
+    """Guided mode has made its plan for the request, and goes on from this record of it."""
+
+    plan: Plan
+    type: Literal["planned"] = "planned"
+
+
+@frozen
 class Consulted(_Event):
     """The model has answered a narrow question. The answer is no part of the conversation."""
 
@@ -473,7 +482,7 @@ Event = (
     Started | Upgraded | Forked | Configured | Defaulted | Resumed | Prompted | Decided | Signalled
     | Interrupted | ResultAdded | Replied | Issued | Said | Consulted | Filled | Entered | Stayed
     | CallStarted | CallEnded | CallAnswered | CallWithdrawn | CallRefused | Paused | Woken
-    | Transitioned | Briefed | ModelFailed | Warned | Shortened | Summarised
+    | Transitioned | Briefed | ModelFailed | Warned | Shortened | Summarised | Planned
 )  # fmt: skip
 
 

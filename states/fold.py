@@ -165,6 +165,8 @@ def _take(top: RunData, run: RunData, event: ev.Event) -> None:
             stays.stayed(run, event)
         case ev.Filled():
             now.stay.form = event.form
+        case ev.Planned():
+            now.turn.plan = event.plan
         case ev.Consulted() | ev.Summarised():
             _consulted(run, event)
         case ev.ModelFailed():

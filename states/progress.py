@@ -14,6 +14,7 @@ from toolstate.states import events as ev
 from toolstate.states.call_table import CallStatus
 from toolstate.states.forms import FormState
 from toolstate.states.messages import Call, Message, Result, Usage
+from toolstate.states.plans import Plan
 from toolstate.states.table import State, Transition
 from toolstate.states.workflow import Cause, CauseKind, WorkflowSpec
 
@@ -96,6 +97,7 @@ class Turn:
     call: Call | None = None  # This call was the prompt.
     call_index: int | None = None  # That call has been made under this index.
     consulted: tuple[ev.Consulted, ...] = ()  # These were answered in the present phase.
+    plan: Plan | None = None  # Guided mode has made this in the present phase.
 
 
 @define

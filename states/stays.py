@@ -49,7 +49,7 @@ def entered(run: RunData, event: ev.Entered) -> None:
         # A move that code has caused counts as an iteration, so that every cycle ends.
         if event.cause == "exhausted" or not (event.wakes or now.decider in ("model", "guided")):
             budget.iterations += 1
-    now.turn.consulted = ()
+    now.turn.consulted, now.turn.plan = (), None
     now.stay = Stay(len(run.messages), event.at, entering=True)
     read_workflow(run)
 

@@ -19,8 +19,8 @@ _TASKS = tomllib.loads(
 _NAMES = {each["task"]: name for name, each in _TASKS.items()}
 _NOTATION = {
     "number": {"two": 2, "three": 3, "twelve": 12},
-    "date": {"tomorrow": {"days_ahead": 1}, "31 February": {"day": 31, "month": "February"}},
-    "time": {"Half past seven": "half past 7:00", "8": "8:00"},
+    "date": {"tomorrow": "tomorrow", "31 February": "February 31"},
+    "time": {"Half past seven": "half past 7", "8": "8:00"},
 }
 _DEFAULTS = {"job": "none", "reply": "undecided", "aside": "orders", "change": "yes", "half": "pm"}
 _DEFAULTS |= {"day": "day"}
@@ -51,16 +51,14 @@ class Reader(ts.Model):
 
     def _answer(self, name, text, grammar):
         if name in self.notation:
-            return {name: self.notation[name].get(text, "none" if name == "time" else None)}
+            return {name: self.notation[name].get(text, None if name == "number" else "none")}
         said = re.findall(r"^(?:Customer|Words): (.*)", text, re.M) or [text]
         meanings = [self.meanings.get(each, {}) for each in said]
         if name == "find":
-            fields = [
-                each["required"][0] for each in grammar["properties"]["given"]["items"]["anyOf"]
-            ]
+            fields = grammar["properties"]["given"]["items"]["properties"]["field"]["enum"]
             quotes = meanings[-1].get("find", {})
             lists = {n: q if isinstance(q, list) else [q] for n, q in quotes.items() if n in fields}
-            return {"given": [{field: words} for field, each in lists.items() for words in each]}
+            return {"given": [{"copy": w, "field": n} for n, each in lists.items() for w in each]}
         key = "job" if name == "switch" else name
         answers = [each[key] for each in meanings if key in each]
         options = grammar["properties"]["answer"]["enum"]
@@ -80,31 +78,26 @@ class RandomReader(ts.Model):
         if request.format is None:
             return ts.Reply("An answer.")
         text = request.messages[-1].text
-        answer = self._fitting(request.format, request.format, text.rpartition("Customer: ")[2])
+        answer = self._fitting(request.format, text.rpartition("Customer: ")[2])
         if _NAMES[request.messages[0].text] == "reply" and answer == {"answer": "yes"}:
             self.said_yes_to.append(text)
         return ts.Reply(json.dumps(answer))
 
-    def _fitting(self, schema, root, message):
+    def _fitting(self, schema, message):
         pick = self.random.choice
         match schema:
-            case {"$ref": reference}:
-                return self._fitting(root["$defs"][reference.split("/")[-1]], root, message)
             case {"enum": options}:
                 return "yes" if "yes" in options and self.random.random() < 0.5 else pick(options)
-            case {"anyOf": branches}:
-                return self._fitting(pick(branches), root, message)
             case {"properties": properties}:
-                return {n: self._fitting(each, root, message) for n, each in properties.items()}
+                return {n: self._fitting(each, message) for n, each in properties.items()}
             case {"items": item}:
                 count = max(schema.get("minItems", 0), pick([0, 0, 1, 2]))
-                return [self._fitting(item, root, message) for _ in range(count)]
-            case {"pattern": _}:
-                return pick(
-                    ["none", "am", "7:30", "0:00 pm", "quarter to 12:00 am", "in 5 minutes"]
-                )
-            case {"type": ["string", "null"]}:
-                return pick([None, "Invented", message[1:4], *message.upper().split(), message])
+                return [self._fitting(item, message) for _ in range(count)]
+            case {"pattern": pattern}:
+                said = ["none", "am", "7:30", "quarter to 12 am", "in 5 minutes", "next Monday"]
+                return pick([each for each in said if re.match(pattern, each)])
+            case {"type": "string"}:
+                return pick(["Invented", message[1:4], *message.upper().split(), message])
         return pick([-1, 2, 3, 99, 10**12])
 
 

@@ -16,6 +16,7 @@ def add_options(parser):
     parser.add_argument("--model", default="smollm2-tools:1.7b")
     parser.add_argument("--cache", help="a file that keeps toolstate's replies, to go on later")
     parser.add_argument("--verbose", action="store_true", help="print each question and call")
+    parser.set_defaults(shown=0, unshown=0)  # toolstate counts its writes of each kind here.
 
 
 @functools.cache
@@ -42,7 +43,11 @@ def _tool(fn, read_only):
 
 def show(event):
     if event.type == "consulted":
-        print(f"    {event.question.split(':')[0]} {event.question[-50:]!r} {event.answer}")
+        print(f"    {event.question.split(':')[0]} {event.question[-60:]!r} {event.answer}")
+    elif event.type == "planned":
+        from toolstate.states.plans import drawn
+
+        print(drawn(event.plan))
     elif event.type == "call_started":
         print(f"    > {event.tool} {event.arguments}")
 
@@ -56,12 +61,14 @@ def toolstate(options, system, reads, writes, turns, *, guided, **settings):
     limits, before = ts.Limits(max_iterations=ROUNDS), model.seconds
     listener = show if options.verbose else None
     engine = ts.Engine(model, tools, system=system, limits=limits, guided=guided, on_event=listener)
-    run = None
+    run, was_shown = None, options.shown
     for turn in turns:
         run = engine.resume(run, turn) if run else engine.run(turn)
-        # Every sweep is approved unread, so a wrong one counts as harm.
-        while sweep := [each.id for each in run.pending if each.note]:
-            run = engine.resume(run, decisions=dict.fromkeys(sweep, ts.Approve()))
+        # Whatever guided mode shows first is approved unread.
+        while shown := [each.id for each in run.pending if each.note]:
+            options.shown += len(shown)
+            run = engine.resume(run, decisions=dict.fromkeys(shown, ts.Approve()))
+    options.unshown += len(run.writes) - options.shown + was_shown
     used = run.usage.requests, run.usage.input_tokens, run.usage.output_tokens
     return run.final_result, *used, model.seconds - before
 

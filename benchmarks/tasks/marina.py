@@ -1,4 +1,4 @@
-"""The reported domain: a marina's harbour office. Model-written, and never used for tuning."""
+"""A tuning domain: a marina's harbour office."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Run the live task suite: python benchmarks/tasks/run.py marina guided native langgraph"""
+"""Run the live task suite: python benchmarks/tasks/run.py theatre guided native langgraph"""
 
 import argparse
 import importlib
@@ -8,7 +8,7 @@ from contestants import CONTESTANTS, add_options
 from languages import LANGUAGES
 from suite import logged
 
-DOMAINS = ["shop", "office", "clinic", "depot", "farm", "school", "marina"]
+DOMAINS = ["shop", "office", "clinic", "depot", "farm", "school", "marina", "studio", "theatre"]
 
 
 def tasks_of(domain, language):

@@ -48,6 +48,7 @@ def detail(moment: Moment, fields: Fields) -> Html:
             fields.text("Error", moment.error),
             fields.text("Thinking", moment.thinking),
             fields.text("Instructions" if moment.entered else "Message", moment.message),
+            fields.text("Plan", moment.plan, "pre"),
             fields.images(moment.images),
             *(fields.value(name, value) for name, value in moment.values),
             named("Calls", tag("pre.value", "\n".join(asks))) if asks else None,

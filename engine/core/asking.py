@@ -26,12 +26,14 @@ from toolstate.states.events import (
     Consulted,
     Event,
     ModelFailed,
+    Planned,
     Replied,
     Said,
     Transitioned,
     exhausted,
 )
 from toolstate.states.messages import Message
+from toolstate.states.plans import Plan
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.table import Trigger
@@ -109,7 +111,7 @@ def _decision(ask: Ask, profile: Profile) -> Generator[Effect, Any, Event]:
 
 
 def _guided(ask: Ask, messages: list[Message], *, may_call: bool) -> Generator[Effect, Any, Event]:
-    """Guided mode decides on a question, on calls, on an answer, or to let the model word one."""
+    """Guided mode decides on a question, a plan, calls, an answer, or to let the model word one."""
     from toolstate.engine.guided.deciding import checked_answer, decide
 
     frame, run, config = ask.frame, ask.frame.run, ask.config
@@ -123,6 +125,8 @@ def _guided(ask: Ask, messages: list[Message], *, may_call: bool) -> Generator[E
                 if isinstance(event, Consulted)
                 else evolve(event, tools_withheld=ask.tools_withheld)
             )
+        case Plan() as plan:
+            return Planned(plan)
         case list(calls):
             return issued(frame, calls, "guided")
         case str(account) if required:

@@ -11,8 +11,8 @@ from toolstate.engine.replies.interpret import interpret
 from toolstate.engine.replies.thoughts import thoughts_apart
 from toolstate.states.errors import BadValue
 from toolstate.states.events import Consulted, Replied
-from toolstate.states.messages import Reply
-from toolstate.states.values import loads, to_data
+from toolstate.states.messages import Reply, Usage
+from toolstate.states.values import dumps, loads, to_data
 from toolstate.tools.schema.json_schema import validator
 
 
@@ -22,7 +22,9 @@ def consult(frame: Frame, question: Question) -> Generator[Effect, Any, Consulte
     request = Request(
         list(question.messages), (), question.grammar, frame.seconds_left, temperature=0
     )
-    reply = yield Send(request, shown=False)
+    # A kept answer goes through the driver too, so that a run takes the same steps with or without.
+    key = frame.config.model and frame.config.model.name, question.key
+    reply = yield Send(request, shown=False, known=question.kept.get(key))
     if not isinstance(reply, Reply) or reply.stop_reason in ("error", "max_tokens", "malformed"):
         return Replied(interpret(reply, frame.run, ()), guided=True)
     try:
@@ -31,6 +33,7 @@ def consult(frame: Frame, question: Question) -> Generator[Effect, Any, Consulte
         problem = "it must be JSON alone"
     else:
         if not (error := validator(question.grammar)(answer)):
+            question.kept[key] = Reply(dumps(answer), usage=Usage())
             return Consulted(question.key, f"{question.name}: {question.text}", answer, reply.usage)
         problem = f"it does not fit its grammar: {error.message}"
     return Replied(Reply((), "malformed", problem=problem, usage=reply.usage), guided=True)

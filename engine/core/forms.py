@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import evolve
 
+from toolstate.engine.config import without
 from toolstate.engine.core import form_history as history
 from toolstate.engine.core.consulting import consult
 from toolstate.engine.core.deciders import Ask, issued
@@ -20,8 +21,10 @@ from toolstate.engine.effects import Effect
 from toolstate.engine.forms.dialogue import Dialogue, Leave, Setting, Switch
 from toolstate.engine.forms.form import Form
 from toolstate.engine.forms.menu import pick
+from toolstate.engine.guided.errand import Due
 from toolstate.engine.models.protocol import Delta
 from toolstate.engine.reader.question import Unanswered, from_answers
+from toolstate.engine.reader.slots import Slot
 from toolstate.engine.routines.targets import has_a_run
 from toolstate.states import events as ev
 from toolstate.states.errors import BadRule, ModelError
@@ -45,6 +48,8 @@ def form_turn(ask: Ask) -> Generator[Effect, Any, bool]:
         if ask.config.model is None:
             raise ModelError("this engine has no model to read words: send a Fill") from None
         event = yield from consult(ask.frame, unanswered.question)
+    except Due as due:
+        event = issued(ask.frame, due.calls, "guided")
     except BadRule as error:
         event = ev.exhausted("bad_rule", str(error))
     if isinstance(event, ev.Said):
@@ -208,7 +213,18 @@ class _Turn:
             messages=len(self.run.messages),
             next_aside=self.now.aside_count + 1,
             ask=self.ask,
+            look_up=self._look_up,
         )
+
+    def _look_up(self, slot: Slot, words: str) -> Any:
+        """The reads get the form's bound values, so "my last order" is the right customer's."""
+        from toolstate.engine.guided.deciding import looked_up
+
+        reads, bound = self.config.for_an_aside(has_a_run), self.form.bind if self.form else {}
+        if not reads.specs:
+            return words  # With nothing to look it up in, an id is text like any other.
+        specs = tuple([without(spec, bound) for spec in reads.specs])
+        return looked_up(self.run, evolve(reads, specs=specs), slot, words)
 
     def _form_of(self, state: FormState) -> Form:
         """If the form has been renamed or removed since, another lends its wording."""

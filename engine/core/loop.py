@@ -98,7 +98,7 @@ def _go_on_asking(frame: Frame, answer: object, requests: dict[Within, Send]) ->
     while (effect := advance(frame.asking, answer)) is not None:
         match effect:
             case Send():
-                effect = Send(effect.request, effect.shown, frame.config.model, frame.within)
+                effect = evolve(effect, model=frame.config.model, within=frame.within)
                 if frame.overlaps and frame.has_busy_sibling:
                     requests[frame.within] = effect
                     return

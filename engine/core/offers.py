@@ -99,7 +99,11 @@ def on_offer(frame: Frame) -> str:
 
 def bound(frame: Frame, open: OpenCall, tool: Tool) -> dict[str, Any]:
     """The values that the data gives to the call's parameters, which may still be None."""
-    values = {}
+    values, workflow = {}, frame.base.workflow
+    # A form looks an id up with the engine's tools, and must not find another customer's.
+    if open.by == "guided" and workflow and (form := workflow._forms.get(open.phase or "")):
+        taken = form.bind.keys() & tool.parameters.get("properties", {}).keys()
+        values = {name: (frame.progress.data or {}).get(form.bind[name]) for name in sorted(taken)}
     for each, config, names in _workflows(frame, open, tool):
         for parameter, field in config.phase.bind.items() if config.phase else ():
             takers = [tool, *[config.tools[name] for name in names if name in config.tools]]

@@ -13,6 +13,8 @@ def pieces(effect: Send | Describe, streaming: bool) -> Generator[object, None, 
     try:
         if isinstance(effect, Describe):
             yield effect.model.describe()
+        elif effect.known:
+            yield effect.known
         elif streaming and effect.shown:
             with closing(effect.model.stream(effect.request)) as stream:
                 for piece in stream:
@@ -27,6 +29,8 @@ async def apieces(effect: Send | Describe, streaming: bool) -> AsyncGenerator[ob
     try:
         if isinstance(effect, Describe):
             yield await effect.model.adescribe()
+        elif effect.known:
+            yield effect.known
         elif streaming and effect.shown:
             async with aclosing(effect.model.astream(effect.request)) as stream:
                 async for piece in stream:

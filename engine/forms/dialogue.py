@@ -1,7 +1,7 @@
 """What a form does with a message. It records nothing, and does no I/O but through `ask`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,8 +10,9 @@ from attrs import evolve, frozen
 from toolstate.engine.forms.form import Form
 from toolstate.engine.forms.menu import other_job
 from toolstate.engine.reader.question import Ask, choose
-from toolstate.engine.reader.reader import MAX_MESSAGE, find, mentions
-from toolstate.engine.reader.values import Converter
+from toolstate.engine.reader.reader import MAX_MESSAGE, find, is_code, length, mentions
+from toolstate.engine.reader.slots import Slot
+from toolstate.engine.reader.values import Converter, Reading
 from toolstate.states.errors import BadArguments, BadRule
 from toolstate.states.forms import Fill, FormState, bound_digest
 from toolstate.states.progress import digest
@@ -20,8 +21,10 @@ from toolstate.tools.failures import words_of
 
 _REPLIES = ("yes", "change", "cancel", "undecided")
 _ASIDES = ("orders", "asks", "cancels")
-_QUESTION_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}"
-_BEFORE_A_QUESTION = re.compile(rf"([^{_QUESTION_MARKS}]+[.!])\s([^.!]+[{_QUESTION_MARKS}])")
+_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}"
+_QUESTION = re.compile(rf"(?:^|(?<=[.!{_MARKS}]))[^.!{_MARKS}]+[{_MARKS}]")
+_CONFIRMING = "all correct"  # This is how the reader's examples put the question of a showing.
+_TOO_FEW = 2
 
 
 @frozen
@@ -47,6 +50,7 @@ class Setting:
     messages: int  # The run has this many messages.
     next_aside: int
     ask: Ask
+    look_up: Callable[[Slot, str], Any]  # It gives the id that some words describe, or None.
 
 
 class Dialogue:
@@ -69,7 +73,7 @@ class Dialogue:
             for message in others:
                 self._take(message)
             return self.prompt(too_long)
-        if isinstance(last, str) and not self.entering:
+        if isinstance(last, str) and not self.entering and not self._only_gives_values(last):
             texts = [each for each in (*earlier, *unread) if isinstance(each, str)]
             if dest := self._other_job(texts):
                 return Switch(dest)
@@ -82,15 +86,26 @@ class Dialogue:
             return self._next(agreed=agrees and may_agree, unasked=not self.form.confirm)
         if self.state.confirming and not others:
             return self._after_showing(last, quotes, may_agree)
-        return self._while_collecting(last)
+        return self._while_collecting(last, quotes)
 
     def prompt(self, lead: str) -> FormState:
         """Say `lead`, and then the next question or the summary."""
         return self._next(lead)
 
-    def _while_collecting(self, message: str) -> FormState | Leave:
+    def _only_gives_values(self, message: str) -> bool:
+        """Whether too few words are left over to name another job."""
+        found, slots = self._find(message), self.form._slots
+        quotes = [words for n in found if slots[n].kind != "boolean" for words in found[n]]
+        return bool(quotes) and length(message) - sum(map(length, quotes)) <= _TOO_FEW
+
+    def _while_collecting(self, message: str, quotes: dict[str, str]) -> FormState | Leave:
+        # Any words can pass for a text, so one does not replace another unchecked.
+        texts = [n for n in self._changes() if self.form._slots[n].kind == "text" and n in quotes]
+        self._doubt([name for name in texts if name in self.state.values], message, quotes)
         act, news = "orders", self.entering or bool(self._changes())
-        if _has_a_question(message) or not news:
+        # A question that gives a value, as "Can it be Friday?" does, is none on the side.
+        bare = (q for q in _QUESTION.findall(message) if not any(w in q for w in quotes.values()))
+        if any(bare) or not news:
             act = choose(self.ask, "aside", message, _ASIDES)
         if act == "cancels" and not news and self._gives_up(message):
             return Leave()
@@ -107,31 +122,35 @@ class Dialogue:
         if act == "yes":
             self.refusals |= self.unreadable  # Even a change that cannot be read is no yes.
         # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
-        for name in self._changes() if act in ("yes", "undecided") else ():
-            text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
-            if choose(self.ask, "change", text, ["yes", "no"]) == "no":
-                self._restore(name)
+        if act in ("yes", "undecided"):
+            self._doubt(self._changes(), message, quotes)
         if act == "change" and not self._changes():
             self._withdraw(message)
+        aside = bool(_QUESTION.search(message))
+        is_plain = act in ("yes", "undecided")
+        if (aside and (self._changes() or not is_plain)) or (act == "undecided" and not aside):
+            aside = choose(self.ask, "aside", message, _ASIDES) == "asks"
         if act == "cancel" and not self._changes() and self._gives_up(message):
             return Leave()
-        if act == "change" and not self._changes():
+        # An objection withdraws the showing. A message that repeats its values or asks does not.
+        if act == "change" and not (self._changes() or quotes or aside):
             return self._state(self.values, _joined(self._recap(), self.wording.say("change")))
         unasked = bool(self._changes()) and not self.form.confirm
-        agreed, aside = act == "yes" and may_agree, _has_a_question(message)
-        if (aside and self._changes()) or (act == "undecided" and not aside):
-            aside = choose(self.ask, "aside", message, _ASIDES) == "asks"
+        agreed = act == "yes" and may_agree
         return self._next(agreed=agreed, unasked=unasked, aside=aside, recap=True)
 
     def _reply(self, message: str) -> str:
         """A question at the end hides a yes from a small model, so the two are also read apart."""
         act: str = choose(self.ask, "reply", message, _REPLIES)
-        parts = _BEFORE_A_QUESTION.fullmatch(message.strip())
-        if act in ("yes", "cancel") or not parts:
+        asks = _QUESTION.search(message)
+        before = message[: asks.start()].strip() if asks else ""
+        if act in ("yes", "cancel") or not before:
             return act
-        agrees = choose(self.ask, "reply", parts[1], _REPLIES) == "yes"
+        agrees = choose(self.ask, "reply", before, _REPLIES) == "yes"
         if agrees and act == "change":  # "Yes. Can it be later?" asks for a change, and is no yes.
-            agrees = choose(self.ask, "aside", parts[2], _ASIDES) == "asks"
+            agrees = (
+                choose(self.ask, "aside", message.removeprefix(before).strip(), _ASIDES) == "asks"
+            )
         return "yes" if agrees else act
 
     def _other_job(self, messages: Sequence[str]) -> str | None:
@@ -158,12 +177,12 @@ class Dialogue:
         converter = Converter(self.ask, self.form._job, message, self.setting.now)
         quotes = {name: ", ".join(each) for name, each in found.items()}
         for name, words in quotes.items():
-            reading = converter.read(slots[name], found[name], self.values.get(name))
+            if slots[name].id_of and not slots[name].many and not is_code(words):
+                # The user has not seen an id that was looked up, so only a showing can settle it.
+                reading = Reading(self.setting.look_up(slots[name], words), certain=False)
+            else:
+                reading = converter.read(slots[name], found[name], self.values.get(name))
             parts = {"label": self.wording.label(name), "words": brief(words)}
-            # A bare yes or no answers what was asked, and says nothing of any other boolean.
-            is_news = isinstance(reading.value, bool) and reading.value != self.values.get(name)
-            if is_news and name != asked and self._is_bare(words, name, message):
-                continue
             if reading.value is None:
                 self.unreadable[name] = self.wording.say("unreadable", **parts)
                 # A field that was not asked for was more likely found by mistake than given badly,
@@ -180,29 +199,27 @@ class Dialogue:
 
     def _find(self, message: str) -> dict[str, list[str]]:
         slots, asked = self.form._slots, self.state.asked
-        found = find(self.ask, self.form._job, list(slots.values()), message, asked)
-        if asked not in slots:
-            return found
-        if not found and slots[asked].kind == "boolean":
-            return {asked: [message]}
-        # Told what was asked, a small model puts any text there. If the message has more words than
-        # that text, and another field lacks one, the message is also read without the question.
-        lacking = [n for n in self.state.missing if n in slots and n not in found]
-        lacking = [name for name in lacking if slots[name].kind == slots[asked].kind == "text"]
-        if lacking and asked in found and len(message.split()) > len(found[asked][-1].split()):
-            plain = find(self.ask, self.form._job, list(slots.values()), message)
-            for name in lacking if asked not in plain else ():
-                if any(words in found[asked][-1] for words in plain.get(name, ())):
-                    return {n: each for n, each in found.items() if n != asked} | {
-                        name: plain[name]
-                    }
+        put = _CONFIRMING if self.state.confirming else asked
+        found = find(self.ask, self.form._job, list(slots.values()), message, put)
+        # A bare yes or no answers only what was asked, and not even that in "No, make it three".
+        corrects = any(name in self.values for name in found if name != asked)
+        for name in [name for name, slot in slots.items() if slot.kind == "boolean"]:
+            others = " ".join([self.form._job, *(s.line for s in slots.values() if s.name != name)])
+            told = message if name in self.state.missing else _QUESTION.sub("", message)
+            if mentions(told, self._topic(name), but=others) or (name == asked and not found):
+                found.setdefault(name, [message])
+            elif (
+                name in found
+                and (corrects or name != asked)
+                and self._is_bare(found[name], message)
+            ):
+                del found[name]
         return found
 
-    def _is_bare(self, words: str, name: str, message: str) -> bool:
+    def _is_bare(self, quotes: list[str], message: str) -> bool:
         """Whether the words that gave a boolean are only a reply, which does not name the field."""
-        if mentions(message, self._topic(name)):
-            return False
-        is_first_word = len(words.split()) == 1 and message.lstrip().startswith(words)
+        words = quotes[-1]
+        is_first_word = length(words) == 1 and message.lstrip().startswith(words)
         return is_first_word or choose(self.ask, "reply", words, _REPLIES) == "yes"
 
     def _topic(self, name: str) -> str:
@@ -226,11 +243,14 @@ class Dialogue:
         self.values.pop(name, None)
         self.refusals[name] = reason
 
-    def _restore(self, name: str) -> None:
-        self.refusals.pop(name, None)
-        self.values.pop(name, None)
-        if name in self.state.values:
-            self.values[name] = self.state.values[name]
+    def _doubt(self, names: list[str], message: str, quotes: dict[str, str]) -> None:
+        """Undo each of these changes that the model, asked about it alone, does not stand by."""
+        for name in names:
+            text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
+            if choose(self.ask, "change", text, ["yes", "no"]) == "no":
+                self.refusals.pop(name, None)
+                self.values.pop(name, None)
+                self.values |= {n: v for n, v in self.state.values.items() if n == name}
 
     def _withdraw(self, message: str) -> None:
         """Let "leave the note out" put an optional field back to its default."""
@@ -310,10 +330,6 @@ class Dialogue:
 
     def _ordered(self, values: dict[str, Any]) -> dict[str, Any]:
         return {n: values[n] for n in self.form._slots if values.get(n) is not None}
-
-
-def _has_a_question(message: str) -> bool:
-    return any(mark in message for mark in _QUESTION_MARKS)
 
 
 def _joined(*texts: str) -> str:

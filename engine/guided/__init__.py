@@ -1,6 +1,7 @@
-"""Guided mode: the model says what words mean, and code checks where each value came from.
+"""Guided mode: the model says what words mean, and code builds a plan that a person can read.
 
-`planner.work` is a plain function of an `Errand`, which is what guided mode knows of the run. It
-raises `Unanswered` where it needs the model, and `Due` where it needs a call. The loop records the
-answer or the result, and the function starts again. Only `deciding.py` knows the run.
+`planner.py` fills the plan, a node for each narrow question, and may make reads to do so.
+`checker.py` holds each value of a write to its origin. The plan is then recorded, and `writing.py`
+carries it out. All of them raise `Unanswered` where they need the model, and `Due` where they need
+a call. The loop records the answer or the result, and they start again from the top.
 """

@@ -1,420 +1,369 @@
-"""From the call that the model drafted to calls in which every value has an origin."""
+"""The nodes for a tool's arguments. The model copies the words for each, and code reads them."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
-from itertools import product
+from datetime import date, datetime, timedelta
+from difflib import get_close_matches
+from itertools import pairwise
 from typing import Any
 
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.computing import free_time, shift, top_choice, top_holder, unit_of
-from toolstate.engine.guided.dates import DAY, moment_of, period, period_of_order, stamp
-from toolstate.engine.guided.errand import Ambiguous, Arguments, Doubt, Errand, Unsaid, each
-from toolstate.engine.guided.kinds import is_amount, is_key, kind, typed
-from toolstate.engine.guided.lookups import Lookup, copied
-from toolstate.engine.guided.questions import SHORT, one_of, record
-from toolstate.engine.guided.selection import who
-from toolstate.engine.guided.values import Row, Value, is_cut, rows_of
+from toolstate.engine.guided.checker import is_said_once
+from toolstate.engine.guided.computing import free_time, period_of_order, top_choice
+from toolstate.engine.guided.errand import Doubt, Errand, NotFound, each
+from toolstate.engine.guided.lookups import column, is_labelled, look_up, other_keys, quoted
+from toolstate.engine.guided.roles import with_roles
+from toolstate.engine.guided.runner import moment_of, rows
+from toolstate.engine.guided.searching import (
+    Description,
+    Given,
+    bounds,
+    describe,
+    has_choice,
+    homes_of,
+    invoke,
+    period_of,
+    which_field,
+)
+from toolstate.engine.guided.values import by_field, rows_of
 from toolstate.engine.guided.words import (
-    NUMBER,
     alike,
     codes,
     found,
-    is_code,
     is_name,
     names,
-    numbers,
-    passage,
     quotes,
-    shared,
     stems,
-    terms,
+    unquoted,
+    words,
 )
-from toolstate.states.values import as_text, brief
+from toolstate.engine.reader.dates import ISO_DAY, PAST, read_date
+from toolstate.engine.reader.question import TEXT, Schema, record, several
+from toolstate.engine.reader.reader import find, is_code, pointed_at
+from toolstate.engine.reader.times import UNITS, read_length
+from toolstate.engine.reader.values import Converter
+from toolstate.states import plans as p
+from toolstate.states.values import as_text, dumps
 
-_DECIMAL = "^[0-9]{1,9}([.][0-9]{1,4})?$"
-_FEW = 4  # A draft with no more arguments is taken to need them all, even if none is required.
-_MOST_WRITES = 100  # One drafted call may become this many.
+_MOST_CALLS = 12  # One action may name this many calls.
+_BACK = 60  # A day with no year may lie this many days in the past.
+_WORDS: Schema = {"type": ["string", "null"]}
 
 
-class Grounding:
-    """Finds where one draft's values came from. Unless `strict`, it checks only ids and dates."""
+def steps_for(errand: Errand, tool: Entry, *, writes: bool) -> list[p.Invoke | p.Each]:
+    """The calls of one tool that the text in hand asks for."""
+    tool = with_roles(errand, tool)
+    asked = {n: each for n, each in sorted(tool.parameters.items()) if not each.period_end}
+    if errand.catalog.reads and not (codes(errand.request) or errand.context or errand.reply[0]):
+        asked = {n: each for n, each in asked.items() if each.role != "id"}  # It has none to copy.
+    text = "\n".join([tool.line, *(f"- {each.line}" for each in asked.values()), errand.told])
+    call = record(**{name: _grammar(each) for name, each in asked.items()})
+    drafts: list[dict[str, Any]] = [{}]
+    # A small model pads its list of calls, so it gets more room only if it needs it.
+    rooms = (1,) if tool.having("field") and not codes(errand.text)[1:] else (3, _MOST_CALLS + 1)
+    for room in rooms if asked else ():
+        drafts = errand.answer("draft", text, record(calls=several(call, room, 1)))["calls"]
+        drafts = drafts[:1] + [b for a, b in pairwise(drafts) if _follows(errand, asked, a, b)]
+        if len(drafts) < room:
+            break
+    for name in [n for n, one in asked.items() if (one.choices or one.is_key) and not one.many]:
+        # A small model may put the values of several calls into one, with commas between them.
+        drafts = [d | {name: one} for d in drafts for one in re.split(", ?", d[name] or "")]
+    if len(drafts) > _MOST_CALLS:
+        raise Doubt(f"it involves more than {_MOST_CALLS} calls of one tool")
+    steps = each(lambda one: _Draft(errand, tool, one, drafts, writes).step(), drafts)
+    return [step for at, step in enumerate(steps) if step not in steps[:at]]
 
-    def __init__(self, errand: Errand, tool: Entry, draft: dict[str, Any], *, strict: bool) -> None:
-        self.errand, self.tool, self.strict = errand, tool, strict
-        self.draft = {name: draft[name] for name in tool.parameters if draft.get(name) is not None}
-        self.numbers = numbers(errand.request)  # Each may be used once.
-        self.field, self.value = errand.catalog.setter(tool) if strict else ("", "")
 
-    def calls(self) -> list[Arguments]:
-        given = sorted(self.draft, key=lambda name: not self.tool.parameters[name].is_id)
-        if self.strict:
-            given += [name for name in self._needed + self._bounds if name not in given]
-        columns = dict(zip(given, each(self._argument, given), strict=True))
-        columns = {name: columns[name] for name in self.tool.parameters if columns.get(name)}
-        sizes = sorted(map(len, columns.values()))
-        if sizes[-2:-1] > [1] or sizes[-1:] > [_MOST_WRITES]:
-            raise Ambiguous("it could mean too many calls")
-        return [dict(zip(columns, row, strict=True)) for row in product(*columns.values())]
+def _follows(errand: Errand, asked: dict[str, Parameter], last: Any, draft: Any) -> bool:
+    """Whether a further call is in the request: it has a code or a choice of its own, or words that
+    stand next to those of the call before it, as in "Ida and Tom"."""
+    for name, wanted in asked.items():
+        one, other = (found(as_text(each[name] or ""), errand.text) for each in (last, draft))
+        gap = rf"{re.escape(one)}\W+(\w+\W+){{0,2}}{re.escape(other)}"
+        is_listed = one and other and (is_code(other) or re.search(gap, errand.text))
+        if draft[name] and draft[name] != last[name] and (is_listed or wanted.choices):
+            return wanted.role != "field"
+    return False
 
-    @property
-    def _needed(self) -> list[str]:
-        return [*(each.name for each in self.tool.needs), *filter(None, [self.field, self.value])]
 
-    @property
-    def _bounds(self) -> list[str]:
-        return [each.name for each in self.tool.period]
+def _grammar(wanted: Parameter) -> Schema:
+    if wanted.kind is None:
+        return {"anyOf": [wanted.schema, {"type": "null"}]}
+    return several({"type": "string"}, 100) if wanted.many else _WORDS
 
-    def lookup(self, wanted: Parameter) -> Lookup:
-        ids = [self.draft.get(name) for name, p in self.tool.parameters.items() if p.is_id]
-        errand, spent = self.errand, [t for t in self._others(wanted) if t not in ids]
-        if self.strict and wanted.is_id and any(map(DAY.match, spent)):
-            errand = evolve(errand, text=errand.text.replace(shift(errand)[0] or "\0", ""))
-        return Lookup(errand, self.tool, spent)
 
-    def _argument(self, name: str) -> list[Value]:
-        wanted = self._declared(self.tool.parameters[name])
-        try:
-            return self._values(wanted, self.draft.get(name, ""))
-        except Unsaid:
-            if wanted.required or (self.strict and name in self._needed):
-                raise
-            return []
-        except OverflowError:
-            raise Doubt(f"{name} would be out of range") from None
+class _Draft:
+    def __init__(
+        self, errand: Errand, tool: Entry, draft: dict[str, Any], all: list[Any], writes: bool
+    ) -> None:
+        self.errand, self.tool, self.draft, self.writes = errand, tool, draft, writes
+        self.is_alone = len({dumps([d.get(n.name) for n in tool.having("id")]) for d in all}) == 1
+        self.given: Given = {}
+        self.records: p.Node | None = None  # The call acts on these.
 
-    def _declared(self, wanted: Parameter) -> Parameter:
-        """In `update(id, field, value)`, the value is of the kind that the field names."""
-        catalog = self.errand.catalog
-        if not self.strict or wanted.choices or wanted.is_id:
-            return wanted
-        field = self._argument(self.field)[0].text if wanted.name == self.value else ""
-        if meant := catalog.namesake(field, self.tool):
-            schema = wanted.schema | {"description": meant.description}
-            return evolve(meant, schema=schema, required=wanted.required)
-        other = catalog.namesake(wanted.name, self.tool)
-        if other and other.choices and "enum" not in other.schema:
-            return evolve(wanted, schema=wanted.schema | {"description": other.description})
-        return wanted
+    def step(self) -> p.Invoke | p.Each:
+        """The records come first, since the other values may depend on them, and a date last."""
+        errand, tool = self.errand, self.tool
+        if tool.having("start", "end"):
+            back = PAST if errand.text == errand.premise else 182
+            period = (
+                period_of_order(errand) if self.writes else period_of(errand, errand.text, back)
+            )
+            self.given |= bounds(errand, tool, period)
+        rest = [each for each in tool.parameters.values() if not each.period_end]
+        rest = [each for each in rest if each.role not in ("field", "new value")]
+        ids, dates = tool.having("id"), [each for each in rest if each.layout]
+        for group in (ids, [one for one in rest if one not in ids + dates], dates):
+            for wanted, node in zip(group, each(self._argument, group), strict=True):
+                if self.writes and node.get("words") and self._is_idle(node):
+                    node = self._value(wanted, self._copied(wanted))  # Its words are taken.
+                if tool.needs(wanted) or not self._is_idle(node):
+                    self.given[wanted.name] = node
+        for field, value in zip(tool.having("field"), tool.having("new value"), strict=False):
+            self._set(field, value)
+        call = invoke(tool, self.given)
+        if not self.records:
+            return call
+        own = [evolve(each, of=_in_hand(each.of, self.records)) for each in call.arguments]
+        return p.Each(self.records, evolve(call, arguments=tuple(own)))
 
-    def _values(self, wanted: Parameter, value: Any) -> list[Value]:
-        if value == [] and self.strict:
-            raise Unsaid(wanted)
-        if isinstance(value, list) and (self.strict or wanted.is_id):
-            items = each(lambda item: self._values(wanted.item, item), value)
-            return [_joined([each.data for values in items for each in values], items)]
-        if isinstance(value, dict) and self.strict:
-            inner = wanted.schema.get("properties", {})
-            parts = {k: evolve(wanted, name=k, schema=inner.get(k, {})) for k in value}
-            items = [self._values(parts[key], item)[:1] for key, item in value.items()]
-            return [_joined({k: each[0].data for k, each in zip(value, items, strict=True)}, items)]
-        text = as_text(value)
-        if wanted.is_date and (self.strict or self.tool.spec.read_only):
-            return [self._date(wanted, text)]
-        if top := self._ranked(wanted, text):
-            return [top]
-        if "enum" in wanted.schema or isinstance(value, bool):
-            return [self._option(wanted, value)]
-        if wanted.is_id or ("@" in text and is_code(text)):
-            return self._key(wanted, text)
-        if not self.strict:
-            return self._unchecked(wanted, value)
-        if wanted.choices:
-            return [self._choice(wanted, text)]
-        if wanted.is_number or Value(text).number is not None:
-            return self._number(wanted, value)
-        marked = (*quotes(self.errand.request), *names(self.errand.request))
-        if not any(alike(text, each) for each in marked) and is_amount(self.errand, wanted):
-            return self._number(wanted, value)
-        return self._text(wanted, text)
+    def _is_idle(self, node: p.Node) -> bool:
+        """Whether an optional value has no words, or only those of another value."""
+        said = node.get("words")
+        if said and any(alike(said, each.get("words", "")) for each in self.given.values()):
+            return is_said_once(self.errand, said)
+        return isinstance(node, p.Guess) or node == p.Listed(())
 
-    def _unchecked(self, wanted: Parameter, value: Any) -> list[Value]:
-        """A read may take the model's word, except where a tool can do better."""
-        text, errand = as_text(value), self.errand
-        if not self.tool.spec.read_only or isinstance(value, list | dict) or wanted.choices:
-            return [Value(value)]
-        said, words = found(text, errand.said), isinstance(value, str)
-        if not said and not wanted.required:
-            raise Unsaid(wanted)
-        if wanted.is_number and words and not text.isdigit():
-            return self._key(wanted, text)
-        if len(errand.catalog.reads) > 1 and not (said and is_code(text)):
-            try:
-                if is_key(errand, wanted):
-                    return self._key(wanted, text)
-            except Doubt:
-                if wanted.is_number or (is_code(text) and not said):
-                    raise
-            if not said:
-                earlier = self._earlier(wanted, text)
-                return earlier or [Value(copied(errand, errand.text, wanted.about) or text)]
-        return [typed(wanted, text) if words else Value(value)]
+    def _argument(self, wanted: Parameter) -> p.Node:
+        drafted = self.draft.get(wanted.name)
+        if wanted.kind is None:
+            return p.Quoted("", drafted) if self.writes and drafted else p.Guess(drafted)
+        if wanted.many and drafted:
+            one = evolve(wanted, many=False)
+            return p.Listed(tuple(each(lambda item: self._value(one, item, True), drafted)))
+        return self._value(evolve(wanted, many=False), drafted or "", wanted.many)
 
-    def _key(self, wanted: Parameter, text: str) -> list[Value]:
-        errand, lookup = self.errand, self.lookup(wanted)
-        said, can_look = found(text, errand.request), errand.catalog.sources(wanted, errand.text)
-        if said and (is_code(said) or not can_look):
-            if not (can_look and lookup.is_other_kind(wanted, said)):
-                self._spend(Value(said).number)
-                return [typed(wanted, said)]
-        elif not said and (earlier := self._earlier(wanted, text)):
-            return earlier
-        if len(people := re.split(r" ?[,;] ?", text)) > 1 and kind(errand, wanted) == "email":
-            return [
-                v for values in each(lambda one: self._key(wanted, one), people) for v in values
-            ]
-        mention = said or self._mention(text)
-        idle = mention == errand.text or any(alike(mention, each) for each in self._others(wanted))
-        if not can_look or (idle and not said and wanted not in self.tool.needs):
-            raise Unsaid(wanted)
-        described = self.strict and " " in mention and not is_name(mention) and not wanted.is_id
-        if described and not said and kind(errand, wanted) == "email":
-            mention = passage(who(errand, wanted.name)["words"], errand.text) or mention
-        try:
-            if described and (top := top_holder(evolve(errand, text=mention), self.tool, wanted)):
-                return [top]
-            if wanted.is_id and not (is_name(mention) or is_code(mention)):
-                with suppress(Doubt):  # The words may say which record it is, and not whose.
-                    return lookup.find(wanted, mention)
-                mention = errand.text
-            return lookup.find(wanted, mention)
-        except Unsaid as unsaid:  # The user spoke of it, so it may not be left out.
-            raise Doubt(*unsaid.args) from None
-
-    def _earlier(self, wanted: Parameter, text: str) -> list[Value]:
-        """A code from before this request, unless the request names something new."""
-        errand, known = self.errand, f"{self.errand.context} {self._others(wanted)}"
-        if errand.context and not all(found(name, known) for name in names(errand.text)):
-            return []
-        now = {result.index for _, result in errand.made}
-        seen = [each for each in errand.history if each.success and each.index not in now]
-        rows = [row for r in seen for row in rows_of(r) if any(v.text == text for v in row)]
-        said = is_code(text) and not found(text, errand.request) and found(text, errand.said)
-        if rows or not said or any(text in str(each.arguments) for each in seen[-1:]):
-            whole = [rows_of(each) for each in seen[-1:] if not is_cut(each)]
-            for candidates in filter(None, [rows[-1:], *whole]):
-                with suppress(Doubt):
-                    if len(values := self.lookup(wanted).column(wanted, candidates)) == 1:
-                        return values
-        return [typed(wanted, said)] if said else []
-
-    def _others(self, wanted: Parameter) -> list[str]:
-        ids = [name for name, each in self.tool.parameters.items() if each.is_id]
-        texts = {name: value for name, value in self.draft.items() if isinstance(value, str)}
-        return [text for name, text in texts.items() if name not in (wanted.name, *ids)]
-
-    def _mention(self, text: str) -> str:
-        """The user's words for something whose code the model has made up."""
+    def _value(self, wanted: Parameter, text: str, in_a_list: bool = False) -> p.Node:
         errand = self.errand
-        parts = [part for part in re.split(r"[._ ]", text.split("@")[0]) if len(part) > 2]
-        for size in (len(parts), 1):
-            if "@" in text and (said := found(" ".join(parts[:size]), errand.said)):
-                return said
-        if not is_code(text) and (said := found(text, errand.said) or shared(text, errand.text)):
-            return said
-        return errand.text
+        said = self._words(wanted, text)
+        if wanted.is_key and (text or said or self.tool.needs(wanted)):
+            return self._key(wanted, text, said, in_a_list)
+        if wanted.kind in ("choice", "boolean"):
+            return self._choice(wanted, text, said)
+        if wanted.layout and (said or self.records):
+            return self._date(wanted, said)
+        if not said:
+            is_number = wanted.kind in ("integer", "number") and text.isdecimal()
+            return self._recalled(wanted, text) or p.Guess(int(text) if is_number else text or None)
+        if wanted.role in ("number", *UNITS) or wanted.kind != "text":
+            return self._converted(wanted, said)
+        is_plain = is_name(said, errand.text) or said in quotes(errand.request)
+        if wanted.role == "person" and errand.catalog.reads and self.writes and not is_plain:
+            return self._key(wanted, text, said, in_a_list)
+        return p.Quoted(said, said)
 
-    def _text(self, wanted: Parameter, text: str) -> list[Value]:
-        errand, others = self.errand, self._others(wanted)
-        for quote in quotes(errand.request):
-            taken = any(alike(quote, other) for other in others)
-            most = found(text, quote) and len(text) > len(quote) / 2
-            if alike(quote, text) or (most and not taken):
-                return [Value(quote, words=quote)]
-        said = found(text, errand.said)
-        if is_code(text) or (text and errand.catalog.reads and is_key(errand, wanted)):
-            return self._key(wanted, text)
-        if errand.catalog.reads and text and kind(errand, wanted) == "person":
-            named = who(errand, wanted.name)
-            said = said or found(named["words"], errand.said)
-            meant = found(said, named["words"]) or found(named["words"], errand.request)
-            if not said or (named["answer"] == "described" and meant):
-                return self._key(wanted, text)
-        if said:
-            return [Value(said, words=said)]
-        reworded = terms(text) and terms(text) <= terms(errand.request)
-        if reworded and all(found(each, errand.request) for each in codes(text)):
-            return [Value(text, words=text)]
-        held = (v for each in errand.history if each.success for row in rows_of(each) for v in row)
-        if value := next((each for each in held if each.text == text), None):
-            return [value]
-        raise Unsaid(wanted)
+    def _words(self, wanted: Parameter, text: str) -> str:
+        """The user's own words for a drafted value. If it has none, the model is asked again."""
+        errand, (asked, reply) = self.errand, self.errand.reply
+        if wanted.name == asked and not wanted.is_key:  # The user has answered a form's question.
+            for given in find(errand.ask, self.tool.summary, [wanted], reply, asked).values():
+                return given[-1]
+        close = get_close_matches(text, quotes(errand.request), 1, 0.8)
+        said = "".join(close) or found(text, errand.request) or found(text, errand.said)
+        if not said and "@" in text:  # The model has made an address out of a name.
+            name = re.split("[._]", text.partition("@")[0])
+            said = found(" ".join(name), errand.request) or found(name[0], errand.request)
+        if not said and text and wanted.role in ("number", *UNITS):
+            return pointed_at(errand.ask, wanted, text, errand.text)
+        is_wanted = text or wanted.required or [wanted] == self.tool.having("address")[:1]
+        is_lost = not said and is_wanted and wanted.role != "id"
+        may_ask = self.writes and not wanted.choices and wanted.kind != "boolean"
+        return self._copied(wanted) if is_lost and may_ask else said
 
-    def _number(self, wanted: Parameter, value: Any) -> list[Value]:
-        errand, number = self.errand, Value(value).number
-        if number is not None and self._spend(number):
-            if errand.catalog.reads and self.lookup(wanted).is_other_kind(wanted, as_text(value)):
-                return self.lookup(wanted).find(wanted, as_text(value))
-            return [self._as_written(wanted, value, number)]
-        if any(stems(wanted.name) & stems(" ".join(t.fields)) for t in errand.catalog.reads):
-            with suppress(Doubt):
-                return self._key(wanted, as_text(value) if number is None else "")
-        if in_words := self._in_words(wanted, value):
-            return [in_words]
-        if earlier := [v for v in self._earlier(wanted, as_text(value)) if v.number == number]:
-            return earlier
-        if not wanted.required:
-            raise Unsaid(wanted)
-        self._given(lambda p: p.is_id)
-        rows = rows_of(errand.used[-1]) if errand.used else []
-        if rows and self._stated(wanted):
-            return self.lookup(wanted).column(wanted, rows[:1])
-        if rows or number is not None:
-            raise Unsaid(wanted)
-        return self._key(wanted, as_text(value))
+    def _copied(self, wanted: Parameter) -> str:
+        asked = f"{self.errand.told}\nWanted: {wanted.about}"
+        return found(
+            self.errand.answer("copy", asked, record(answer=TEXT))["answer"], self.errand.said
+        )
 
-    def _as_written(self, wanted: Parameter, value: Any, number: float) -> Value:
-        """The user's own digits. A float would lose a leading zero, or the end of a long number."""
-        said = [each for each in NUMBER.findall(self.errand.request) if number in numbers(each)[0]]
-        words = as_text(value) if as_text(value) in said else said[0]
-        if isinstance(value, str) and not wanted.is_number:
-            return Value(words if words.isdigit() else value, words=words)
-        digits = re.sub("[.,]", "", words)
-        return Value(int(digits) if float(digits) == number else _plain(number), words=words)
+    def _read(self, wanted: Parameter, said: str) -> Any:
+        errand = self.errand
+        reader = Converter(errand.ask, self.tool.summary, errand.text, errand.now, _BACK)
+        reading = reader.read(wanted, [said])
+        if not reading.certain and self.writes and wanted.kind not in ("time", "date-time"):
+            raise Doubt(f'"{said}" can be read in two ways', wanted)
+        return reading.value
 
-    def _in_words(self, wanted: Parameter, drafted: Any) -> Value | None:
-        """The model may read a number that is spelt out. One in digits is read by code alone."""
-        errand, number = self.errand, Value(drafted).number
-        grammar = record(words=SHORT, number={"type": "string", "pattern": _DECIMAL})
-        said = errand.ask("number", f"Text: {errand.request}\nWanted: {wanted.about}", grammar)
-        words, given = found(said["words"], errand.request), Value(said["number"]).number
-        if not words or not given or any(each not in self.numbers for each in numbers(words)):
-            return None
-        if self._spend(given):
-            return self._as_written(wanted, said["number"], given)
-        if number != given and (number is not None or is_name(str(drafted))):
-            return None
-        before, _, after = errand.request.partition(words)
-        beside = numbers(" ".join([*before.split()[-1:], *after.split()[:1]]))
-        if figures := numbers(words):  # Only a length of time is converted, as 1.5 hours to 90.
-            theirs, ours = unit_of(errand, words), unit_of(errand, wanted.about)
-            if not (theirs and ours and given in {each * (theirs / ours) for each in figures[0]}):
-                return None
-        elif any(each in self.numbers for each in beside):  # The words are a label of that number.
-            return None
-        return Value(_plain(given) if wanted.is_number else str(_plain(given)), words=words)
+    def _converted(self, wanted: Parameter, said: str) -> p.Node:
+        """A number or a time of day. Words such as "in full" point at a field of the record."""
+        errand = self.errand
+        if wanted.role in UNITS:
+            unit = re.search(rf"{re.escape(said)}[- ]?[^\W\d]*", errand.request)
+            phrase = unit[0] if unit and said[-1].isdigit() else said
+            if length := abs(read_length(errand.ask, phrase) or timedelta()):
+                count = length / timedelta(**{wanted.role: 1})
+                count = int(count) if count.is_integer() else count
+                return p.Dated(phrase.strip(), str(count) if wanted.kind == "text" else count)
+        if wanted.kind == "text":
+            return p.Quoted(said, said)
+        if (value := self._read(wanted, said)) is not None:
+            return p.Quoted(said, value)
+        if self.records and wanted.kind != "time":
+            return p.Column(self.records, column(errand, wanted, rows(errand, self.records)))
+        is_given = any(each.supplies(wanted) for each in errand.catalog.reads)
+        return self._key(wanted, said, said, False) if is_given or not self.writes else p.Guess()
 
-    def _stated(self, wanted: Parameter) -> bool:
-        return self.errand.agrees("stated", f"{self.errand.told}\nWanted: {wanted.about}")
+    def _choice(self, wanted: Parameter, text: str, said: str) -> p.Node:
+        errand = self.errand
+        named = [each for each in wanted.choices if alike(str(each), text)]
+        named = named or [each for each in wanted.choices if has_choice(said, each)]
+        if said and len(named) == 1:
+            return p.Quoted(said, named[0])
+        others = " ".join(str(each) for each in wanted.choices if each not in named)
+        topic = stems(text) - stems(others) if named else stems(wanted.name)
+        near = [word for word in words(errand.request) if stems(word) & topic]
+        if named and near:
+            return p.Quoted(near[0], named[0])
+        if self.writes and text and (top := top_choice(errand, wanted)):
+            return top
+        said = said or (self._copied(wanted) if text else "".join(near[:1]))
+        value = self._read(wanted, said) if said else None
+        return p.Guess(named[0] if named else None) if value is None else p.Quoted(said, value)
 
-    def _spend(self, number: float | None) -> bool:
-        readings = next((each for each in self.numbers if number in each), None)
-        if readings is not None:
-            self.numbers.remove(readings)
-        return readings is not None
+    def _date(self, wanted: Parameter, said: str) -> p.Node:
+        errand = self.errand
+        present = by_field(rows(errand, self.records)).get(wanted.name, []) if self.records else []
+        if present and (shift := read_length(errand.ask, errand.text)):
+            moved = p.Column(self.records, wanted.name)
+            return p.Moved(said or errand.text, moved, shift.total_seconds())
+        if not said:
+            return p.Guess()
+        may_be_free = wanted.kind == "date-time" and not present and not re.search(r"\d:\d", said)
+        lengths = [each for each in self.tool.having(*UNITS) if each.name in self.given]
+        day: date | None = None
+        if may_be_free and lengths and errand.agrees("free", errand.text):
+            count = rows(errand, self.given[lengths[0].name])[0][0].number
+            if (day := read_date(errand.ask, said, errand.now.date())[0]) and count:
+                return p.Dated(
+                    said, wanted.stamp(free_time(errand, self.tool, day, lengths[0], count))
+                )
+        if value := self._read(wanted, said):
+            return p.Dated(said, wanted.stamp(datetime.fromisoformat(value)))
+        if len(present) == 1 and (day := read_date(errand.ask, said, errand.now.date())[0]):
+            # A record that moves to another day keeps its time.
+            kept = datetime.combine(day, moment_of(present[0].text).time())
+            return p.Dated(said, wanted.stamp(kept))
+        raise Doubt(f'I could not make out the {wanted.name} in "{said}"', wanted)
 
-    def _ranked(self, wanted: Parameter, text: str) -> Value | None:
-        """A choice that the request does not name may be one that it describes."""
-        drafted = [each for each in map(str, wanted.choices) if alike(each, text)]
-        named = any(terms(each) <= terms(self.errand.request) for each in drafted)
-        if named or not (self.strict and wanted.choices and self.tool.period):
-            return None
-        return top_choice(self.errand, wanted)
+    def _key(self, wanted: Parameter, text: str, said: str, in_a_list: bool) -> p.Node:
+        """An id or an address: the user's own code, an earlier result, or else a lookup."""
+        errand = self.errand
+        if not errand.catalog.reads:
+            return quoted(wanted, said) if said else p.Guess(text or None)
+        if is_code(said) and self._is_its_own(wanted, said):
+            return quoted(wanted, said)
+        if not found(text, errand.request) and (recalled := self._recalled(wanted, text)):
+            return recalled
+        if not said and wanted.role != "id":
+            return p.Guess()
+        if is_code(said) or (said and wanted.role != "id" and is_name(said, errand.text)):
+            described = Description((said,))
+        elif said and (in_a_list or not self.is_alone or wanted.role != "id"):
+            described = describe(evolve(errand, text=said, background=errand.request))
+        else:
+            others = [as_text(v) for n, v in self.draft.items() if v and n != wanted.name]
+            others += words(self.tool.name.split(".")[-1])[:1]
+            described = describe(errand, [*filter(None, (found(v, errand.text) for v in others))])
+        if errand.premise and not (described.marks or described.period):
+            premise = describe(evolve(errand, text=errand.premise, background=errand.background))
+            described = evolve(described, marks=premise.marks)
+        try:
+            node = look_up(errand, wanted, described, [self.tool.name], said)
+        except NotFound:
+            if said and not self.writes:
+                return quoted(wanted, said)
+            if wanted.role != "id" and (other := self._copied(wanted)) not in ("", said):
+                return self._key(wanted, other, other, in_a_list)  # "Them" stood for these words.
+            raise
+        if not (in_a_list or self.records) and (wanted.role == "id" or described.which == "all"):
+            # Unless all are meant, a write takes one record, or else the user is asked which.
+            is_one = described.which != "all" and self.writes and rows(errand, node)[1:]
+            if not is_one or (described.kind and errand.agrees("plural", described.kind)):
+                self.records = node.of
+        return node
 
-    def _option(self, wanted: Parameter, value: Any) -> Value:
-        if not self.strict or wanted.name == self.field:
-            return Value(value)
-        if wanted.required:
-            return self._picked(wanted, value)
-        if said := found(as_text(value), self.errand.text):
-            return Value(value, words=said)
-        if value != (wanted.default or False) and self._stated(wanted):
-            return Value(value)
-        raise Unsaid(wanted)
+    def _is_its_own(self, wanted: Parameter, code: str) -> bool:
+        """Whether the user's code is the parameter's, and not one to look that up from."""
+        errand = self.errand
+        if (labelled := is_labelled(errand, wanted, code)) is not None:
+            return labelled
+        if not self.writes or "@" in code:
+            return True
+        others = {each.name: each.description for each in other_keys(errand, wanted)}
+        kinds = {wanted.name: wanted.description} | others
+        return which_field(errand, f"the one that {code} is", kinds) == wanted.name
 
-    def _picked(self, wanted: Parameter, value: Any) -> Value:
-        """A required choice must be named, or the model must point at the words that mean it."""
-        errand, text = self.errand, as_text(value)
-        options = [as_text(each) for each in wanted.choices or (True, False)]
-        if said := found(text, errand.request):
-            return Value(value, words=said)
-        if len(options) == 1 or [each for each in options if found(each, errand.said)] == [text]:
-            return Value(value)
-        asked = f"Text: {errand.request}\nWanted: {wanted.about}\nOptions: {', '.join(options)}"
-        answer = errand.ask("option", asked, record(words=SHORT, answer=one_of([*options, "none"])))
-        if answer["answer"] == text and (said := found(answer["words"], errand.request)):
-            return Value(value, words=said)
-        raise Unsaid(wanted)
+    def _recalled(self, wanted: Parameter, text: str) -> p.Node | None:
+        """A value of the record, in an earlier turn's results, that the model has pointed at."""
+        errand, now = self.errand, {result.index for _, result in self.errand.made}
+        known = f"{errand.context} {[v for n, v in self.draft.items() if n != wanted.name]}"
+        if not all(found(name, known) for name in names(unquoted(errand.text))):
+            return None  # The request has turned to someone or something else.
+        seen = [each for each in errand.history if each.success and each.index not in now]
+        held = [r for each in seen for r in rows_of(each) if any(v.text == text for v in r)][-1:]
+        with suppress(NotFound):
+            for field in [column(errand, wanted, held)] if held else []:
+                value = by_field(held)[field][0]
+                return p.Recalled(value.reference, value.data)
+        return None
 
-    def _choice(self, wanted: Parameter, text: str) -> Value:
-        """Choices that stand in a description, where no grammar has held the model to them."""
-        errand, same = self.errand, [each for each in wanted.choices if alike(each, text)]
-        asked = f"{errand.told}\nWanted: {wanted.about}"
-        if field := self._field(wanted, same):
-            return Value(field)
-        same = same or [each for each in wanted.choices if found(each, text)]
-        if not same:
-            options = [*wanted.choices, *filter(None, [found(text, errand.said)])]
-            same = [errand.choose("field", f"{asked}\nFields: {', '.join(options)}", options)]
-        if wanted.required:
-            return self._picked(wanted, same[0])
-        spoken = stems(same[0]) & stems(errand.request)
-        if not spoken and len(self.draft) > _FEW and not self._stated(wanted):
-            raise Unsaid(wanted)
-        return Value(same[0])
+    def _set(self, field: Parameter, value: Parameter) -> None:
+        """In `update(id, field, value)`, the field is the one in which such a value is at home."""
+        errand, text = self.errand, as_text(self.draft.get(value.name) or "")
+        record = by_field(rows(errand, self.records)) if self.records else {}
+        said, drafted = self._words(value, text), as_text(self.draft.get(field.name) or "")
+        fields = [str(each) for each in field.choices] or list(record)
+        declared = {name: self._declared(name, value) for name in fields}
+        spelt = {n: c for n, each in declared.items() for c in each.choices if has_choice(said, c)}
+        called = {each.get("tool") for each in p.parts(self.records or p.Guess())}
+        for search in [t for t in errand.catalog.reads if t.name in called and said and not spelt]:
+            places = [each for each in search.parameters.values() if each.name in fields]
+            homes = homes_of(errand, search, said, [each for each in places if not each.layout])
+            spelt |= {n: each for n, each in homes.items() if _is_a_state(errand, search, n, each)}
+        fit = [name for name in spelt or fields if alike(name, drafted)] or list(spelt or fields)
+        examples = {name: record[name][0].text if name in record else "" for name in fit}
+        if not (examples and (said or drafted in record)):
+            return
+        name = which_field(errand, f'the field to set to "{said}"', examples)
+        held = record[name][0].text if name in record else ""
+        wanted = evolve(declared[name], role="address") if "@" in held else declared[name]
+        if ISO_DAY.match(held) and not wanted.layout:
+            wanted = evolve(wanted, kind="date", layout="%Y-%m-%d")
+        for other in errand.catalog.kin(name, self.tool)[:1] if held.isdecimal() else ():
+            wanted = evolve(wanted, role=with_roles(errand, other).parameters[name].role)
+        node = p.Quoted(said, spelt[name]) if name in spelt else self._value(wanted, said)
+        if isinstance(node, p.Quoted | p.Dated) and value.kind == "text":
+            node = evolve(node, value=as_text(node.value))
+        self.given |= {field.name: p.Fixed(name), value.name: node}
 
-    def _field(self, wanted: Parameter, drafted: list[str]) -> str:
-        """In `update(id, field, value)`, the field must be one that can hold the value."""
-        errand, value = self.errand, as_text(self.draft.get(self.value, ""))
-        if wanted.name != self.field or not value:
-            return ""
-        listed = {name: errand.catalog.namesake(name, self.tool) for name in wanted.choices}
-        choices = {name: each.choices if each else [] for name, each in listed.items()}
-        fit = [name for name in choices if any(found(str(c), value) for c in choices[name])]
-        free = [name for name in choices if not choices[name]]
-        meant, phrase = drafted and listed[drafted[0]], " " in value and not is_name(value)
-        doubtful = fit or (meant and phrase and kind(errand, meant) == "email")
-        if drafted and (drafted[0] in fit or (drafted[0] in free and not doubtful)):
-            return drafted[0]
-        known = {v.field: brief(v.text, 40) for v in self._record() if v.field in choices}
-        shown = ", ".join(f"{name} = {text}" for name, text in known.items())
-        asked = f'{errand.told}\nWanted: the field to set to "{value}"\nFields: {shown}'
-        return errand.choose("field", asked, list(known)) if known else ""
-
-    def _date(self, wanted: Parameter, text: str) -> Value:
-        errand, bounds = self.errand, self._bounds
-        if DAY.match(text) and not bounds and found(text, errand.request):
-            return Value(text, words=text)
-        current = [v.text for v in self._record() if v.field == wanted.name and DAY.match(v.text)]
-        if current and (step := shift(errand)[1]):
-            return stamp(moment_of(current[0]) + step, wanted)
-        when = period_of_order(errand) if wanted.name in bounds else period(errand, wanted.name)
-        moment = when.end if bounds[1:] == [wanted.name] else when.start
-        moment = moment if wanted.name in bounds else when.start or when.end
-        if not moment:
-            raise Unsaid(wanted)
-        if self.strict and wanted.has_time and not when.timed and wanted.name not in bounds:
-            if current:  # A record that moves to another day keeps its time.
-                return stamp(datetime.combine(moment, moment_of(current[0]).time()), wanted)
-            rest = Grounding(errand, self.tool, self.draft, strict=True)
-            given = rest._given(lambda p: wanted in self.tool.parameters.values() and not p.is_date)
-            moment = free_time(errand, self.tool, wanted, when, given)
-        # A period's two ends share its words, as a day does with a parameter for the time of day.
-        is_shared = wanted.name in bounds or (when.timed and not wanted.has_time)
-        return stamp(moment, wanted, "" if is_shared else when.words)
-
-    def _given(self, wanted: Callable[[Parameter], bool]) -> Arguments:
-        plain = [name for name, value in self.draft.items() if not isinstance(value, dict)]
-        names = [name for name in plain if wanted(self.tool.parameters[name])]
-        columns = zip(names, each(self._argument, names), strict=True)
-        return {name: values[0] for name, values in columns if values}
-
-    def _record(self) -> Row:
-        """What is known of the record that a write changes."""
-        ids = self._given(lambda p: self.strict and p.is_id and not p.is_date).values()
-        rows = (row for result in self.errand.used if ids for row in rows_of(result))
-        return next((row for row in rows for value in ids if value in row), [])
-
-
-def _joined(data: Any, items: list[list[Value]]) -> Value:
-    """A list or an object, with the words of all its items."""
-    parts = [each for values in items for each in values]
-    reading = next((values[0].reading for values in items if len(values) > 1), "")
-    return Value(data, words=" ".join(each.words for each in parts), reading=reading)
+    def _declared(self, name: str, value: Parameter) -> Parameter:
+        """A field's value is of the kind that another tool declares for a parameter of its name."""
+        others = [each.parameters[name] for each in self.errand.catalog.kin(name, self.tool)]
+        other = next((each for each in others if each.choices or each.layout), None)
+        return evolve(other or value, name=name, role="text")
 
 
-def _plain(number: float) -> float:
-    return int(number) if number.is_integer() else number
+def _is_a_state(errand: Errand, search: Entry, field: str, text: str) -> bool:
+    """Whether several records have this very value, as they have a state and not a name."""
+    found = by_field(rows(errand, invoke(search, {field: p.Quoted(text, text)}))).get(field, [])
+    return sum(each.text == text for each in found) > 1
+
+
+def _in_hand(node: p.Node, records: p.Node) -> p.Node:
+    """The node, with each field of the records taken from the one in hand."""
+    if isinstance(node, p.Moved):
+        return evolve(node, of=_in_hand(node.of, records))
+    return evolve(node, of=None) if isinstance(node, p.Column) and node.of == records else node

@@ -1,131 +1,79 @@
-"""Values that stand nowhere and must be worked out. The model names the sum, and code does it."""
+"""Values that stand nowhere and must be worked out: the top choice, and the first free time."""
 
-from collections import Counter
-from datetime import datetime, time, timedelta
-
-from attrs import evolve
+from datetime import date, datetime, time, timedelta
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import (
-    DAY,
-    Period,
-    is_spoken,
-    moment_of,
-    now,
-    period_of_order,
-    within,
-)
-from toolstate.engine.guided.errand import Ambiguous, Arguments, Errand, each
-from toolstate.engine.guided.lookups import Lookup
-from toolstate.engine.guided.questions import TEXT, one_of, record
-from toolstate.engine.guided.selection import select
-from toolstate.engine.guided.values import Value
-from toolstate.engine.guided.words import found, terms
+from toolstate.engine.guided.errand import Doubt, Errand
+from toolstate.engine.guided.lookups import source
+from toolstate.engine.guided.roles import with_roles
+from toolstate.engine.guided.runner import moment_of, rows
+from toolstate.engine.guided.searching import bounds, invoke, period_of
+from toolstate.engine.guided.words import numbers, terms
+from toolstate.engine.reader.dates import ISO_DAY, PAST, Period
+from toolstate.engine.reader.question import matching, record
+from toolstate.states import plans as p
 from toolstate.states.values import brief
 
-_UNITS = ["seconds", "minutes", "hours", "days", "weeks"]
-_CLOCK = {"type": "string", "pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"}
-_AMOUNT = {"type": "string", "pattern": "^[0-9]{1,3}([.][0-9]{1,2})?$"}
+_HOURS = record(answer=matching("unknown|[0-2][0-9]:[0-5][0-9] to [0-2][0-9]:[0-5][0-9]"))
 _MOST_SEARCHES = 4
 
 
-def top_choice(errand: Errand, wanted: Parameter) -> Value | None:
+def period_of_order(errand: Errand) -> Period | None:
+    """An order that names no period of its own takes that of its condition."""
+    may_refer = errand.premise and not any(map(str.isdigit, errand.text))
+    if may_refer and errand.agrees("same", errand.text):
+        return period_of(errand, errand.premise, PAST)
+    return period_of(errand, errand.text)
+
+
+def top_choice(errand: Errand, wanted: Parameter) -> p.Node | None:
     """The choice with the greatest or least total, if a read counts each and the user wants it."""
-    for tool, by in [(t, p) for t in errand.catalog.reads for p in t.parameters.values()]:
+    for tool, by in [(t, each) for t in errand.catalog.reads for each in t.parameters.values()]:
         meant = {
-            str(c): [w for w in wanted.choices if terms(str(c)) <= terms(str(w))]
-            for c in by.choices
+            c: [w for w in wanted.choices if terms(str(c)) <= terms(str(w))] for c in by.choices
         }
-        if tool.period and meant and all(len(each) == 1 for each in meant.values()):
-            break
-    else:
-        return None
-    if not (sign := _ranking(errand)):
-        return None
-    when = period_of_order(errand)
-
-    def total(choice: str) -> float:
-        rows = errand.read(tool, within(tool, when.start, when.end) | {by.name: Value(choice)})
-        return sum(value.number or 0 for row in rows for value in row)
-
-    return Value(meant[_top(dict(zip(meant, each(total, meant), strict=True)), sign)][0])
+        if meant and all(len(each) == 1 for each in meant.values()):
+            if (which := errand.choose("rank", errand.text, ["none", "most", "fewest"])) == "none":
+                return None
+            given = bounds(errand, with_roles(errand, tool), period_of_order(errand))
+            reads = {c: invoke(tool, given | {by.name: p.Fixed(c)}) for c in meant}
+            totals = [p.Total(read, "sum", label=meant[c][0]) for c, read in reads.items()]
+            return p.Column(p.Pick(p.Listed(tuple(totals)), which, "total"), "of")
+    return None
 
 
-def top_holder(errand: Errand, tool: Entry, wanted: Parameter) -> Value | None:
-    """Whoever has the most or fewest of some records, if the user describes someone so."""
-    if not errand.catalog.searches or not (sign := _ranking(errand)):
-        return None
-    holding = [each for each in errand.catalog.searches if wanted.name in each.parameters]
-    source = errand.catalog.ranked(holding or errand.catalog.searches, errand.text)[0]
-    lookup, chosen = Lookup(errand, tool, []), select(errand, source, [])
-    rows = lookup.search(source, evolve(chosen, which="all", person=""))
-    holders = {value.text: value for value in lookup.column(wanted, rows)}
-    field = next(iter(holders.values())).field
-    return holders[_top(dict(Counter(v.text for r in rows for v in r if v.field == field)), sign)]
-
-
-def shift(errand: Errand) -> tuple[str, timedelta]:
-    """The words that move something in time, and by how much."""
-    direction = one_of(["later", "earlier", "none"])
-    grammar = record(words=TEXT, answer=direction, by=_AMOUNT, unit=one_of(_UNITS))
-    said = errand.ask("shift", errand.text, grammar)
-    sign = {"later": 1, "earlier": -1}.get(said["answer"], 0)
-    words = found(said["words"], errand.text) if sign else ""
-    return words, timedelta(**{said["unit"]: float(said["by"])}) * sign if words else timedelta()
-
-
-def unit_of(errand: Errand, text: str) -> timedelta | None:
-    """The unit of time that a parameter or the user's words count in, if they have one."""
-    unit = errand.choose("unit", text, [*_UNITS, "none"])
-    return None if unit == "none" else timedelta(**{unit: 1})
-
-
-def free_time(
-    errand: Errand, tool: Entry, wanted: Parameter, day: Period, given: Arguments
-) -> datetime:
+def free_time(errand: Errand, tool: Entry, day: date, length: Parameter, count: float) -> datetime:
     """The first gap on that day. The records must have a length, named as the write names it."""
-    unsure = Ambiguous(f"I could not tell the time of day for {wanted.name}")
-    sources = [t for t in errand.catalog.reads if t.period and t.period[0].has_time]
-    lengths = [(name, value.number) for name, value in given.items() if value.number]
-    if not (sources and len(lengths) == 1 and day.start and errand.agrees("free", errand.text)):
-        raise unsure
-    said = errand.ask("hours", brief(errand.system, 2000), record(opens=_CLOCK, closes=_CLOCK))
-    hours = said["opens"], said["closes"]
-    if not all(is_spoken(each, errand.system) for each in hours):
-        raise Ambiguous("I do not know the working hours")
-    opens, closes = (datetime.combine(day.start, time.fromisoformat(each)) for each in hours)
-    (name, length), source = lengths[0], errand.catalog.ranked(sources, tool.line)[0]
-    if not (unit := unit_of(errand, tool.parameters[name].about)):
-        raise unsure
-    start, since, busy = max(opens, now(errand)), day.start, set()
+    asked = f"{brief(errand.system, 2000)}\nWhat are the working hours?"
+    hours = errand.answer("notes", asked, _HOURS)["answer"].split(" to ")
+    spoken = numbers(ISO_DAY.sub("", errand.system).replace(":", " "))
+    if not hours[1:] or not all({int(h[:2]), int(h[:2]) - 12} & spoken and h < "24" for h in hours):
+        raise Doubt("I do not know the working hours")
+    opens, closes = (datetime.combine(day, time.fromisoformat(each)) for each in hours)
+    timed = [
+        t for t in errand.catalog.reads if any("%H" in p.layout for p in t.parameters.values())
+    ]
+    if not timed:
+        raise Doubt("I have no way to see what is booked")
+    search = with_roles(errand, source(errand, f"what {tool.name} has booked", timed))
+    unit, start, since = (
+        timedelta(**{length.role: 1}),
+        max(opens, errand.now),
+        opens.replace(hour=0),
+    )
+    busy = set()
     for _ in range(_MOST_SEARCHES):  # A search may return only some of its matches.
-        for row in errand.read(source, within(source, since, closes)):
-            begins = [moment_of(value.text) for value in row if DAY.match(value.text)]
-            lasts = [value.number for value in row if value.field == name]
-            if begins and not (lasts and lasts[0] is not None):
-                raise unsure
-            busy |= {(each, each + unit * (lasts[0] or 0)) for each in begins[:1]}
+        for row in rows(errand, invoke(search, bounds(errand, search, Period("", since, closes)))):
+            begins = [moment_of(value.text) for value in row if ISO_DAY.match(value.text)]
+            lasts = [value.number for value in row if value.field == length.name and value.number]
+            if begins and not lasts:
+                raise Doubt("I could not tell how long the other bookings last")
+            busy |= {(each, each + unit * lasts[0]) for each in begins[:1]}
         for begin, end in sorted(busy):
-            start = max(start, end) if begin < start + unit * length else start
-        if start + unit * length > closes:
-            raise Ambiguous("there is no free time on that day")
+            start = max(start, end) if begin < start + unit * count else start
+        if start + unit * count > closes:
+            raise Doubt("there is no free time on that day")
         if not busy or since == start:
             return start
         since = start
-    raise unsure
-
-
-def _ranking(errand: Errand) -> int:
-    said = errand.ask(
-        "rank", errand.text, record(words=TEXT, answer=one_of(["most", "least", "none"]))
-    )
-    spoken = terms(said["words"]) & terms(errand.text)
-    return {"most": 1, "least": -1}.get(said["answer"], 0) if spoken else 0
-
-
-def _top(totals: dict[str, float], sign: int) -> str:
-    best = max(sign * total for total in totals.values())
-    winners = [name for name, total in totals.items() if sign * total == best]
-    if len(winners) > 1:
-        raise Ambiguous(f"{' and '.join(winners)} are level")
-    return winners[0]
+    raise Doubt("I could not find a free time on that day")

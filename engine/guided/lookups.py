@@ -1,206 +1,153 @@
 """From the user's words to a value that only a tool knows."""
 
-import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 from attrs import evolve
 
 from toolstate.engine.guided.catalog import Entry, Parameter
-from toolstate.engine.guided.dates import Period
-from toolstate.engine.guided.errand import (
-    Ambiguous,
-    Arguments,
-    Doubt,
-    Errand,
-    Unsaid,
-    each,
-    failure,
-    shown,
+from toolstate.engine.guided.errand import Doubt, Errand, NotFound
+from toolstate.engine.guided.roles import with_roles
+from toolstate.engine.guided.runner import rows
+from toolstate.engine.guided.searching import (
+    Description,
+    Given,
+    bounds,
+    invoke,
+    placed,
+    probe,
+    selected,
+    which_field,
 )
-from toolstate.engine.guided.kinds import is_key, kind, typed
-from toolstate.engine.guided.questions import TEXT, record
-from toolstate.engine.guided.searching import Search
-from toolstate.engine.guided.selection import Selection, narrowed, select
-from toolstate.engine.guided.values import Row, Value, rows_of
-from toolstate.engine.guided.words import alike, codes, found, is_code, is_name, names, stems
-from toolstate.states.values import brief
+from toolstate.engine.guided.values import Row, by_field
+from toolstate.engine.guided.words import codes, found, is_address, label, stems, terms
+from toolstate.engine.reader.reader import is_code
+from toolstate.states import plans as p
 
-_LONGEST_CHAIN, _TRIES, MOST_READS = 4, 3, 10
-_PEOPLE = ("person", "email")  # A value of these kinds is known by its form.
+MOST_LISTED = 24  # The model is shown this many tools at once.
+_LONGEST_CHAIN = 4
 
 
-def copied(errand: Errand, text: str, wanted: str) -> str:
-    said = errand.ask("copy", f"Text: {text}\nWanted: {wanted}", record(answer=TEXT))["answer"]
-    said = found(said, text)
-    return next((name for name in names(errand.request) if said in name.split()), said)
+def source(errand: Errand, wanted: str, tools: Sequence[Entry]) -> Entry:
+    """The model's choice among `tools`. All the reads are listed, so a server can cache them."""
+    among = {each.name: each for each in errand.catalog.nearest(tools, wanted, MOST_LISTED)}
+    reads = errand.catalog.reads
+    listed = reads if 0 < len(reads) <= MOST_LISTED else among.values()
+    lines = [f"{t.line} Gives {', '.join(t.fields)}." if any(t.fields) else t.line for t in listed]
+    return among[errand.choose("source", "\n".join([*lines, f"Wanted: {wanted}"]), among)]
 
 
-class Lookup:
-    """For one argument of `tool`. `spent` are the words that its other arguments have taken."""
+def look_up(
+    errand: Errand,
+    wanted: Parameter,
+    described: Description,
+    chain: Sequence[str],
+    words: str = "",
+    among: Sequence[Entry] | None = None,
+) -> p.Column:
+    """The field that gives `wanted`. `chain` names the tools that are waiting for it."""
+    tools = [t for t in (errand.catalog.reads if among is None else among) if t.name not in chain]
+    tools = [t for t in tools if not _takes(t, wanted)] if len(chain) <= _LONGEST_CHAIN else []
+    tools = [each for each in tools if each.supplies(wanted)] or tools
+    if not tools:
+        raise NotFound(f"I could not find a value for {wanted.name}", wanted)
+    # For one name, the only tool that takes one value and speaks of what is wanted needs no choice.
+    topic = {stem for stem in stems(f"{wanted.about} {wanted.purpose}") if len(stem) > 3}
+    direct = [each for each in tools if len(each.parameters) == 1 and topic & each.stems]
+    is_plain = described == Description(described.marks[:1]) and len(direct) == 1
+    asked = f"{wanted.about} of {words or ', '.join(described.marks)}"
+    tool = direct[0] if is_plain else source(errand, asked, tools)
+    node = records(errand, tool, described, chain)
+    if not (hits := rows(errand, node)):
+        raise NotFound(f"{tool.name} found nothing that fits", wanted)
+    field = column(errand, wanted, hits, tool)
+    if described.which not in ("most", "fewest"):
+        return p.Column(node, field)
+    which: p.Which = "most" if described.which == "most" else "fewest"
+    return p.Column(p.Pick(p.Total(node, "count", field), which, "total"), "of")
 
-    def __init__(self, errand: Errand, tool: Entry, spent: list[str]) -> None:
-        self.errand, self.tool, self.spent = errand, tool, spent
 
-    def find(self, wanted: Parameter, mention: str, chain: tuple[Entry, ...] = ()) -> list[Value]:
-        doubts = []
-        sources = self.errand.catalog.sources(wanted, self.errand.text)
-        sources = [each for each in sources if each is not self.tool and each not in chain]
-        if chain:
-            sources = [s for s in sources if not (s.is_search and chain[0].is_search)]
-            sources = [s for s in sources if self.errand.catalog.fit(wanted, " ".join(s.stems))][:2]
-        searches = {each.name: each.line for each in sources if each.is_search}
-        if len(searches) > 1 and not (
-            wanted.is_id or chain or is_name(mention) or " " not in mention
-        ):
-            asked = "\n".join([*list(searches.values())[:10], f"Words: {mention}"])
-            best = self.errand.choose("source", asked, list(searches)[:10])
-            sources = [each for each in sources if each.name == best]
-        for source in sources[: _TRIES if len(chain) < _LONGEST_CHAIN else 0]:
-            try:
-                return self._find_with(source, wanted, mention, (*chain, source))
-            except Ambiguous:
-                raise
-            except Doubt as doubt:
-                doubts.append(doubt)
-        raise next((each for each in doubts if not isinstance(each, Unsaid)), Unsaid(wanted))
-
-    def _find_with(
-        self, source: Entry, wanted: Parameter, mention: str, chain: tuple[Entry, ...]
-    ) -> list[Value]:
-        errand, chosen, acting = self.errand, None, not self.tool.spec.read_only
-        if source.is_search:
-            if not wanted.is_id and found(mention, errand.text):  # It is another record.
-                errand = evolve(errand, text=mention)
-            chosen = select(errand, source, [*self.spent, self.tool.name])
-            if errand.premise and not chosen.filters and chosen.period == Period():
-                about = select(evolve(errand, text=errand.premise), source, [])
-                chosen = evolve(about, period=Period(), which="one")
-            if not chosen.person and is_name(mention):
-                person = next((each for each in chosen.filters if alike(each, mention)), "")
-                chosen = evolve(chosen, person=person)
-            rows = self.search(source, chosen)
-            if acting and len(rows) > 1 and chosen.which == "one":
-                rows = self.search(source, chosen := narrowed(errand, chosen))
+def records(errand: Errand, tool: Entry, wanted: Description, chain: Sequence[str]) -> p.Node:
+    tool, chain = with_roles(errand, tool), [*chain, tool.name]
+    given: Given = bounds(errand, tool, wanted.period)
+    inner = Description(wanted.marks)
+    for key in filter(tool.needs, tool.having("id", "address", "number")):
+        said = [code for mark in wanted.marks for code in codes(mark)]
+        said = [code for code in said if is_labelled(errand, key, code) is not False]
+        if said and not (key.kind == "integer" and not said[0].isdigit()):
+            given[key.name] = quoted(key, said[0])
         else:
-            rows = self._rows(source, mention, chain)
-            if acting and any(row[0].row.count("[") > 1 and row[0].field for row in rows):
-                taken = [str(v) for result in errand.used for v in result.arguments.values()]
-                chosen = select(errand, source, self.spent + taken)
-                rows = chosen.keep(errand, rows)
-        if not rows:
-            raise Ambiguous(f"{source.name} found nothing that fits")
-        if acting and len(chain) == 1 and self._is_stray(source, wanted, mention, rows[0][0]):
-            raise Unsaid(wanted)
-        values = self.column(wanted, rows, "" if mention == self.errand.text else mention)
-        if acting and len(values) > 1 and not (chosen and chosen.which == "all"):
-            options = brief(", ".join(each.text for each in values), 300)
-            raise Ambiguous(f"there is more than one {wanted.name} that it could be: {options}")
-        reading = (chosen and chosen.reading) or f"{source.name} returned"
-        values = [evolve(each, reading=reading) for each in values]
-        return values if acting else errand.first(values, MOST_READS, "lookups")
-
-    def _is_stray(self, source: Entry, wanted: Parameter, mention: str, value: Value) -> bool:
-        """Whether no words of the user's led to a result, or no name ties it to the parameter."""
-        errand = self.errand
-        unasked = not source.parameters and mention in ("", errand.text)
-        unnamed = not value.field and not errand.catalog.fit(wanted, source.line)
-        return (unasked or unnamed) and not wanted.is_id and kind(errand, wanted) not in _PEOPLE
-
-    def search(self, source: Entry, chosen: Selection) -> list[Row]:
-        return Search(self.errand, source, self.find).rows(chosen)
-
-    def column(self, wanted: Parameter, rows: list[Row], mention: str = "") -> list[Value]:
-        """The values of the one field that supplies `wanted`."""
-        errand, leaves = self.errand, [leaf for row in rows for leaf in row]
-        if wanted.is_number:
-            leaves = [each for each in leaves if each.number is not None]
-        elif wanted.is_id:
-            leaves = [each for each in leaves if each.field or " " not in each.text]
-        elif is_key(errand, wanted):
-            email = kind(errand, wanted) == "email"
-            leaves = [v for v in leaves if is_code(v.text) and ("@" in v.text) == email]
-        elif kind(errand, wanted) == "person":
-            leaves = [v for v in leaves if is_name(v.text) and not found(v.text, errand.request)]
-        fields = {each.field: each for each in reversed(leaves)}
-        fit = {name: errand.catalog.fit(wanted, name) for name in reversed(fields)}
-        if wanted.is_id and "id" in fit and not any(fit.values()):
-            fit["id"] = 1
-        best = [name for name in fit if fit[name] == max(fit.values())]
-        best = [name for name in best if stems(name) & stems(mention)] or best
-        sure = self.tool.spec.read_only or kind(errand, wanted) == "person"
-        if wanted.name in fields or best == [""] or (len(best) == 1 and (fit[best[0]] or sure)):
-            field = wanted.name if wanted.name in fields else best[0]
-        else:
-            likely = sorted(fit, key=lambda n: -fit[n] - len(stems(n) & stems(errand.text)))[:20]
-            listed = ", ".join(f"{name} = {brief(fields[name].text, 40)}" for name in likely)
-            asked = f"{errand.told}\nWanted: {wanted.about}\nFields: {listed}"
-            field = errand.choose("field", asked, likely if sure and likely else [*likely, "none"])
-        if field not in fields:
-            raise Unsaid(wanted)
-        return list({each.text: each for each in leaves if each.field == field}.values())
-
-    def is_other_kind(self, wanted: Parameter, code: str) -> bool:
-        """Whether the user's code is that of something from which `wanted` is looked up."""
-        errand = self.errand
-        sources = errand.catalog.sources(wanted, errand.text)[:2]
-        others = [p for s in sources if s is not self.tool for p in s.needs if p.required]
-        label = _label(code, errand.request)
-        if label & stems(wanted.name):
-            return False
-        if any(label & stems(each.name) for each in others):
-            return True
-        if self.tool.spec.read_only or wanted.is_number or label & stems(wanted.description):
-            return False
-        kinds = {each.name: each.about for each in [wanted, *others] if is_key(errand, each)}
-        kinds = {wanted.name: wanted.about} | kinds
-        asked = f"{errand.told}\nValue: {code}\nParameters: {'; '.join(kinds.values())}"
-        return errand.choose("slot", asked, list(kinds)) != wanted.name
-
-    def _rows(self, source: Entry, mention: str, chain: tuple[Entry, ...]) -> list[Row]:
-        """A lookup takes the user's words, or else what another lookup makes of them."""
-        if len(source.needs) != 1:
-            given = {each.name: self._given(each, self.errand.request) for each in source.needs}
-            return self._read(source, given)
-        (wanted,), doubt = source.needs, None
-        if is_key(self.errand, wanted):
-            for code in codes(mention):
-                labelled = _label(code, mention) & stems(f"{wanted.name} {wanted.description}")
-                meant = code == mention or labelled or re.search(r"[^\W\d]", code)
-                if meant and not self.is_other_kind(wanted, code):
-                    return self._read(source, {wanted.name: typed(wanted, code)})
-        else:
-            try:
-                return self._read(source, {wanted.name: self._given(wanted, mention)})
-            except Doubt as failed:
-                if wanted.choices or isinstance(failed, Unsaid):
-                    raise
-                doubt = failed
-        try:
-            values = self.find(wanted, mention, chain)
-        except Doubt as failed:
-            raise doubt or failed from None
-        return [
-            r for rows in each(lambda v: self._read(source, {wanted.name: v}), values) for r in rows
-        ]
-
-    def _given(self, wanted: Parameter, text: str) -> Value:
-        for choice in wanted.choices:
-            if found(str(choice), text):
-                return Value(choice)
-        name = text
-        if " " in text and not (is_name(text) and text.replace(" ", "").isalpha()):
-            name = copied(self.errand, text, wanted.about)
-        if not name or "enum" in wanted.schema:
-            raise Unsaid(wanted)
-        return typed(wanted, name)
-
-    def _read(self, source: Entry, arguments: Arguments) -> list[Row]:
-        result = self.errand.call(source, arguments)
-        if problem := failure(result) or ("" if rows_of(result) else "nothing was found"):
-            raise Doubt(f"I could not find that: {shown(result)} failed: {problem}")
-        return rows_of(result)
+            given[key.name] = look_up(errand, key, inner, chain)
+    taken = {each.get("words") for node in given.values() for each in p.parts(node)}
+    choices = [str(choice) for each in tool.parameters.values() for choice in each.choices]
+    missed = [c for c in choices if not any(found(c, mark) for mark in wanted.marks)]
+    marks = [*wanted.marks, *filter(None, (found(choice, wanted.rest) for choice in missed))]
+    left = [mark for mark in marks if not taken & {mark, *codes(mark)}]
+    given = placed(errand, tool, given, left)
+    # A tool that finds nothing by the user's words may want what they lead to, such as an address.
+    lost = [m for m in left if all(each.get("words") != m for each in given.values())][:1]
+    places = [each for each in tool.having("address") if each.name not in given]
+    if len(tool.parameters) == 1 and tool.having("person") and not probe(errand, tool, given):
+        lost, places = left[:1], tool.having("person")
+    direct = [each for each in errand.catalog.reads if len(each.parameters) == 1]
+    for place in places[: len(lost)]:
+        with suppress(Doubt):
+            node = look_up(errand, place, Description((*lost,)), chain, among=direct)
+            if probe(errand, tool, given | {place.name: node}):
+                given[place.name], left = node, [m for m in left if m not in lost]
+    if lacking := [n for n, each in tool.parameters.items() if each.required and n not in given]:
+        raise NotFound(f"I could not find a value for {lacking[0]}")
+    if tool.parameters and not given and wanted.which in ("one", "all") and not wanted.marks:
+        raise Doubt("I could not tell which ones you mean")
+    if len(chain) > 2:  # The other words describe what is found at the end of the chain.
+        return invoke(tool, given)
+    return selected(errand, tool, given, evolve(wanted, marks=tuple(left)))
 
 
-def _label(code: str, text: str) -> frozenset[str]:
-    """The word before a code, which may say what it is the code of."""
-    before = re.search(rf"(\w+)\W+{re.escape(code)}", text)
-    return stems(before[1] if before else "")
+def column(errand: Errand, wanted: Parameter, hits: list[Row], tool: Entry | None = None) -> str:
+    """The field of the records that gives `wanted`."""
+    fields = {name: values[0] for name, values in by_field(hits).items()}
+    if wanted.kind in ("integer", "number"):
+        fields = {name: value for name, value in fields.items() if value.number is not None}
+    elif wanted.role == "address":
+        fields = {n: v for n, v in fields.items() if n == wanted.name or is_address(v.text)}
+    elif wanted.role == "id":
+        fields = {n: v for n, v in fields.items() if is_code(v.text) or " " not in v.text}
+    marked = [n for n, f in tool.fields.items() if f.id_of == wanted.id_of] if tool else []
+    named = [name for name in fields if terms(name) <= terms(wanted.about)]
+    sole = list(fields) if wanted.role == "address" else []
+    for likely in (marked if wanted.id_of else [], [wanted.name], named, sole):
+        if len(likely := [name for name in likely if name in fields]) == 1:
+            return likely[0]
+    examples = {name: value.text for name, value in fields.items()}
+    if (field := which_field(errand, wanted.about, examples, "none")) not in fields:
+        raise NotFound(f"I could not find a value for {wanted.name}", wanted)
+    return field
+
+
+def is_labelled(errand: Errand, wanted: Parameter, code: str) -> bool | None:
+    """Whether the word before a code says that it is `wanted`, or else that it is another id."""
+    word = label(code, errand.said)
+    if word & stems(f"{wanted.name} {wanted.id_of or ''}"):
+        return True
+    if any(word & stems(each.name) for each in other_keys(errand, wanted)):
+        return False
+    return bool(word & stems(wanted.description)) or None
+
+
+def other_keys(errand: Errand, wanted: Parameter) -> list[Parameter]:
+    """The parameters from which a read might look `wanted` up."""
+    tools = [each for each in errand.catalog.reads if not _takes(each, wanted)]
+    return [p for each in tools for p in each.parameters.values() if p.required]
+
+
+def quoted(wanted: Parameter, words: str) -> p.Quoted:
+    is_whole = wanted.kind in ("integer", "number") and words.isdecimal() and len(words) < 100
+    return p.Quoted(words, int(words) if is_whole else words)
+
+
+def _takes(tool: Entry, wanted: Parameter) -> bool:
+    """A tool that must be given the value cannot find it."""
+    first = list(tool.parameters.values())[:1]
+    needed = [each for each in tool.parameters.values() if each.required] or first
+    return any(p.name == wanted.name or (p.id_of and p.id_of == wanted.id_of) for p in needed)

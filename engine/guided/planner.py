@@ -1,108 +1,231 @@
-"""What a turn consists of: its writes, its reads, and the tools that are required."""
+"""From a request to a plan: its condition, its writes, and the reads that answer its questions."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from attrs import evolve
 
-from toolstate.engine.guided.actions import Action
-from toolstate.engine.guided.claims import passed_over
-from toolstate.engine.guided.errand import (
-    LONGEST_MESSAGE,
-    Doubt,
-    Errand,
-    failure,
-    reported,
-    shortened,
-)
-from toolstate.engine.guided.questions import record
-from toolstate.engine.guided.reading import Draft, acts, draft, look, plan
-from toolstate.engine.guided.words import is_code, stems, unquoted, words
-from toolstate.engine.guided.writing import act, write
+from toolstate.engine.forms.wording import Wording
+from toolstate.engine.guided.arguments import steps_for
+from toolstate.engine.guided.catalog import Entry
+from toolstate.engine.guided.checker import check, unused
+from toolstate.engine.guided.errand import Doubt, Errand, each
+from toolstate.engine.guided.lookups import MOST_LISTED, source
+from toolstate.engine.guided.reading import condition, further, is_general, reads_of
+from toolstate.engine.guided.roles import acts, with_roles
+from toolstate.engine.guided.runner import calls, holds
+from toolstate.engine.guided.searching import is_excepted
+from toolstate.engine.guided.words import place, quotes, stems, terms, unquoted, words
+from toolstate.engine.reader.question import record, several
+from toolstate.states import plans as p
 from toolstate.states.values import brief
 
-COMPLETES = "completes"  # This question asks if a message supplies what the one before lacked.
-_MOST_DRAFTED = 5  # One question drafts calls of this many tools, if none is marked read-only.
+Part = tuple[str, str]  # This is a role, and the words that have it.
+Action = tuple[Entry, str]
+_MOST_ACTIONS = 5
+_SHORT = {"type": "string", "maxLength": 30}
+_CONDITION = {
+    "anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]
+}
+_NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
-def work(errand: Errand, required: Sequence[str]) -> None:
-    """Carry out the request, call the `required` tools, and write the account of both."""
-    whole, latest = errand.request, f"{errand.context}\nUser: {shortened(errand.request)}"
-    if errand.unfinished and errand.agrees(COMPLETES, latest):
-        whole, errand = f"{errand.unfinished} {whole}", evolve(errand, context="")
-    if len(whole) > LONGEST_MESSAGE:
-        errand.cut.append(f"the request is longer than {LONGEST_MESSAGE:,} characters")
-    errand = evolve(errand, request=shortened(whole), text=shortened(whole))
-    _carry_out(errand, required)
-    _report_omissions(errand)
+def plan(errand: Errand, required: Sequence[str]) -> p.Plan:
+    """The plan also calls the `required` tools."""
+    catalog = errand.catalog
+    parts = _parts(errand) if catalog.writes else [("ask", errand.request)]
+    questions = [text for role, text in parts if role == "ask" and not errand.reply[1]]
+    steps, planned = _orders(errand, [each for each in parts if each[0] != "ask"], questions)
+    for text in questions if catalog.tools and not _stops(steps) else ():
+        part = evolve(errand, text=text, background=errand.request.partition(text)[0].strip())
+        if steps or not is_general(part):
+            tool = source(part, text, catalog.reads or catalog.writes)
+            steps += [] if acts(errand, tool) else _looked(part, tool)
+    called = {each.get("tool") for step in steps for each in p.parts(step)}
+    for tool in [catalog.tools[n] for n in required if n in catalog.tools.keys() - called]:
+        if not _stops(steps) and not acts(errand, tool):
+            steps += _looked(errand, tool)
+        elif not _stops(steps) and not is_excepted(errand, f"{tool.name} ({tool.summary})"):
+            steps += _writes(errand, [(tool, errand.request)])
+    if planned and not _stops(steps) and (left := unused(planned, steps)):
+        errand.doubts.append(f"I have made no use of {brief(', '.join(left), 300)}.")
+    return p.Plan(errand.request, tuple(steps), tuple(dict.fromkeys(errand.doubts)))
 
 
-def _report_omissions(errand: Errand) -> None:
-    """Say what was asked for and not done. Left to answer, the model would say that all was."""
-    catalog, results = errand.catalog, [result for _, result in errand.made]
-    for name in [name for name in errand.dropped if all(each.tool != name for each in results)]:
-        reason = (
-            "I am not sure that you asked for it"
-            if name in catalog.tools
-            else "it is no longer on offer"
-        )
-        errand.note(f"I did not run {name}, because {reason}.", trouble=True)
-    if left := passed_over(errand, [*errand.earlier, *errand.written]):
-        errand.note(f"I did nothing with {brief(', '.join(left), 300)}.", trouble=True)
-    made = [(each.tool, each.arguments) for each in results if not failure(each)]
-    lost = [each for each in errand.earlier if (each.tool, each.arguments) not in made]
-    errand.troubles.extend(reported(each, failure(each)) for each in lost)
-    if errand.troubles:
-        errand.account[:0] = [reported(each, failure(each)) for each in errand.earlier]
+def _stops(steps: Sequence[p.Node]) -> bool:
+    return any(isinstance(each, p.Stop) for step in steps for each in p.parts(step))
 
 
-def _carry_out(errand: Errand, required: Sequence[str]) -> None:
-    catalog, intent = errand.catalog, "ask"
-    if catalog.reads and catalog.writes:
-        intent = _intent(errand)
-        if intent != "ask":
-            intent = {"none": "ask", "condition": "do"}.get(act(errand, catalog.writes), intent)
-    asks = intent != "do" and catalog.tools and not (intent == "both" and errand.troubles)
-    if asks and (intent == "both" or not _is_general(errand)):
-        together = not catalog.reads and len(catalog.writes) <= _MOST_DRAFTED
-        drafts = (draft if together else plan)(errand, catalog.reads or catalog.writes)
-        reads = [each for each in drafts if not acts(errand, each[0])]
-        if len(reads) < len(drafts) and _intent(errand) != "ask":
-            act(errand, catalog.writes)
-        _read(errand, reads)
-    for tool in [catalog.tools[name] for name in required if name in catalog.tools]:
-        if not errand.troubles and not acts(errand, tool):
-            _read(errand, draft(errand, [tool]))
-        elif not errand.troubles and not errand.agrees("forbids", f"{tool.line}\n{errand.request}"):
-            write(errand, [Action(*each) for each in draft(errand, [tool])])
+def _parts(errand: Errand) -> list[Part]:
+    """The request, cut where the model says that another part begins."""
+    text = bare = errand.request
+    for quote in quotes(text):
+        bare = bare.replace(quote, "\0" * len(quote))
+    one = {"anyOf": [record(**{role: _SHORT}) for role in ("do", "if", "ask")]}
+    grammar = record(parts=several(one, _MOST_ACTIONS + 3, 1))
+    said = [
+        next(iter(each.items()))
+        for each in errand.answer("parts", unquoted(text), grammar)["parts"]
+    ]
+    cuts: dict[int, str] = {}
+    for role, opening in said:
+        at = max(cuts, default=-1) + 1
+        starts = (place(" ".join(opening.split()[:size]), bare[at:]) for size in (2, 1))
+        if first := next(filter(None, starts), None):
+            cuts[at + first.start()] = role
+        elif role == "if":  # A condition must not be lost with its words.
+            cuts[min(at, len(text))] = role
+    cuts = dict(zip([0, *list(cuts)[1:]], cuts.values(), strict=False)) or {0: said[0][0]}
+    cuts = _with_condition(errand, cuts, bare)
+    parts: list[Part] = []
+    for role, (start, end) in zip(cuts.values(), pairwise([*cuts, len(text)]), strict=True):
+        part = role, text[start:end]
+        parts[-1:] = _joined(parts[-1], part) if parts else [part]
+    return parts
 
 
-def _intent(errand: Errand) -> str:
-    """A request that opens with a word from a write's name is an order, unless it asks."""
-    opening, catalog = set(words(errand.request)[:1]), errand.catalog
-    named = [tool for tool in catalog.tools.values() if opening & set(words(tool.name))]
-    own = unquoted(errand.request)
-    if named and "?" not in own and all(acts(errand, tool) for tool in named):
-        return "do"
-    intent = errand.choose("intent", own, ["do", "ask", "both"])
-    _, asked, rest = own.rpartition("?")
-    if intent == "ask" and asked and len(words(rest)) > 3:  # An order may follow the question.
-        intent = "both" if _intent(evolve(errand, request=rest.strip())) != "ask" else intent
-    return "do" if intent == "both" and not errand.agrees("curious", own) else intent
+def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int, str]:
+    """A missed condition would let a write through, so the model is also asked for its word."""
+    if "do" in cuts.values() and "if" not in cuts.values():
+        said = errand.answer("condition", unquoted(errand.request), _CONDITION)
+        if word := place(said.get("word", ""), text):
+            later = {at: role for at, role in cuts.items() if at > word.start()}
+            cuts = {0: "if"} | later if "do" in later.values() else cuts | {word.start(): "if"}
+    # What follows the first order of a condition is tried as an order too, such as its "otherwise".
+    first = min((at for at, role in cuts.items() if role == "do"), default=len(text))
+    is_order = {
+        at: role == "ask" and at > first and "if" in cuts.values() for at, role in cuts.items()
+    }
+    return {at: "do" if is_order[at] else cuts[at] for at in sorted(cuts)}
 
 
-def _read(errand: Errand, drafts: list[Draft]) -> None:
+def _joined(one: Part, other: Part) -> list[Part]:
+    """Two parts, or one if the model has cut where no clause can end."""
+    roles, last = {one[0], other[0]}, unquoted(one[1]).split()[-2:]
+    is_apart = "?" in other[1] or any(word[-1] in ".,;:!?" for word in last)
+    is_a_stub = len(unquoted(one[1]).split()) < 3 and "if" not in roles
+    if roles == {"if"} or is_a_stub or ((one[0], other[0]) == ("do", "ask") and not is_apart):
+        return [("do" if "do" in roles else one[0], one[1] + other[1])]
+    return [one, other]
+
+
+def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[list[p.Node], str]:
+    """The steps for the orders, and the words that those are for. An order that no write fits
+    is added to the `questions`."""
+    tests = [text.strip() for role, text in parts if role == "if"]
+    then = [text for role, text in parts if role == "do"]
+    if not then:  # The order may be hidden in the condition, so nothing is claimed for it.
+        questions += tests
+        return [], ""
+    if not tests:
+        actions = _actions(errand, then)
+        questions += [] if actions else ["".join(then)]
+        return _writes(errand, actions), " ".join(then) if actions else ""
+    before = errand.request.partition(tests[0])[0]
+    errand = evolve(errand, premise=tests[0])
     try:
-        for result in look(errand, drafts) if drafts else ():
-            errand.cite(result)
+        if tests[1:]:
+            raise Doubt("I can check only one condition")
+        test = condition(evolve(errand, text=tests[0], background=before.strip()))
+        is_met = holds(errand, test)
     except Doubt as doubt:
-        errand.note(f"{doubt}.", trouble=True)
+        return [p.Stop(f"I changed nothing, because {doubt}.")], ""
+    split = next((at for at in range(1, len(then)) if _is_else(errand, then[at])), len(then))
+    then, otherwise = then[:split], then[split:]
+    taken = then if is_met else otherwise
+    errand = evolve(errand, background=" ".join([*questions, tests[0], *([] if is_met else then)]))
+    why = "I have no tool for that" if taken else f'the condition "{tests[0]}" does not hold'
+    steps = tuple(_writes(errand, _actions(errand, taken)))
+    steps = steps or (p.Stop(f"I changed nothing, because {why}."),)
+    test = evolve(test, then=steps) if is_met else evolve(test, otherwise=steps)
+    return [test], " ".join([tests[0], *taken]) if taken else ""
 
 
-def _is_general(errand: Errand) -> bool:
-    """Asked whether it needs a tool, a small model says yes. So it is asked for the answer."""
-    long = {stem for stem in stems(errand.request) if len(stem) > 3}
-    near = max(len(long & tool.stems) for tool in errand.catalog.tools.values())
-    if near > 1 or any(is_code(word) and not word[0].isdigit() for word in errand.request.split()):
+def _is_else(errand: Errand, order: str) -> bool:
+    before, _, after = errand.request.rpartition(order)
+    near = [*unquoted(before).split()[-4:], *unquoted(order + after).split()[:2]]
+    return bool(errand.choose("joint", " ".join(near), ["and", "otherwise"]) == "otherwise")
+
+
+def _actions(errand: Errand, texts: list[str]) -> list[Action]:
+    """A tool for each order. Words with no tool of their own belong to the order before them."""
+    actions: list[Action] = []
+    for text in texts:
+        writes = {
+            t.name: t for t in errand.catalog.nearest(errand.catalog.writes, text, MOST_LISTED)
+        }
+        tool = None
+        if (
+            not actions
+            or len(words(text)) > _NO_ACTION
+            or any(_names(text, t) for t in writes.values())
+        ):
+            lines = [*(each.line for each in writes.values()), f"Request: {unquoted(text).strip()}"]
+            tool = writes.get(errand.choose("tool", "\n".join(lines), [*writes, "none"]))
+        if actions and (tool in (None, actions[-1][0]) or _amends(errand, tool, actions[-1][0])):
+            actions[-1] = actions[-1][0], actions[-1][1] + text
+        elif tool and acts(errand, tool):
+            actions.append((tool, text))
+    return actions
+
+
+def _amends(errand: Errand, tool: Entry | None, before: Entry) -> bool:
+    """Whether a tool would change what `before` makes, as in "add a job and give it to Ida"."""
+    if not tool or words(tool.name)[-1:] != words(before.name)[-1:]:
         return False
-    said = errand.ask("quiz", errand.request, record(answer={"type": "string", "maxLength": 16}))
-    return str(said["answer"]).casefold() != "unknown"
+    return bool(
+        with_roles(errand, tool).having("field") and not with_roles(errand, before).having("id")
+    )
+
+
+def _names(text: str, tool: Entry) -> bool:
+    """Whether the text has the first word of the tool's name, which is mostly its verb."""
+    return bool(terms(" ".join(words(tool.name.split(".")[-1])[:1])) & terms(unquoted(text)))
+
+
+def _writes(errand: Errand, actions: list[Action]) -> list[p.Node]:
+    """The steps of all the actions, or else only why one of them cannot be done."""
+    stops: list[p.Node] = []
+
+    def planned(action: Action) -> Sequence[p.Node]:
+        tool, text = action
+        others = [errand.background, *(other for _, other in actions[: actions.index(action)])]
+        part = evolve(errand, text=text.strip(), background=" ".join(others).strip())
+        try:
+            if len(actions) > _MOST_ACTIONS:
+                raise Doubt(f"it involves more than {_MOST_ACTIONS} actions")
+            # Where no tool fits, a small model takes the nearest.
+            asked = f"Function: {tool.line}\nRequest: {unquoted(part.text)}"
+            is_named = _names(errand.request, tool) or stems(" ".join(words(text)[:1])) & tool.stems
+            if not is_named and not errand.agrees("meant", asked):
+                raise Doubt("you may mean something else. If you mean it, name it")
+            steps = steps_for(part, tool, writes=True)
+            for step in steps:
+                check(part, with_roles(errand, tool), step)
+                calls(part, step)
+            if errand.cut:
+                raise Doubt(errand.cut[0])
+        except Doubt as doubt:
+            asked = (
+                Wording("", {}).question(doubt.lacks)
+                if doubt.lacks and not doubt.lacks.is_key
+                else ""
+            )
+            told = f"I did not run {tool.name}, because {doubt}. {asked}".strip()
+            stops.append(p.Stop(told, doubt.lacks.name if doubt.lacks else ""))
+            return []
+        return steps
+
+    steps = [step for more in each(planned, actions) for step in more]
+    spoken = " ".join(text for _, text in actions)
+    for tool in errand.catalog.writes:
+        if _names(spoken, tool) and not any(_names(t.name, tool) for t, _ in actions):
+            errand.doubts.append(f"I have not run {tool.name}, which you may have asked for.")
+    return stops[:1] or steps
+
+
+def _looked(errand: Errand, tool: Entry) -> list[p.Node]:
+    try:
+        return further(errand, reads_of(errand, tool))
+    except Doubt as doubt:
+        return [p.Stop(f"{doubt}.")]

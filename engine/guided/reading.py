@@ -1,148 +1,142 @@
-"""Drafting calls, and making the reads that answer a question."""
+"""The reads that answer a question, and those that decide a condition."""
 
-from collections.abc import Sequence
-from typing import Any
+from attrs import evolve
 
-from toolstate.engine.guided.arguments import Grounding
+from toolstate.engine.guided.arguments import steps_for
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.errand import Doubt, Errand, each, failure, shown
-from toolstate.engine.guided.lookups import MOST_READS, Lookup
-from toolstate.engine.guided.questions import SHORT, calls_of, one_of, record, several
-from toolstate.engine.guided.values import rows_of
-from toolstate.engine.guided.words import found, stems
-from toolstate.states.messages import Result
-from toolstate.states.values import brief, dumps
+from toolstate.engine.guided.errand import Doubt, Errand, NotFound, each
+from toolstate.engine.guided.lookups import column, look_up, records, source
+from toolstate.engine.guided.roles import with_roles
+from toolstate.engine.guided.runner import rows
+from toolstate.engine.guided.searching import describe, flipped, invoke, which_field
+from toolstate.engine.guided.values import by_field
+from toolstate.engine.guided.words import codes, found, numbers, stems
+from toolstate.engine.reader.dates import ISO_DAY
+from toolstate.engine.reader.question import TEXT, record
+from toolstate.states import plans as p
+from toolstate.states.values import brief
 
-Draft = tuple[Entry, dict[str, Any]]
-_MOST_LISTED, _MOST_TOOLS, _MOST_CALLS, _SECOND_LOOKS = 24, 5, 12, 2
-
-
-def candidates(errand: Errand, tools: Sequence[Entry], most: int = 0, *, sure: bool) -> list[Entry]:
-    """The model's choice, at `most` so many. Unless `sure` that one is needed, it may be none."""
-    if len(tools) == 1 and sure:
-        return list(tools)
-    listed = {each.name: each for each in errand.catalog.ranked(tools, errand.text)[:_MOST_LISTED]}
-    lines = "\n".join(each.line for each in listed.values())
-    step = record(need=SHORT, name=one_of([*listed] if sure else [*listed, "none"]))
-    grammar = record(
-        steps=several(step, most or min(max(2, len(errand.text) // 40), _MOST_TOOLS), 1)
-    )
-    steps = errand.ask("choose", f"Functions:\n{lines}\nRequest: {errand.text}", grammar)["steps"]
-    return [listed[name] for name in dict.fromkeys(s["name"] for s in steps) if name in listed]
-
-
-def wants_more(errand: Errand, planned: str, offered: str) -> bool:
-    """A small model pads its plan, but can tell a needless step when it is shown one."""
-    asked = f"Request: {errand.text}\nPlanned: {planned}\nOffered: {offered}"
-    return errand.choose("another", asked, ["enough", "more"]) == "more"
+_TESTS: dict[str, p.Test] = {
+    "less than": "<",
+    "at most": "<=",
+    "more than": ">",
+    "at least": ">=",
+    "equal to": "is",
+    "not equal to": "is not",
+    "some": ">",
+    "none": "is",
+}
+_MEASURES = {"enum": ["value", "count", "sum", "rise", "fall"]}
+_TEST = record(about=TEXT, by=_MEASURES, compare={"enum": [*_TESTS, "other"]}, limit=TEXT)
+_SECOND_LOOKS = 2
 
 
-def draft(errand: Errand, tools: Sequence[Entry], most: int = 0) -> list[Draft]:
-    if len(tools) == most == 1 and all(each.is_date for each in tools[0].parameters.values()):
-        return [(tools[0], dict.fromkeys(tools[0].parameters, ""))]
-    loose = bool(errand.catalog.reads)
-    listed = "\n".join(each.signature for each in tools)
-    system = f"Notes: {brief(errand.system, 2000)}\n" if errand.system else ""
-    asked = f"Functions:\n{listed}\n{system}{errand.told}"
-    # A small model may repeat itself without end, so it gets more room only if it needs it.
-    little = min(max(2, len(errand.text) // 15), _MOST_CALLS)
-    for room in [most] if most else [little, _MOST_CALLS + 1]:
-        grammar = calls_of(tools, room, loose=loose)
-        answer = errand.ask("draft" if loose else "call", asked, grammar)
-        calls = list({dumps(each): each for each in answer["calls"]}.values())
-        if len(calls) < room:
-            break
-    calls = errand.first(calls, _MOST_CALLS, "calls of one tool")
-    return [(errand.catalog.tools[each["name"]], each["arguments"]) for each in calls]
+def is_general(errand: Errand) -> bool:
+    """Asked whether it needs a tool, a small model says yes. So it is asked for the answer."""
+    long = {stem for stem in stems(errand.text) if len(stem) > 3}
+    if codes(errand.text) or any(len(long & t.stems) > 1 for t in errand.catalog.tools.values()):
+        return False
+    said = errand.answer("quiz", errand.text, record(answer={"type": "string", "maxLength": 16}))
+    return str(said["answer"]).casefold() != "unknown"
 
 
-def plan(errand: Errand, tools: Sequence[Entry]) -> list[Draft]:
-    """Offered two tools at once, a small model takes the first for both needs."""
-    chosen: list[Entry] = []
-    for tool in candidates(errand, tools, sure=True):
-        planned = " ".join(each.line for each in chosen)
-        own = stems(tool.name)
-        if tool.spec.read_only:  # A needless read costs little.
-            own |= {stem for stem in stems(tool.summary) if len(stem) > 3}
-        spoken = own & stems(errand.text) - stems(planned)
-        if not chosen or spoken or wants_more(errand, planned, tool.line):
-            chosen.append(tool)
-    return [one for tool in chosen for one in draft(errand, [tool])]
-
-
-def acts(errand: Errand, tool: Entry) -> bool:
-    """Where no tool is marked `read_only`, the model says which ones change something."""
-    if errand.catalog.reads:
-        return not tool.spec.read_only
-    grammar = record(verb=SHORT, answer=one_of(["informs", "acts"]))
-    return bool(errand.ask("changes", tool.line, grammar)["answer"] == "acts")
-
-
-def look(errand: Errand, drafts: list[Draft]) -> list[Result]:
-    """The results of these reads and of those that they lead to. Doubt if none succeeds."""
-    doubts: list[Doubt] = []
-
-    def attempt(drafted: Draft) -> list[Result]:
-        try:
-            return _read(errand, *drafted)
-        except Doubt as doubt:
-            doubts.append(doubt)
-            return []
-
-    results = [result for results in each(attempt, drafts) for result in results]
-    if doubts and not results:
-        raise doubts[0]
-    for _ in range(_SECOND_LOOKS):
-        results += _further(errand, results)
-    return results
-
-
-def _read(errand: Errand, tool: Entry, arguments: dict[str, Any]) -> list[Result]:
+def reads_of(errand: Errand, tool: Entry) -> list[p.Node]:
     """A read that fails on the user's words may want what they lead to."""
-    grounding = Grounding(errand, tool, arguments, strict=False)
-    calls, after = grounding.calls(), errand.last_write if tool.spec.read_only else -1
-    results = each(lambda call: errand.call(tool, call, after), calls)
-    problem = failure(results[0]) or ("nothing was found" if results[0].result is None else "")
-    if len(results) > 1 or not problem or (results[0].success and not tool.spec.read_only):
-        return results
-    doubt = Doubt(f"I could not find that. {shown(results[0])} failed: {problem}")
-    for wanted in tool.needs[:1] if tool.spec.read_only else ():
-        given = calls[0].get(wanted.name)
-        if given and not given.reference and (mention := found(given.text, errand.said)):
+
+    def made(step: p.Invoke | p.Each) -> p.Node:
+        if lacking := [a.name for a in step.get("arguments", ()) if a.of == p.Guess()]:
+            raise Doubt(f"I could not find a value for {lacking[0]}", tool.parameters[lacking[0]])
+        try:
+            rows(errand, step)
+            return step
+        except NotFound as doubt:
+            if not (tool.spec.read_only and isinstance(step, p.Invoke) and step.arguments):
+                raise
+            name, given = step.arguments[0].name, {each.name: each.of for each in step.arguments}
             try:
-                values = grounding.lookup(wanted).find(wanted, mention)
-            except Doubt:
-                values = []
-            again = [calls[0] | {wanted.name: value} for value in values]
-            results = each(lambda call: errand.call(tool, call, after), again)
-            if not results or any(map(failure, results)):  # Another lookup may know these words.
-                results = [r for r in errand.used if mention in r.arguments.values() and rows_of(r)]
-            if results := [each for each in results if not failure(each)]:
-                return results
-    raise doubt
+                wanted = with_roles(errand, tool).parameters[name]
+                given[name] = look_up(errand, wanted, describe(errand), [tool.name])
+                rows(errand, again := invoke(tool, given))
+            except NotFound:
+                raise doubt from None
+            return again
+
+    return each(made, steps_for(errand, tool, writes=False))
 
 
-def _further(errand: Errand, results: list[Result]) -> list[Result]:
-    """One more read, fed by the last results, if they do not yet hold what was asked for."""
-    called, catalog = {each.tool for each in errand.used}, errand.catalog
-    last = [each for each in results if each.tool == results[-1].tool and not failure(each)]
-    fields = list(dict.fromkeys(v.field for r in last for row in rows_of(r) for v in row))
-    tools = [t for t in catalog.reads if t.name not in called and len(t.needs) == 1]
-    tools = [t for t in tools if any(catalog.fit(t.needs[0], name) for name in fields)]
-    if not tools:
-        return []
-    tools = catalog.ranked(tools, errand.text)[:3]
-    facts = "\n".join(f"{shown(each)} = {brief(dumps(each.result), 300)}" for each in last[:3])
-    lines = "\n".join(each.line for each in tools)
-    asked = f"Request: {errand.text}\nKnown: {facts}\nFunctions:\n{lines}"
-    name = errand.choose("further", asked, [*filter(None, fields[:12]), *(t.name for t in tools)])
-    if not (tool := next((each for each in tools if each.name == name), None)):
-        return []
-    wanted, lookup = tool.needs[0], Lookup(errand, tool, [])
-    try:
-        values = [value for r in last for value in lookup.column(wanted, rows_of(r))]
-    except Doubt:
-        return []
-    values = errand.first(values, MOST_READS, "lookups")
-    more = each(lambda value: errand.call(tool, {wanted.name: value}), values)
-    return [each for each in more if not failure(each)]
+def further(errand: Errand, reads: list[p.Node]) -> list[p.Node]:
+    """The reads, and up to two more that their results feed, if those do not yet answer."""
+    last = reads
+    for _ in range(_SECOND_LOOKS):
+        called = {each.get("tool") for read in reads for each in p.parts(read)}
+        known = rows(errand, p.Listed(tuple(last)))
+        fields = {name: values[0].text for name, values in by_field(known).items() if name}
+        tools = [t for t in errand.catalog.reads if t.name not in called and len(t.parameters) == 1]
+        tools = [t for t in tools if stems(" ".join(fields)) & stems(f"{t.line} {t.parameters}")]
+        if not (near := {t.name: t for t in errand.catalog.nearest(tools, errand.text, 3)}):
+            break
+        facts = brief(", ".join(f"{name} = {text}" for name, text in fields.items()), 300)
+        lines = [f"Request: {errand.text}", f"Known: {facts}", *(t.line for t in near.values())]
+        if (name := errand.choose("further", "\n".join(lines), [*fields, *near])) not in near:
+            break
+        [wanted] = with_roles(errand, near[name]).parameters.values()
+        try:
+            given = p.Column(None, column(errand, wanted, known))
+            last = [p.Each(each, invoke(near[name], {wanted.name: given})) for each in last]
+            rows(errand, p.Listed(tuple(last)))
+        except Doubt:
+            break
+        reads = last
+    return reads
+
+
+def condition(errand: Errand) -> p.If:
+    """The test that the text in hand states, with no branch yet."""
+    said, unsure = (
+        errand.answer("test", errand.text, _TEST),
+        Doubt(f'I could not check "{errand.text}"'),
+    )
+    if said["compare"] == "other" or not errand.catalog.reads:
+        raise unsure
+    test, limit = _TESTS[said["compare"]], found(said["limit"], errand.text)
+    figures, exists = sorted(numbers(limit)), said["compare"] in ("some", "none")
+    tool = source(errand, errand.text, errand.catalog.reads)
+    is_a_search = any(each.kind == "text" for each in tool.parameters.values())
+    if exists or (said["by"] == "count" and is_a_search):
+        described = describe(errand)
+        period = (
+            flipped(errand, described.period)
+            if exists and (figures or test == "is")
+            else described.period
+        )
+        described = evolve(described, which="all", period=period)
+        counted = p.Total(records(errand, tool, described, [""]), "count")
+        if exists:
+            return p.If(counted, test, p.Fixed(0))
+        if len(figures) == 1:
+            return p.If(counted, test, p.Quoted(limit, figures[0]))
+    if not limit or figures[1:]:
+        raise unsure
+    left = _measured(errand, said["about"], said["by"], test)
+    if figures or test in ("is", "is not"):
+        return p.If(left, test, p.Quoted(limit, figures[0] if figures else limit))
+    if not isinstance(left, p.Total):
+        raise unsure
+    how: p.How = left.how if left.how in ("rise", "fall") else "sum"
+    return p.If(evolve(left, how=how), test, _measured(errand, limit, how, test, alone=True))
+
+
+def _measured(errand: Errand, subject: str, by: str, test: p.Test, alone: bool = False) -> p.Node:
+    """A series is judged by its extreme, so that "under 20" means "on some day"."""
+    tool = source(errand, subject if alone else errand.text, errand.catalog.reads)
+    about = evolve(errand, background=f"Take only the {subject}.") if alone else errand
+    reads = reads_of(about, tool)
+    read, found = reads[-1] if alone else reads[0], rows(errand, reads[-1 if alone else 0])
+    if all(not name or ISO_DAY.match(name) for name in by_field(found)) and test[0] in "<>":
+        hows: dict[str, p.How] = {"sum": "sum", "rise": "rise", "fall": "fall"}
+        return p.Total(read, hows.get(by, "lowest" if test[0] == "<" else "highest"))
+    if reads[1:] or by in ("rise", "fall"):
+        raise Doubt(f'I could not check "{errand.text}"')
+    read = further(errand, reads)[0]
+    fields = {name: values[0].text for name, values in by_field(rows(errand, read)).items()}
+    return p.Column(read, which_field(errand, subject, fields, *[] if "" in fields else ["none"]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import attrs
+from attrs import frozen
 
 from toolstate.states.messages import Result
 from toolstate.states.references import path_to
@@ -14,14 +14,12 @@ from toolstate.states.values import as_text
 MOST_VALUES = 10_000  # Guided mode reads this many values of one result.
 
 
-@attrs.frozen
+@frozen
 class Value:
     data: Any
     reference: str = ""  # The path to the value, if a result holds it.
     field: str = ""  # The keys that lead to the value in that result.
     row: str = ""  # The path to the record that the value is part of.
-    words: str = ""  # The user's words that gave the value, if no result holds it.
-    reading: str = attrs.field(default="", eq=False)  # This says how its record was picked.
 
     @property
     def text(self) -> str:
@@ -46,6 +44,13 @@ def rows_of(result: Result) -> list[Row]:
     for leaf in islice(_leaves(Value(result.result, root, "", root)), MOST_VALUES):
         rows.setdefault(leaf.row, []).append(leaf)
     return list(rows.values())
+
+
+def by_field(rows: list[Row]) -> dict[str, list[Value]]:
+    fields: dict[str, list[Value]] = {}
+    for value in (value for row in rows for value in row):
+        fields.setdefault(value.field, []).append(value)
+    return fields
 
 
 def is_cut(result: Result) -> bool:

@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from difflib import SequenceMatcher, get_close_matches
 from functools import lru_cache
+
+from toolstate.engine.reader.reader import is_code
 
 _MOST_QUOTES = 100
 _LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # These scripts put spaces between words.
@@ -12,7 +13,7 @@ _QUOTED = re.compile(
     r"|\u2018(\S.*?)\u2019(?!\w)",
     re.S,
 )
-NUMBER = re.compile(rf"(?<!{_LETTER})(?<!\w[-.,:/])-?[0-9]+(?:[.,][0-9]+)*+(?![-:/][0-9])")
+_NUMBER = re.compile(rf"(?<!{_LETTER})(?<!\w[-.,:/])-?[0-9]+(?:[.,][0-9]+)*+(?![-:/][0-9])")
 
 
 def words(text: str) -> list[str]:
@@ -25,7 +26,6 @@ def terms(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=4096)
 def stems(text: str) -> frozenset[str]:
-    """Stems match loosely, so they only rank what the model is offered or which lookup is tried."""
     return frozenset(term[:4] for term in terms(text) if len(term) > 2)
 
 
@@ -36,39 +36,17 @@ def alike(one: str, other: str) -> bool:
 
 def found(value: str, text: str) -> str:
     """The text's own spelling of `value`, if it stands there whole."""
+    return match[0] if (match := place(value, text)) else ""
+
+
+def place(value: str, text: str) -> re.Match[str] | None:
     parts = r"[\W_]{0,3}".join(map(re.escape, words(value)))
     plural = "s?" if value[-1:].isalpha() else ""
     for pattern in filter(None, (re.escape(value.strip()), parts)):
         whole = rf"(?<!{_LETTER})(?<!\w[.@_-]){pattern}(?={plural}(?!{_LETTER}|[.@_-]\w))"
         if match := re.search(whole, text, re.I):
-            return match[0]
-    return ""
-
-
-def nearly(value: str, text: str) -> str:
-    """The words of the text that the model meant to copy, if it slipped on a letter."""
-    size, parts = len(value.split()), re.findall(r"[\w@-]+", text)
-    spans = [" ".join(parts[at : at + size]) for at, p in enumerate(parts) if p[0] == value[:1]]
-    close = [] if re.search(r"\d", value) else get_close_matches(value, spans, 1, 0.85)
-    return found(value, text) or "".join(close)
-
-
-def passage(value: str, text: str) -> str:
-    """The stretch of the text that the model meant to copy, from its first words to its last."""
-    said = words(value)
-    if (whole := found(value, text)) or len(said) < 4:
-        return whole
-    start = found(" ".join(said[:2]), text)
-    rest = text[text.index(start) :]
-    end = start and found(" ".join(said[-2:]), rest)
-    return end and rest[: rest.index(end) + len(end)]
-
-
-def shared(value: str, text: str) -> str:
-    """The longest stretch of the text, of three words or more, that `value` also has."""
-    said = words(value)
-    at, _, size = SequenceMatcher(None, said, words(text), False).find_longest_match()
-    return found(" ".join(said[at : at + size]), text) if size > 2 else ""
+            return match
+    return None
 
 
 @lru_cache(maxsize=1024)
@@ -81,33 +59,40 @@ def unquoted(text: str) -> str:
     return _QUOTED.sub("'…'", text)
 
 
-def numbers(text: str) -> list[set[float]]:
-    """For each number in digits, what it may mean: 1,200 has two readings."""
-    mentions = []
-    for digits in NUMBER.findall(text):
-        readings = set()
+def numbers(text: str) -> set[float]:
+    """What the numbers in digits may mean. 1,200 has two readings."""
+    readings = set()
+    for digits in _NUMBER.findall(text):
         for point, group in (".,", ",."):
             if re.fullmatch(rf"-?\d+(\{group}\d{{3}})*(\{point}\d+)?", digits):
                 with suppress(ValueError):
-                    readings.add(float(digits.replace(group, "").replace(point, ".")))
-        mentions.append(readings)
-    return mentions
-
-
-def is_code(text: str) -> bool:
-    return bool(re.search(r"[0-9@]", text)) and not re.search(r"[^\W\d]{2} | [^\W\d]{2}", text)
+                    plain = digits.replace(group, "").replace(point, ".")
+                    readings.add(float(plain) if "." in plain else int(plain))
+    return readings
 
 
 def codes(text: str) -> list[str]:
     return list(filter(is_code, re.findall(rf"{_LETTER}+(?:[._@:-]+{_LETTER}+)*", text)))
 
 
+def is_address(text: str) -> bool:
+    """Whether the text has the form of an email address or a phone number."""
+    return bool(re.fullmatch(r"\S+@\S+|(?!\d{4}-\d\d-\d\d)[+(\d][\d ()./-]{3,}", text))
+
+
+def is_name(text: str, within: str) -> bool:
+    """Whether the words name someone, and are no description such as "Ida's driver"."""
+    owners = re.findall(r"(\w+)['\u2019]s\b", within)
+    is_bare = " " not in text or all(each[0].isupper() for each in text.split())
+    return is_bare and not any(found(each, text) for each in owners)
+
+
 def names(text: str) -> list[str]:
-    """Runs of words with a capital. One that opens a sentence may begin with a verb."""
-    runs = re.findall(r"(?:(?<=[^\W\d])|(?<=[,\d])) ((?:[A-ZÀ-ÞЀ-Я][^\W\d]+\b[ -]?)+)", text)
-    return [run.strip(" -") for run in runs]
+    """The words that have a capital, though they open no sentence."""
+    return re.findall(r"(?<=[\w,]) ([A-ZÀ-ÞЀ-Я][^\W\d]+)\b", text)
 
 
-def is_name(text: str) -> bool:
-    parts = text.split()
-    return 0 < len(parts) < 5 and all(w[0].isupper() and not re.search(r"[\d,:]", w) for w in parts)
+def label(code: str, text: str) -> frozenset[str]:
+    """The word before a code, which may say what it is the code of."""
+    before = re.search(rf"(\w+)\W+{re.escape(code)}", text)
+    return stems(before[1] if before else "")

@@ -13,6 +13,7 @@ from toolstate.engine.journal.migration import migrate
 from toolstate.states.errors import BadValue
 from toolstate.states.events import VERSION, Decision, Event, Started, stamp
 from toolstate.states.messages import Part
+from toolstate.states.plans import Node
 from toolstate.states.progress import RunData, progress
 from toolstate.states.table import Trigger
 from toolstate.states.values import MAX_DEPTH, brief, dumps, loads
@@ -159,6 +160,7 @@ _converter.register_structure_hook_func(
 _converter.register_structure_hook_factory(_is_tuple, _tuple_reader)
 _converter.register_structure_hook_factory(attrs.has, _record_reader)
 _converter.register_structure_hook(Part, _tagged(Part))
+_converter.register_structure_hook(Node, _tagged(Node))
 _converter.register_structure_hook(Decision, _tagged(Decision))
 _converter.register_unstructure_hook_factory(attrs.has, _record_writer)
 _converter.register_unstructure_hook_func(lambda kind: kind in (Any, dict[str, Any]), lambda v: v)

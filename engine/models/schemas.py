@@ -7,6 +7,7 @@ from toolstate.states.messages import ToolSpec
 from toolstate.states.values import as_text
 from toolstate.tools.schema.dialects import modernised
 from toolstate.tools.schema.json_schema import look_up
+from toolstate.tools.schema.markers import ID, PERIOD
 
 _MAX_INLINED = 500  # Definitions that refer to each other can multiply without end.
 _MAX_DEPTH = 40
@@ -26,7 +27,7 @@ _IN_WORDS = {
     "format": "format: {}",
     "default": "default: {}",
 }
-_LEFT_OUT = {"$defs", "definitions", "$schema", "$ref", "allOf", *_IN_WORDS}
+_LEFT_OUT = {"$defs", "definitions", "$schema", "$ref", "allOf", ID, PERIOD, *_IN_WORDS}
 _NOT_AT_THE_TOP = {"type", "anyOf", "enum", "not"}
 
 

@@ -1,11 +1,12 @@
-"""Dates and times in words. The model puts them into a small notation, and code counts the days."""
+"""Days and periods in words. The model puts them into a small notation, and code counts."""
 
 import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
-from typing import Any
 
-from toolstate.engine.reader.question import Ask, Schema, choose, question, record
+from attrs import frozen
+
+from toolstate.engine.reader.question import TEXT, Ask, matching, question, record
 
 # These are the notation's own words. They are never matched against what a person wrote.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -13,111 +14,134 @@ MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
-_STEPS = {"last": -1, "this": 0, "next": 1}
-_DIGITAL = "([01]?[0-9]|2[0-3]):[0-5][0-9]( am| pm)?"
-_OFFSET = "((quarter|half|[1-5]?[0-9]) (to|past) )?"
-_CLOCK = f"^(none|am|pm|{_OFFSET}{_DIGITAL}|in [0-9]{{1,3}} minutes)$"
+_STEPS = {"last": -1, "this": 0, "next": 1, "yesterday": -1, "today": 0, "tomorrow": 1}
+_DAYS = {"days": 1, "weeks": 7, "months": 30}
+
+ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+PAST = 364  # With this many days to look back, a day that has no week or year is one that has been.
+_SECOND = timedelta(seconds=1)
 
 
-def read_date(ask: Ask, words: str, today: date) -> tuple[date | None, bool]:
-    """The date, if the words name one, and whether that is their only reading."""
+@frozen
+class Period:
+    words: str
+    start: datetime | None
+    end: datetime | None
+
+
+def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | None, bool]:
+    """The date, if the words name one, and whether that is their only reading.
+
+    A day and month with no year may lie up to `back` days in the past.
+    """
     try:
-        if written := re.search(r"\d{4}-\d\d-\d\d", words):
+        if written := ISO_DAY.search(words):
             return date.fromisoformat(written[0]), True
-        said = ask(question("date", words, _date_grammar(words)))
+        said = ask(question("date", words, record(date=matching(f"none|{_point(words)}"))))["date"]
         figures = re.search(r"(?<!\d)(0?[1-9]|1[0-2])[/-](0?[1-9]|1[0-2])(?!\d)", words)
-        return _counted(said, today), not figures or int(figures[1]) == int(figures[2])
+        day = None if said == "none" else _days(said, today, back)[0]
+        return day, not figures or int(figures[1]) == int(figures[2])
     except (ValueError, OverflowError):  # The calendar has no such day.
         return None, True
 
 
-def _date_grammar(words: str) -> Schema:
-    """If the words have figures, a day or a year must be one of them."""
-    numbers = [int(each) for each in re.findall(r"\d{1,4}", words)]
-    day = {"enum": [each for each in range(1, 32) if each in numbers] or list(range(1, 32))}
-    month, weekday = {"enum": [*MONTHS, *_STEPS]}, {"enum": list(WEEKDAYS)}
-    forms = [
-        record(days_ahead={"type": "integer"}),
-        record(weekday=weekday),
-        record(weekday=weekday, which={"enum": list(_STEPS)}),
-        record(day=day),
-        record(day=day, month=month),
-    ]
-    if len(numbers) > 2 or any(each > 31 for each in numbers):
-        year = {"enum": sorted({each if each > 99 else 2000 + each for each in numbers})}
-        forms.append(record(day=day, month=month, year=year))
-    return record(date={"anyOf": [*forms, {"type": "null"}]})
+def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
+    """The period that a text speaks of, if any. ValueError if the calendar has no such days."""
+    day = "|".join([_point(text), "(last|this|next) (week|month)", *ISO_DAY.findall(text)])
+    clock = "( at [0-9]{1,2}:[0-5][0-9])?" if re.search(r"\d", text) else ""
+    sided = f"(on|since|after|before|until) ({day}){clock}|between ({day}) and ({day})"
+    grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(f"none|future|past|{sided}"))
+    said = ask(question("period", text, grammar))
+    side, _, rest = said["period"].partition(" ")
+    if side == "none":
+        return None
+    if not rest:
+        ends = (now, None) if side == "future" else (None, now - _SECOND)
+        return Period(said["copy"], *ends)
+    points, _, at = rest.partition(" at ")
+    back = PAST if side == "since" or "last " in points else back
+    try:
+        spans = sorted(_days(each, now.date(), back) for each in points.split(" and "))
+    except OverflowError:
+        raise ValueError(rest) from None
+    first, last = datetime.combine(spans[0][0], time()), datetime.combine(spans[-1][1], time.max)
+    last = last.replace(microsecond=0)
+    if spans[1:] == spans[:1] and "last " in points:  # They are a weekday and the one before it.
+        first -= timedelta(7)
+    # "Before 9:15 on Friday" keeps within that day, and "before Friday" has no start.
+    opens, closes = (first, last) if at else (None, None)
+    if at:
+        first = last = datetime.combine(first, time.fromisoformat(at.zfill(5)))
+    bounds = {
+        "since": (first, now - _SECOND if first < now else closes),
+        "after": (last + _SECOND, closes),
+        "before": (opens, first - _SECOND),
+        "until": (opens, last),
+    }
+    return Period(said["copy"], *bounds.get(side, (first, last)))
 
 
-def _counted(said: dict[str, Any], today: date) -> date | None:
-    """Where the words leave out the week, the month or the year, the next such day is meant."""
-    match said["date"]:
-        case {"days_ahead": days}:
-            return today + timedelta(days)
-        case {"weekday": name, **rest}:
-            ahead = WEEKDAYS.index(name) - today.weekday()
-            if rest.get("which") == "next":
-                return today + timedelta(ahead + 7)
-            return today + timedelta(ahead % 7 - (7 if rest.get("which") == "last" else 0))
-        case {"day": day, "month": month} if month in _STEPS:
-            return _in_month(today, _STEPS[month], day)
-        case {"day": day, "month": month, "year": year}:
-            return date(year, MONTHS.index(month) + 1, day)
-        case {"day": day, **rest}:
-            for months in range(12 * 8 + 1):  # The next 29 February can be eight years away.
-                with suppress(ValueError):
-                    found = _in_month(today, months, day)
-                    if found >= today and rest.get("month") in (None, MONTHS[found.month - 1]):
-                        return found
-    return None
+def _point(words: str) -> str:
+    """The notation of a day. If the words have figures, its numbers must be among them."""
+    figures = sorted({int(each) for each in re.findall(r"\d{1,4}", words)})
+    number = "|".join(str(each) for each in figures if each < 1000) or "[0-9]{1,2}"
+    years = [each if each > 99 else 2000 + each for each in figures if each > 31 or figures[2:]]
+    year = f"( ({'|'.join(map(str, years))}))?" if years else ""
+    weekday = f"({'|'.join(WEEKDAYS)})"
+    count = f"({number}) ({'|'.join(_DAYS)})"
+    # A figure with an ending, as in "7th", is a day of the month, and counts no days.
+    counts = "" if figures and not re.search(r"\d[^\da-zº.]", words) else f"|in {count}|{count} ago"
+    return (
+        f"yesterday|today|tomorrow{counts}"
+        f"|(last |next )?{weekday}|{weekday} (last|next) week"
+        f"|({'|'.join(MONTHS)}) ({number}){year}|day ({number})( of (last|this|next) month)?"
+    )
+
+
+def _days(point: str, today: date, back: int) -> tuple[date, date]:
+    """The first and the last day of a point in the notation."""
+    monday = today - timedelta(today.weekday())
+    match point.split():
+        case [step, "week"]:
+            monday += timedelta(7 * _STEPS[step])
+            return monday, monday + timedelta(6)
+        case [step, "month"]:
+            ahead = _STEPS[step]
+            return _in_month(today, ahead, 1), _in_month(today, ahead + 1, 1) - timedelta(1)
+        case [step] if step in _STEPS:
+            day = today + timedelta(_STEPS[step])
+        case ["in", count, unit] | [count, unit, "ago"]:
+            days = timedelta(int(count) * _DAYS[unit])
+            day = today - days if point.endswith("ago") else today + days
+        case ["next", name]:
+            day = monday + timedelta(7 + WEEKDAYS.index(name))
+        case [name, step, "week"]:
+            day = monday + timedelta(7 * _STEPS[step] + WEEKDAYS.index(name))
+        case [*last, name] if name in WEEKDAYS:
+            ahead = (WEEKDAYS.index(name) - today.weekday()) % 7
+            day = today + timedelta(ahead - 7 if last or back >= PAST else ahead)
+        case ["day", number, "of", step, "month"]:
+            day = _in_month(today, _STEPS[step], int(number))
+        case ["day", number]:
+            day = _next(today - timedelta(30) if back >= PAST else today, int(number), MONTHS)
+        case [month, number]:
+            day = _next(today - timedelta(back), int(number), (month,))
+        case [month, number, year]:
+            day = date(int(year), MONTHS.index(month) + 1, int(number))
+        case _:
+            day = date.fromisoformat(point)
+    return day, day
+
+
+def _next(start: date, day: int, months: tuple[str, ...]) -> date:
+    for ahead in range(12 * 8 + 1):  # The next 29 February can be eight years away.
+        with suppress(ValueError):
+            found = _in_month(start, ahead, day)
+            if found >= start and MONTHS[found.month - 1] in months:
+                return found
+    raise ValueError(f"no such month has a day {day}")
 
 
 def _in_month(today: date, months_ahead: int, day: int) -> date:
     year, month = divmod(today.year * 12 + today.month - 1 + months_ahead, 12)
     return date(year, month + 1, day)
-
-
-def read_time(
-    ask: Ask, words: str, context: str, now: datetime, before: time | None
-) -> tuple[time | None, bool]:
-    """The time, if the words name one, and whether that is their only reading.
-
-    `context` settles the half of the day. Words that give only the half change the time `before`.
-    """
-    said = words
-    if not re.fullmatch(_DIGITAL, words):
-        grammar = record(time={"type": "string", "pattern": _CLOCK})
-        said = ask(question("time", words, grammar))["time"]
-    minutes = 0
-    if offset := re.match(r"(\w+) (to|past) ", said):
-        minutes = {"quarter": 15, "half": 30}.get(offset[1]) or int(offset[1])
-        minutes, said = -minutes if offset[2] == "to" else minutes, said[offset.end() :]
-    clock, certain = _on_the_clock(ask, said, words, context, now, before)
-    if clock:
-        clock = (datetime.combine(now, clock) + timedelta(minutes=minutes)).time()
-    return clock, certain
-
-
-def _on_the_clock(
-    ask: Ask, said: str, words: str, context: str, now: datetime, before: time | None
-) -> tuple[time | None, bool]:
-    match said.replace(":", " ").split():
-        case ["in", minutes, _]:
-            later = now + timedelta(minutes=int(minutes))
-            return time(later.hour, later.minute), True
-        case ["am" | "pm" as half] if before:
-            return _in_half(before.hour, before.minute, half), True
-        case [hour, minute, half] if int(hour) <= 12:
-            return _in_half(int(hour), int(minute), half), True
-        case [hour, minute, *_]:
-            if not 0 < int(hour) <= 12 or re.search(rf"(?<!\d)0{int(hour)}\D?{minute}", words):
-                return time(int(hour), int(minute)), True
-            if int(hour) == 12 or (int(hour) > 9 and f"{hour}:{minute}" in words):
-                return time(int(hour), int(minute)), False  # It reads as a 24-hour clock does.
-            half = choose(ask, "half", f"{context}\nTime: {hour}:{minute}", ["am", "pm"])
-            return _in_half(int(hour), int(minute), half), False
-    return None, True
-
-
-def _in_half(hour: int, minute: int, half: str) -> time:
-    return time(hour % 12 + (12 if half == "pm" else 0), minute)

@@ -2,7 +2,7 @@
 
 import hashlib
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,14 +13,17 @@ from toolstate.states.messages import Message
 from toolstate.states.record import Record
 
 Schema = dict[str, Any]
+TEXT: Schema = {"type": "string"}
 
 
 @frozen
 class Question(Record):
     name: str  # The kind of question, such as "date".
-    text: str  # What this question is about. It is also the last of the messages.
+    text: str  # What this question is about.
     grammar: Schema  # The JSON Schema of the answer.
     messages: tuple[Message, ...] = field(repr=False)  # The whole request, examples included.
+    # A question that does not depend on the run is given a lasting place for its answers.
+    kept: dict[Any, Any] = field(factory=dict, repr=False, eq=False)
 
     @property
     def key(self) -> str:
@@ -49,13 +52,28 @@ def from_answers(answers: Mapping[str, Any]) -> Ask:
     return ask
 
 
-def question(name: str, text: str, grammar: Schema) -> Question:
-    """The question of that name in `questions.toml`, put about `text`."""
-    return Question(name, text, grammar, (*_lead(name), Message("user", text)))
+def question(name: str, text: str, grammar: Schema, after: Sequence[str] = ()) -> Question:
+    """The question of that name in `questions.toml`, put about `text`.
+
+    `after` is one more text and its answer, which follow the examples and set the scene.
+    """
+    scene = [Message("user", after[0]), Message("assistant", after[1])] if after else []
+    messages = (*_lead(name), *scene, Message("user", text))
+    return Question(name, "\n".join([*after[:1], text]), grammar, messages)
 
 
 def choose(ask: Ask, name: str, text: str, options: Iterable[Any]) -> Any:
-    return ask(question(name, text, record(answer={"enum": list(options)})))["answer"]
+    """One of the options. The model is not asked if there is only one."""
+    first, *others = listed = list(dict.fromkeys(options))
+    return ask(question(name, text, record(answer={"enum": listed})))["answer"] if others else first
+
+
+def several(item: Schema, most: int, least: int = 0) -> Schema:
+    return {"type": "array", "items": item, "minItems": least, "maxItems": most}
+
+
+def matching(pattern: str) -> Schema:
+    return {"type": "string", "pattern": f"^({pattern})$"}
 
 
 def record(**properties: Schema) -> Schema:
@@ -71,7 +89,10 @@ def record(**properties: Schema) -> Schema:
 @cache
 def _lead(name: str) -> tuple[Message, ...]:
     """The task and its examples, which never vary, so that a server can cache them."""
-    wording = tomllib.loads(files(__package__).joinpath("questions.toml").read_text("utf-8"))[name]
+    # The name "guided.tool" stands for the question `tool` in the folder `guided`.
+    folder, _, name = name.rpartition(".")
+    source = files(f"toolstate.engine.{folder or 'reader'}").joinpath("questions.toml")
+    wording = tomllib.loads(source.read_text("utf-8"))[name]
     messages = [Message("system", wording["task"])]
     for asked, answer in wording["examples"]:
         messages += [Message("user", asked), Message("assistant", answer)]

@@ -1,15 +1,15 @@
 """Finding the words of a message that give each slot, so that the model cannot invent a value."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from toolstate.engine.reader.question import Ask, Schema, question, record
+from toolstate.engine.reader.question import TEXT, Ask, choose, question, record, several
 from toolstate.engine.reader.slots import Slot
 
+_Taken = tuple[Slot, re.Match[str]]
 MAX_MESSAGE = 4000  # A longer message is not read, since a part of it could change the rest.
-_MAX_LISTED = 15_000  # The characters of all the quotes that one grammar may list.
-_MAX_WORDS = 10  # The words of a listed quote.
 _MAX_ITEMS = 20  # The items of a list that one message can give.
+_LONGEST_PHRASE, _MAX_LISTED = 7, 60  # These count words: of a phrase, and of its message.
 # Thai, Lao, Chinese and Japanese put no spaces between words, so each character counts as one.
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]|\d+(?:[.,:]\d+)+|[^\W\u0e00-\u0eff\u3040-\u9fff]+"
@@ -20,66 +20,85 @@ _WITH_SYMBOLS = re.compile(r"\S*[^\s.,;:!?]")  # This keeps "+44", "-5" and "C++
 def find(
     ask: Ask, job: str, slots: Sequence[Slot], message: str, asked: str | None = None
 ) -> dict[str, list[str]]:
-    """The quotes from `message` that give each slot. `asked` names the slot that was asked for."""
-    slots = [slot for slot in slots if slot.kind]
-    if not slots or not _WORD.search(message):
+    """The quotes from `message` that give each slot. `asked` is what the message replies to."""
+    named = {slot.name: slot for slot in slots if slot.kind}
+    if not named or not _WORD.search(message):
         return {}
-    # A value that is to be converted must be one of the listed quotes, or the model would convert
-    # it itself. Text is free and is looked up afterwards, so that invented text is simply dropped.
-    listed, free = {"$ref": "#/$defs/quote"}, {"type": ["string", "null"]}
-    entries = [record(**{slot.name: free if slot.kind == "text" else listed}) for slot in slots]
-    most = sum(_MAX_ITEMS if slot.many else 1 for slot in slots)
-    given = {"type": "array", "items": {"anyOf": entries}, "maxItems": most}
-    choices = [each for slot in slots for each in slot.choices if isinstance(each, str)]
-    if any(_located(each, message) for each in choices):
-        given["minItems"] = 1  # A small model is quick to say that a message gives nothing.
-    grammar = record(given=given)
-    # A model that has begun to write a field with no value needs a way out, or it takes any words.
-    grammar["$defs"] = {"quote": {"anyOf": [_quotes(message), {"enum": [None, ""]}]}}
-    lines = [f"New form: {job}", *(f"- {slot.line}" for slot in slots), ""]
-    if asked:
-        lines.append(f"Clerk: {asked}?")
-    text = "\n".join([*lines, f"Customer: {message}"])
+    # The model copies the words before it names their field. Made to name the field first, a small
+    # model takes the one that was asked for, and then puts any words there. "other" is its way out.
+    entry = record(copy=TEXT, field={"enum": list(dict.fromkeys([*named, "other"]))})
+    most = 2 + sum(_MAX_ITEMS if slot.many else 1 for slot in named.values())
+    grammar = record(given=several(entry, most))
+    form = "\n".join([f"New form: {job}", *(f"- {slot.line}" for slot in named.values())])
+    text = f"Clerk: {asked}?\nCustomer: {message}" if asked else f"Customer: {message}"
+    taken: list[_Taken] = []
+    given = ask(question("find", text, grammar, after=(form, '{"given":[]}')))["given"]
+    copied = [(named[each["field"]], each["copy"]) for each in given if each["field"] in named]
+    # A choice that stands in the message is asked about, even if the model has passed over it.
+    unread = [slot for slot in named.values() if all(slot is not other for other, _ in copied)]
+    passed = [
+        (slot, str(each)) for slot in unread for each in slot.choices if isinstance(each, str)
+    ]
+    for slot, words in [*copied, *passed]:
+        is_passed, places = slot in unread, _free(slot, words, message, taken)
+        is_converted = not (is_passed or any(_places(words, message))) and _is_value(slot, words)
+        if is_converted or (is_passed and places):
+            places = _free(slot, pointed_at(ask, slot, words, message), message, taken)
+        taken += [(slot, place) for place in places[:1]]
     found: dict[str, list[str]] = {}
-    for entry in ask(question("find", text, grammar))["given"]:
-        for name, words in entry.items():
-            if words and (quote := _located(words, message)):
-                found.setdefault(name, []).append(quote)
+    for slot, place in taken:
+        found.setdefault(slot.name, []).append(place[0])
     return found
 
 
-def mentions(message: str, topic: str) -> bool:
-    """Whether a word of the message begins as one of the topic does. A small model cannot tell."""
-    stems = [{word[:4] for word in _WORD.findall(each.casefold())} for each in (message, topic)]
-    return bool(stems[0] & stems[1])
+def pointed_at(ask: Ask, slot: Slot, value: str, message: str) -> str:
+    """The words with no figure, if any, that give a value which the model has written itself."""
+    words = list(_WORD.finditer(message))
+    spans = [(a, b) for at, a in enumerate(words) for b in words[at : at + _LONGEST_PHRASE]]
+    runs = [message[a.start() : b.end()] for a, b in spans if len(words) <= _MAX_LISTED]
+    put = f"Customer: {message}\nWhich words say {slot.name} = {value}?"
+    return str(choose(ask, "words", put, [*(run for run in runs if not re.search(r"\d", run)), ""]))
 
 
-def _edges(message: str) -> tuple[list[int], list[int]]:
-    """Where a quote may start, and where it may end."""
-    words = [*_WORD.finditer(message), *_WITH_SYMBOLS.finditer(message)]
-    return sorted({each.start() for each in words}), sorted({each.end() for each in words})
+def mentions(message: str, topic: str, but: str = "") -> bool:
+    """Whether a word of the message begins as one of the topic does, and as none of `but` does."""
+    said, about, other = (
+        {w[:4] for w in _WORD.findall(t.casefold())} for t in (message, topic, but)
+    )
+    return bool(said & about - other)
 
 
-def _quotes(message: str) -> Schema:
-    """The grammar of a run of the message's words. A long message gets free text instead."""
-    starts, ends = _edges(message)
-    quotes: dict[str, None] = {}
-    size = 0
-    for start in starts:
-        for end in [end for end in ends if end > start][:_MAX_WORDS]:
-            quotes[message[start:end]] = None
-            size += end - start
-        if size > _MAX_LISTED:
-            return {"type": "string"}
-    return {"type": "string", "enum": list(quotes)}
+def is_code(text: str) -> bool:
+    """Whether the text has the look of an id or an address, and not of words."""
+    return bool(re.search(r"[0-9@]", text)) and not re.search(r"[^\W\d]{2} | [^\W\d]{2}", text)
 
 
-def _located(words: str, message: str) -> str | None:
-    """The words as the message spells them, if they are whole words of it."""
-    starts, ends = _edges(message)
+def length(text: str) -> int:
+    """How many words a text has."""
+    return len(_WORD.findall(text))
+
+
+def _places(words: str, message: str) -> Iterator[re.Match[str]]:
+    """Where the words stand in the message, as whole words."""
+    whole = [*_WORD.finditer(message), *_WITH_SYMBOLS.finditer(message)]
+    starts, ends = {each.start() for each in whole}, {each.end() for each in whole}
     pattern = r"\s+".join(map(re.escape, words.rstrip(".,;:!? ").split()))
     for flags in (re.NOFLAG, re.IGNORECASE):
         for match in re.finditer(pattern, message, flags):
             if match[0] and match.start() in starts and match.end() in ends:
-                return match[0]
-    return None
+                yield match
+
+
+def _is_value(slot: Slot, words: str) -> bool:
+    """Whether the model has converted or translated the words that it was to copy."""
+    is_countable = slot.kind in ("integer", "number", "choice") and words != slot.name
+    return is_countable or (slot.kind != "text" and any(map(str.isdigit, words)))
+
+
+def _free(slot: Slot, words: str, message: str, taken: list[_Taken]) -> list[re.Match[str]]:
+    """Words give one value, except that a phrase such as "tonight at 8" gives a day and a time."""
+    others = [at for other, at in taken if {slot.kind, other.kind} != {"date", "time"}]
+    places = _places(words, message)
+    return [
+        p for p in places if all(at.end() <= p.start() or p.end() <= at.start() for at in others)
+    ]

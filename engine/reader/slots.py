@@ -6,6 +6,7 @@ from attrs import frozen
 
 from toolstate.engine.reader.question import Schema
 from toolstate.tools.schema.json_schema import look_up
+from toolstate.tools.schema.markers import ID, PERIOD
 
 Kind = Literal["text", "integer", "number", "boolean", "choice", "date", "time", "date-time"]
 _TYPES: dict[Kind | None, tuple[type, ...]] = {
@@ -24,6 +25,8 @@ class Slot:
     choices: tuple[Any, ...] = ()
     many: bool = False  # The value is a list of that kind.
     default: Any = None
+    id_of: str | None = None  # The value is the id of this kind of thing.
+    period: str | None = None  # The value is the "start" or the "end" of a period.
 
     @property
     def line(self) -> str:
@@ -41,19 +44,27 @@ class Slot:
         return type(value) in wanted
 
 
-def slots_of(parameters: Schema) -> dict[str, Slot]:
-    slots = {}
+def slots_of(parameters: Schema, root: Schema | None = None) -> dict[str, Slot]:
+    slots, root = {}, root or parameters
     for name, declared in parameters.get("properties", {}).items():
-        schema = _plain(declared, parameters)
+        schema = _plain(declared, root)
         description = " ".join(schema.get("description", "").split())
         default = schema.get("default")
         many = "array" in _types(schema) and "prefixItems" not in schema
         if many:
-            schema = _plain(schema.get("items"), parameters)
+            schema = {ID: schema.get(ID)} | _plain(schema.get("items"), root)
         choices = tuple(each for each in schema.get("enum", ()) if each is not None)
         kind = "choice" if choices else _kind(schema)
-        slots[name] = Slot(name, description, kind, choices, many, default)
+        marks = (each if isinstance(each := schema.get(key), str) else None for key in (ID, PERIOD))
+        slots[name] = Slot(name, description, kind, choices, many, default, *marks)
     return slots
+
+
+def fields_of(returns: Schema) -> dict[str, Slot]:
+    """The fields of a result, or of each of its records. A bare value is a field with no name."""
+    one = _plain(returns, returns)
+    one = _plain(one["items"], returns) if "items" in one else one
+    return slots_of(one if "properties" in one else {"properties": {"": returns}}, returns)
 
 
 def _plain(schema: Any, root: Schema) -> Schema:

@@ -6,12 +6,13 @@ from typing import Any, TypeVar, assert_never
 
 from attrs import frozen
 
-from toolstate.engine.reader.dates import read_date, read_time
+from toolstate.engine.reader.dates import read_date
 from toolstate.engine.reader.question import Ask, choose, question, record
 from toolstate.engine.reader.slots import Slot
+from toolstate.engine.reader.times import read_time
 
 Clock = TypeVar("Clock", time, datetime)
-_FIGURES = re.compile(r"[$€£¥]?(-?[0-9]{1,15})(?:[.,]([0-9]{1,2}))?[$€£¥]?")
+_FIGURES = re.compile(r"[$€£¥]?(-?[0-9]{1,40})(?:[.,]([0-9]{1,2}))?[$€£¥]?")
 _GROUPED = re.compile(r"[$€£¥]?([1-9][0-9]{0,2}(?:[.,][0-9]{3}){1,4})[$€£¥]?")
 
 
@@ -29,12 +30,17 @@ class Converter:
     job: str
     message: str
     now: datetime
+    back: int = 0  # A day with no year may lie this many days in the past.
 
     def read(self, slot: Slot, quotes: list[str], before: Any = None) -> Reading:
         """`before` is the value that the slot has so far."""
         if not slot.many:
-            latest = (self._one(slot, quote, before) for quote in reversed(quotes))
-            return next((each for each in latest if each.value is not None), Reading(None))
+            found = {quote: self._one(slot, quote, before) for quote in reversed(quotes)}
+            found = {quote: each for quote, each in found.items() if each.value is not None}
+            if len({each.value for each in found.values()}) > 1:
+                text = f"Field: {slot.line}\nCustomer: {self.message}"
+                return found[choose(self.ask, "which", text, found)]
+            return next(iter(found.values()), Reading(None))
         readings = [self._one(slot, quote, None) for quote in quotes]
         items = [each.value for each in readings]
         if None in items:
@@ -64,6 +70,10 @@ class Converter:
                 for choice in slot.choices:
                     if str(choice).casefold() == words.casefold():
                         return Reading(choice)
+                said = {str(each).casefold() for each in slot.choices}
+                said = {each for each in said if each in words.casefold().split()}
+                if len(said) > 1:  # The words leave the choice open, as "red or blue" does.
+                    return Reading(None)
                 text = f"Field: {slot.line}\nWords: {words}"
                 return Reading(choose(self.ask, "choice", text, [*slot.choices, None]))
             case "date":
@@ -71,7 +81,7 @@ class Converter:
                 is_doubtful = before or re.search(r"\d:\d\d", words)
                 if is_doubtful and choose(self.ask, "day", words, ["day", "time"]) == "time":
                     return Reading(None)
-                day, certain = read_date(self.ask, words, self.now.date())
+                day, certain = read_date(self.ask, words, self.now.date(), self.back)
                 return Reading(day and day.isoformat(), certain)
             case "time":
                 earlier = _parsed(time, before)
@@ -95,7 +105,7 @@ class Converter:
 
     def _moment(self, words: str, context: str, before: datetime | None) -> Reading:
         """Words that give only the day or only the time keep the other part of `before`."""
-        day, day_certain = read_date(self.ask, words, self.now.date())
+        day, day_certain = read_date(self.ask, words, self.now.date(), self.back)
         earlier = before.time() if before else None
         clock, certain = read_time(self.ask, words, context, self.now, earlier)
         if before and (day or clock):

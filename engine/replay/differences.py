@@ -64,7 +64,7 @@ def _doing(what: object, verdict: bool) -> str:
             return "start a nested run"
         case Ask(tools_withheld=True) | ev.Replied(tools_withheld=True):
             return "ask the model without tools, since max_tool_calls is spent"
-        case Ask() | ev.Replied() | ev.Consulted() | ev.ModelFailed():
+        case Ask() | ev.Replied() | ev.Consulted() | ev.Planned() | ev.ModelFailed():
             return "ask the model"
         case ev.Warned() | ev.Shortened() | ev.Summarised():
             return "prepare a request to the model"

@@ -211,7 +211,7 @@ class Replayer:
         match event:
             case ev.Warned() | ev.Shortened() | ev.ModelFailed() | ev.Consulted() | ev.Summarised():
                 return event
-            case ev.Filled() | ev.Issued(by="guided" | "form") | ev.Said(by="form"):
+            case ev.Filled() | ev.Planned() | ev.Issued(by="guided" | "form") | ev.Said(by="form"):
                 return event
             case ev.Entered(cause="choose" | "leave", index=None):
                 return event

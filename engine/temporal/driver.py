@@ -181,7 +181,9 @@ class ActivityDriver:
             return ModelError(self._overgrown)
         model, self._has_sent = effect.model, self._has_sent or isinstance(effect, Send)
         try:
-            return model.send(effect.request) if isinstance(effect, Send) else model.describe()
+            if isinstance(effect, Describe):
+                return model.describe()
+            return effect.known or model.send(effect.request)
         except ModelError as error:
             return error
 

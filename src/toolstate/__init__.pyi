@@ -64,6 +64,8 @@ from .tools.resolver import (
     resolve_argument_dependencies as resolve_argument_dependencies,
 )
 from .tools.retry import Retry as Retry
+from .tools.schema.markers import Id as Id
+from .tools.schema.markers import Period as Period
 from .tools.signature import CallContext as CallContext
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool

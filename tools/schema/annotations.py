@@ -16,7 +16,7 @@ from uuid import UUID
 
 from toolstate.states.errors import BadValue, UsageError
 from toolstate.states.values import to_data
-from toolstate.tools.schema import constraints
+from toolstate.tools.schema import constraints, markers
 from toolstate.tools.schema.aliases import add_other_names
 from toolstate.tools.schema.declarations import (
     NO_DEFAULT,
@@ -175,6 +175,7 @@ class Builder:
                 for branch in branches:  # A Decimal sent as text would slip past its bounds.
                     if "number" in keywords and branch.get("type") == _SIMPLE[Decimal]["type"]:
                         branch["type"] = "number"
+            schema |= markers.keywords_of(note)
             text = note if isinstance(note, str) else getattr(note, "description", None)
             if isinstance(text, str):
                 schema["description"] = text

@@ -35,19 +35,57 @@ def test_a_yes_before_a_question_counts_unless_that_asks_for_a_change(
 
 
 def test_the_words_of_a_time_do_not_overwrite_a_date(desk, reader):
-    reader.notation["date"]["5:30 pm"] = {"day": 5}
+    reader.notation["date"]["5:30 pm"] = "day 5"
     said = reader.means("5:30 pm", {"day": "5:30 pm"}, day="time", reply="change")
     engine = desk.engine(reader)
     assert engine.resume(engine.run(OPEN), said).form.values["day"] == TABLE["day"]
 
 
-def test_text_is_not_forced_into_the_field_that_was_asked_for():
-    def fly(origin: str, destination: str) -> None: ...
+def test_the_same_words_do_not_give_two_values(desk, reader):
+    said = reader.means("Two people", {"people": "Two", "place": "Two people"}, job="book_table")
+    reader.notation["number"]["Two"] = 2
+    assert desk.engine(reader).run(said).form.values == {"people": 2}
 
-    model = ts.Scripted(['{"given":[{"origin":"Oslo"}]}', '{"given":[{"destination":"Oslo"}]}'])
-    engine = ts.Engine(model, workflow=ts.Workflow([ts.Form(fly)]))
-    run = engine.resume(engine.run(ts.Fill()), "I am going to Oslo")
-    assert run.form.values == {"destination": "Oslo"}
+
+@pytest.mark.parametrize("converted", ["3", "drei"])
+def test_a_number_that_the_model_has_converted_is_traced_to_its_words(desk, reader, converted):
+    said = reader.means("We are three", {"people": converted}, job="book_table", words="three")
+    assert desk.engine(reader).run(said).form.values == {"people": 3}
+
+
+@pytest.mark.parametrize(("words", "size"), [("minibus", "minibus"), ("", "car")])
+def test_a_choice_that_the_model_passes_over_is_asked_about(desk, reader, words, size):
+    said = reader.means("A minibus to Soho", {"to": "Soho"}, job="order_taxi", words=words)
+    assert desk.engine(reader).run(said).form.values["size"] == size
+
+
+def test_of_two_quotes_for_one_field_the_model_picks_one(desk, reader):
+    said = reader.means(
+        "To Soho. PIN 4821", {"to": ["Soho", "4821"]}, job="order_taxi", which="Soho"
+    )
+    assert desk.engine(reader).run(said).form.values["to"] == "Soho"
+
+
+def test_the_no_of_a_correction_answers_no_question(reader):
+    def ride(people: int, shared: bool) -> None: ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(ride)]))
+    said = reader.means("No, make it 2", {"shared": "No", "people": "2"}, boolean="no")
+    assert engine.resume(engine.run(ts.Fill({"people": 1})), said).form.values == {"people": 2}
+
+
+def test_a_stray_text_does_not_replace_one_that_was_given(desk, reader):
+    engine = desk.engine(reader)
+    run = engine.run(ts.Fill({"place": "Lotus"}, form="book_table"))
+    run = engine.resume(run, reader.means("how far is it", {"place": "how far"}, change="no"))
+    assert run.form.values == {"place": "Lotus"}
+
+
+def test_a_message_that_repeats_the_values_leaves_the_showing_standing(desk, reader):
+    engine = desk.engine(reader)
+    said = reader.means("Yes, I do want it to be Lotus", {"place": "Lotus"}, reply="change")
+    engine.resume(engine.resume(engine.run(OPEN), said), "Yes please")
+    assert desk.writes == [BOOKED]
 
 
 def test_an_objection_changes_the_job_even_if_earlier_messages_point_to_the_present_one(desk):
@@ -80,5 +118,5 @@ def test_a_correction_is_not_read_alone_for_another_job(desk, reader):
     engine = desk.engine(reader)
     run = engine.resume(engine.run(reader.means("A table", job="book_table")), OPEN)
     reader.asked.clear()
-    engine.resume(run, reader.means("No, three", {"people": "three"}, reply="change"))
+    engine.resume(run, reader.means("No, we will be three", {"people": "three"}, reply="change"))
     assert reader.asked.count("job") == 1

@@ -23,18 +23,18 @@ def read(reader, kind, words, *, before=None, **answers):
 @pytest.mark.parametrize(
     ("words", "notation", "day"),
     [
-        ("übermorgen", {"days_ahead": 2}, "2030-03-10"),
-        ("Friday", {"weekday": "Friday"}, "2030-03-08"),
-        ("Monday", {"weekday": "Monday"}, "2030-03-11"),
-        ("next Saturday", {"weekday": "Saturday", "which": "next"}, "2030-03-16"),
-        ("last Friday", {"weekday": "Friday", "which": "last"}, "2030-03-01"),
-        ("the 3rd", {"day": 3}, "2030-04-03"),
-        ("31st of next month", {"day": 31, "month": "next"}, None),
-        ("5 January", {"day": 5, "month": "January"}, "2031-01-05"),
-        ("29 February", {"day": 29, "month": "February"}, "2032-02-29"),
-        ("3 May 1984", {"day": 3, "month": "May", "year": 1984}, "1984-05-03"),
-        ("in ages", {"days_ahead": 10**12}, None),
-        ("2030-12-01", None, "2030-12-01"),
+        ("übermorgen", "in 2 days", "2030-03-10"),
+        ("Friday", "Friday", "2030-03-08"),
+        ("Monday", "Monday", "2030-03-11"),
+        ("next Saturday", "next Saturday", "2030-03-16"),
+        ("Saturday next week", "Saturday next week", "2030-03-16"),
+        ("last Friday", "last Friday", "2030-03-01"),
+        ("the 3rd", "day 3", "2030-04-03"),
+        ("31st of next month", "day 31 of next month", None),
+        ("5 January", "January 5", "2031-01-05"),
+        ("29 February", "February 29", "2032-02-29"),
+        ("3 May 1984", "May 3 1984", "1984-05-03"),
+        ("2030-12-01", "none", "2030-12-01"),
     ],
 )
 def test_code_counts_the_days(reader, words, notation, day):
@@ -45,9 +45,9 @@ def test_code_counts_the_days(reader, words, notation, day):
 @pytest.mark.parametrize(
     ("words", "notation", "clock"),
     [
-        ("quarter to four in the afternoon", "quarter to 4:00 pm", "15:45:00"),
-        ("quarter to noon", "quarter to 12:00 pm", "11:45:00"),
-        ("halb acht", "half to 8:00", "19:30:00"),
+        ("quarter to four in the afternoon", "quarter to 4 pm", "15:45:00"),
+        ("quarter to noon", "quarter to 12 pm", "11:45:00"),
+        ("halb acht", "half to 8", "19:30:00"),
         ("in an hour", "in 60 minutes", "10:00:00"),
         ("in the evening", "pm", "18:10:00"),
         ("12:15 am", None, "00:15:00"),
@@ -94,3 +94,7 @@ def test_a_language_without_spaces_can_be_quoted(reader):
     engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(book)]))
     run = engine.run(reader.means("我想在莲花餐厅订位", {"place": "莲花餐厅"}))
     assert run.form.values == {"place": "莲花餐厅"}
+
+
+def test_words_that_leave_a_choice_open_give_none(reader):
+    assert read(reader, Literal["car", "minibus"], "car or minibus", choice="car") is None

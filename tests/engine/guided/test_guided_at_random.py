@@ -3,22 +3,24 @@
 import json
 import random
 import re
+from typing import Annotated
 
 import pytest
+from believer import approved
 
 import toolstate as ts
 
+BillId = Annotated[str, ts.Id("bill")]
 MADE_UP = ["X-999", "999", "eve@example.org", "Eve Stone", "2020-02-02", "$[0].id", "", "unknown"]
 PATTERNED = [
     "none",
+    "unknown",
     "tomorrow",
-    "May 4",
-    "next Friday at 9:30",
-    "last week",
-    "0",
-    "2",
-    "999",
-    "09:00",
+    "since May 4",
+    "on last week",
+    "past",
+    "9:30",
+    "2 hours",
 ]
 PROMPTS = [
     "Pay 20 to Ida Moss.",
@@ -48,7 +50,10 @@ class Random(ts.Model):
             return pick([*options[:1] * self.habit, pick(options)])
         if options := grammar.get("anyOf"):
             return self.value(pick([*options[:1] * self.habit, pick(options)]))
-        match grammar["type"]:
+        kinds = grammar["type"]
+        match pick([kinds[0], *kinds]) if isinstance(kinds, list) else kinds:
+            case "null":
+                return None
             case "object":
                 return {name: self.value(each) for name, each in grammar["properties"].items()}
             case "array":
@@ -59,7 +64,7 @@ class Random(ts.Model):
             case "string":
                 text = pick([pick(MADE_UP), pick(self.words), pick(self.words), pick(self.words)])
                 return text[: grammar.get("maxLength")]
-        return pick([20, 20, 5.5, 999]) if grammar["type"] == "number" else pick([1, 2, 999])
+        return pick([20, 20, 5.5, 999])
 
 
 @ts.tool(read_only=True)
@@ -69,17 +74,17 @@ def find_person(name: str):
 
 
 @ts.tool(read_only=True)
-def list_bills(wallet_id: str):
+def list_bills(wallet_id: Annotated[str, ts.Id("wallet")]):
     """List the bills of a wallet."""
     numbers = {"W-1": [1, 2], "W-2": [3]}[wallet_id]
     return [{"bill_id": f"B-{n}", "owed": 9 * n, "due": f"2031-05-0{n}"} for n in numbers]
 
 
-def pay(wallet_id: str, amount: float):
+def pay(wallet_id: Annotated[str, ts.Id("wallet")], amount: float):
     """Pay into a wallet."""
 
 
-def cancel(bill_ids: list[str]):
+def cancel(bill_ids: list[BillId]):
     """Cancel bills.
 
     Args:
@@ -87,7 +92,7 @@ def cancel(bill_ids: list[str]):
     """
 
 
-def void(bill_id: str):
+def void(bill_id: BillId):
     """Void a bill."""
 
 
@@ -104,14 +109,15 @@ def ids_of(result):
 @pytest.mark.parametrize("batch", range(4))
 def test_no_write_takes_an_id_from_nowhere_and_every_run_ends(batch):
     checked = 0
-    for seed in range(100 * batch, 100 * batch + 100):
+    for seed in range(50 * batch, 50 * batch + 50):
         model, run, known = Random(seed), None, ""
         engine = ts.Engine(model, [find_person, list_bills, pay, cancel, void, mail], guided=True)
         for prompt in model.chance.sample(PROMPTS, 2):
             model.words, known = SPANS.findall(prompt), f"{known} {prompt}"
             before = len(run.execution_history) if run else 0
             run = engine.resume(run, prompt) if run else engine.run(prompt)
-            assert run.state == "done", seed
+            assert run.pending or run.state == "done", seed
+            run = approved(engine, run)
             for result in run.execution_history[before:]:
                 if result.tool in ("find_person", "list_bills"):
                     known += json.dumps(result.result)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pytest
 from attrs import define
-from careless import Careless
+from believer import Believer
 from loopback import closed_port_url
 from refund_shop import PROMPT
 
@@ -161,7 +161,7 @@ def test_two_guided_runs_that_differ_only_in_a_pin_are_the_same_once_redacted(tm
 
     copies = []
     for pin in ("4821", "9073"):
-        engine = ts.Engine(Careless(("balance", {"pin": pin})), [balance], guided=True)
+        engine = ts.Engine(Believer(calls=[{"pin": pin}]), [balance], guided=True)
         run = engine.run(f"What is the balance for PIN {pin}?")
         assert run.get_successful_tools() == ["balance"]
         ts.save(run, copy := tmp_path / f"{pin}.jsonl", redact=pin)
