@@ -16,7 +16,7 @@ PICK, YES = {"answer": "send"}, [{"given": []}, {"answer": "yes"}]
 
 
 def reads(words):
-    return {"given": [{"to": words}]}
+    return {"given": [{"copy": words, "field": "to"}]}
 
 
 @pytest.mark.parametrize(

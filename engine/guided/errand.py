@@ -92,7 +92,9 @@ class Errand:
         last = max((each.index for each in self.used if each.tool in writes), default=-1)
         result = self.call(tool, arguments, last)
         if problem := failure(result):
-            raise NotFound(f"I could not find that: {shown(result)} failed: {problem}")
+            # A tool that cannot be reached has not said that there is no such record.
+            kind = Doubt if result.recoverable else NotFound
+            raise kind(f"I could not find that: {shown(result)} failed: {problem}")
         if is_cut(result):
             self.cut.append(f"{tool.name} returned more than {MOST_VALUES:,} values")
         is_a_sentence = isinstance(result.result, str) and result.result.endswith(".")

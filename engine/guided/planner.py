@@ -91,12 +91,12 @@ def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int
         if word := place(said.get("word", ""), text):
             later = {at: role for at, role in cuts.items() if at > word.start()}
             cuts = {0: "if"} | later if "do" in later.values() else cuts | {word.start(): "if"}
-    # What follows the first order of a condition is tried as an order too, such as its "otherwise".
-    first = min((at for at, role in cuts.items() if role == "do"), default=len(text))
-    is_order = {
-        at: role == "ask" and at > first and "if" in cuts.values() for at, role in cuts.items()
-    }
-    return {at: "do" if is_order[at] else cuts[at] for at in sorted(cuts)}
+    # What follows the first order of a condition may be its "otherwise", unless it is a question.
+    cuts, roles = dict(sorted(cuts.items())), list[str]()
+    for start, end in pairwise([*cuts, len(text)]):
+        may_order = "do" in roles and "if" in cuts.values() and "?" not in text[start:end]
+        roles.append("do" if cuts[start] == "ask" and may_order else cuts[start])
+    return dict(zip(cuts, roles, strict=True))
 
 
 def _joined(one: Part, other: Part) -> list[Part]:

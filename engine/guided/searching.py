@@ -196,11 +196,11 @@ def _filtered(errand: Errand, tool: Entry, call: p.Node, wanted: Description) ->
     homes = {mark: _home(mark, found) for mark in [*wanted.marks, *_spoken(wanted.rest, found)]}
     vague = period.words if period and period.words.isalpha() and not period.start else ""
     for mark in [mark for mark, home in homes.items() if home is None and mark not in asked]:
-        if stems(mark) <= tool.stems | stems(" ".join(fields)):
+        if stems(mark) and stems(mark) <= tool.stems | stems(" ".join(fields)):
             continue  # The words only name the kind of record.
-        if not found[1:]:
-            errand.doubts += [f'I could not check "{mark}".'] * len(found)
-        elif mark.isalpha() and mark.islower() and len(homes) > 1:
+        if len(found) == 1:
+            errand.doubts.append(f'I could not check "{mark}".')
+        elif found and mark.isalpha() and mark.islower() and len(homes) > 1:
             vague, period = mark, period or period_of(errand, mark)
         else:
             node = p.Filter(mark, node, "", "has", (mark,))
@@ -210,7 +210,9 @@ def _filtered(errand: Errand, tool: Entry, call: p.Node, wanted: Description) ->
         for group in [whole, *([mark] for mark in marks if mark not in whole)]:
             node = p.Filter(group[0], node, field, "has", tuple(group)) if group else node
     if vague and found and "][" in found[0][0].row:
-        node = _in_state(errand, node, vague, found)
+        before, node = node, _in_state(errand, node, vague, found)
+        if node is before and vague in wanted.marks:
+            errand.doubts.append(f'I could not check "{vague}".')
     if (home := _home(wanted.without, found)) is not None and is_excepted(errand, wanted.without):
         node = p.Filter(wanted.without, node, home, "lacks", (wanted.without,))
     if not (dated and (period or wanted.which in ("first", "next", "last"))):
@@ -236,7 +238,7 @@ def _home(mark: str, found: list[Row]) -> str | None:
 
 def _spoken(text: str, records: list[Row]) -> list[str]:
     """The records' own values that stand in the request, which the model may have missed."""
-    held = {v.text for row in records[: bool(records[1:]) and None] for v in row}
+    held = {value.text for row in records for value in row} if records[1:] else set()
     known = [each for each in sorted(held) if 3 < len(each) < 60 and not is_code(each)]
     return [words for each in known if terms(each) <= terms(text) and (words := found(each, text))]
 
@@ -254,7 +256,8 @@ def _in_state(errand: Errand, node: p.Node, trait: str, found: list[Row]) -> p.N
 
 
 def flipped(errand: Errand, period: Period | None) -> Period | None:
-    """ "Over 14 days since the last one" asks about the records of the last 14 days."""
-    if period and period.end and not period.start:
-        return Period(period.words, period.end + timedelta(seconds=1), errand.now)
-    return period
+    """If it has been "over 14 days", then the last 14 days have no record."""
+    if not period or period.start or not period.end or errand.now - period.end < timedelta(hours=1):
+        return period
+    errand.doubts.append(f'I took "{period.words}" to mean since {period.end:%Y-%m-%d}.')
+    return Period(period.words, period.end + timedelta(seconds=1), errand.now)

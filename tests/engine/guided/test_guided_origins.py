@@ -282,3 +282,24 @@ def test_no_write_is_made_of_an_order_with_more_actions_than_are_read():
     prompt = ", and ".join(f"{words} A-1" for _, words in clauses)
     run = run_of(prompt, *orders("A-1"), beliefs=["refund"], clauses=clauses)
     assert (run.writes, "more than 5 actions" in run.final_result) == ([], True)
+
+
+def test_a_trait_that_cannot_be_checked_is_not_passed_over_in_silence():
+    call, words = {}, ["sent", "fragile"]
+    run = run_of("Cancel the last fragile sent order", call, beliefs=["last", "none"], words=words)
+    assert not run.writes
+
+
+def test_a_search_that_cannot_be_reached_does_not_count_as_finding_nothing():
+    @ts.tool(read_only=True, retry=ts.Retry(attempts=1))
+    def search(name: str = "", stage: str = ""):
+        """Search the orders."""
+        if name or stage:
+            raise ConnectionError("the search is down")
+        return []
+
+    clauses = [("if", "If there"), ("do", "cancel A-1")]
+    more = {"beliefs": [("compare", "none")], "words": ["lamp"], "tools": [search, cancel]}
+    engine = engine_of("cancel", *orders("A-1"), clauses=clauses, **more)
+    run = engine.run("If there is no lamp, cancel A-1")
+    assert not run.writes and "the search is down" in run.final_result

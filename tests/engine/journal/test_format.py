@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 import pytest
 
@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[3]
 FIXTURE = ROOT / "tests" / "data" / "journal-v1.jsonl"
 FIXTURE_2 = ROOT / "tests" / "data" / "journal-v2.jsonl"
 FIXTURE_3 = ROOT / "tests" / "data" / "journal-v3.jsonl"
+GUIDED_3 = ROOT / "tests" / "data" / "journal-v3-guided.jsonl"
 UPGRADED = ROOT / "tests" / "data" / "journal-v2-then-v3.jsonl"
 ORDER = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 
@@ -88,7 +89,9 @@ def engine_3(model, data=Case, **options):
 
 def test_the_fixtures_and_the_docs_have_every_event_type():
     types = {kind.__attrs_attrs__.type.default for kind in get_args(Event)}
-    lines = b"".join(map(Path.read_bytes, (FIXTURE, FIXTURE_2, FIXTURE_3, UPGRADED))).splitlines()
+    lines = b"".join(
+        map(Path.read_bytes, (FIXTURE, FIXTURE_2, FIXTURE_3, GUIDED_3, UPGRADED))
+    ).splitlines()
     assert {json.loads(line)["type"] for line in lines} == types
     page = (ROOT / "docs" / "journal-format.md").read_text(encoding="utf-8")
     assert types <= set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE))
@@ -157,6 +160,26 @@ def test_version_3_loads_and_replays():
     assert run.data == {"total": 20, "note": "none"}
     assert [(each.tool, each.outcome) for each in run.writes] == [("book", "made")]
     assert ts.replay(FIXTURE_3, engine_3(ts.Scripted([]))) == run
+
+
+def guided_engine(model):
+    @ts.tool(read_only=True)
+    def search(stage: str = "") -> list:
+        """Search the orders, each with its "id"."""
+        return [{"id": number, "stage": "Lost"} for number in (7, 8) if stage.title() == "Lost"]
+
+    def refund(id: Annotated[int, ts.Id("order")]) -> None:
+        """Refund an order."""
+
+    return ts.Engine(model, [search, refund], guided=True)
+
+
+def test_a_guided_plan_of_version_3_loads_replays_and_is_carried_out(tmp_path):
+    engine, run = guided_engine(ts.Scripted([])), ts.load(GUIDED_3)
+    assert ts.replay(GUIDED_3, engine) == run
+    (copy := tmp_path / "copy.jsonl").write_bytes(GUIDED_3.read_bytes())
+    run = engine.resume(copy, decisions={each.id: ts.Approve() for each in run.pending})
+    assert [each.arguments for each in run.writes] == [{"id": 7}, {"id": 8}]
 
 
 def test_a_journal_that_went_on_in_version_3_loads_and_replays():
