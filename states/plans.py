@@ -101,12 +101,12 @@ class Column(Record):
 
 @frozen
 class Filter(Record):
-    """The records whose field has one of the values, has none, or lies between the two."""
+    """The records whose field is or has one of the values, has none, or lies between the two."""
 
     words: str
     of: "Node"
     field: str
-    test: Literal["has", "lacks", "between"]
+    test: Literal["is", "has", "lacks", "between"]
     values: tuple[str, ...]
     type: Literal["filter"] = "filter"
 

@@ -217,14 +217,15 @@ class _Turn:
         )
 
     def _look_up(self, slot: Slot, words: str) -> Any:
-        """The reads get the form's bound values, so "my last order" is the right customer's."""
+        """If the form has bound values, a read must take one of them or take nothing at all.
+        Then "my last order" is this customer's, and no words can lead to another's."""
         from toolstate.engine.guided.deciding import looked_up
 
         reads, bound = self.config.for_an_aside(has_a_run), self.form.bind if self.form else {}
-        if not reads.specs:
-            return words  # With nothing to look it up in, an id is text like any other.
-        specs = tuple([without(spec, bound) for spec in reads.specs])
-        return looked_up(self.run, evolve(reads, specs=specs), slot, words)
+        taken = [(spec, spec.parameters.get("properties", {}).keys()) for spec in reads.specs]
+        safe = [spec for spec, names in taken if not bound or not names or names & bound.keys()]
+        specs = tuple([without(spec, bound) for spec in safe])
+        return looked_up(self.run, evolve(reads, specs=specs), slot, words) if specs else None
 
     def _form_of(self, state: FormState) -> Form:
         """If the form has been renamed or removed since, another lends its wording."""

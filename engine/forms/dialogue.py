@@ -177,11 +177,8 @@ class Dialogue:
         converter = Converter(self.ask, self.form._job, message, self.setting.now)
         quotes = {name: ", ".join(each) for name, each in found.items()}
         for name, words in quotes.items():
-            if slots[name].id_of and not slots[name].many and not is_code(words):
-                # The user has not seen an id that was looked up, so only a showing can settle it.
-                reading = Reading(self.setting.look_up(slots[name], words), certain=False)
-            else:
-                reading = converter.read(slots[name], found[name], self.values.get(name))
+            reading = self._described(slots[name], words)
+            reading = reading or converter.read(slots[name], found[name], self.values.get(name))
             parts = {"label": self.wording.label(name), "words": brief(words)}
             if reading.value is None:
                 self.unreadable[name] = self.wording.say("unreadable", **parts)
@@ -196,6 +193,14 @@ class Dialogue:
             else:
                 self._set(name, reading.value)
         return quotes
+
+    def _described(self, slot: Slot, words: str) -> Reading | None:
+        """The id that some words describe. None means that they may be the id itself."""
+        if not slot.id_of or slot.many or is_code(words):
+            return None
+        # The user has not seen an id that was looked up, so only a showing can settle it.
+        found = self.setting.look_up(slot, words) if self.form.confirm else None
+        return None if found is None and " " not in words else Reading(found)
 
     def _find(self, message: str) -> dict[str, list[str]]:
         slots, asked = self.form._slots, self.state.asked

@@ -153,7 +153,7 @@ class _Draft:
             return self._key(wanted, text, said, in_a_list)
         if wanted.kind in ("choice", "boolean"):
             return self._choice(wanted, text, said)
-        if wanted.layout and (said or self.records):
+        if wanted.layout and (said or text or self.tool.needs(wanted)):
             return self._date(wanted, said)
         if not said:
             is_number = wanted.kind in ("integer", "number") and text.isdecimal()
@@ -171,7 +171,9 @@ class _Draft:
         if wanted.name == asked and not wanted.is_key:  # The user has answered a form's question.
             for given in find(errand.ask, self.tool.summary, [wanted], reply, asked).values():
                 return given[-1]
-        close = get_close_matches(text, quotes(errand.request), 1, 0.8)
+        # A quote that the model has copied with a slip, or without its last mark, is taken whole.
+        is_outside = found(text, unquoted(errand.request))
+        close = [] if is_outside else get_close_matches(text, quotes(errand.request), 1, 0.8)
         said = "".join(close) or found(text, errand.request) or found(text, errand.said)
         if not said and "@" in text:  # The model has made an address out of a name.
             name = re.split("[._]", text.partition("@")[0])
@@ -193,7 +195,11 @@ class _Draft:
         errand = self.errand
         reader = Converter(errand.ask, self.tool.summary, errand.text, errand.now, _BACK)
         reading = reader.read(wanted, [said])
-        if not reading.certain and self.writes and wanted.kind not in ("time", "date-time"):
+        # The model may judge the half of the day, but not which figure of "03/04" is the month.
+        is_certain = reading.certain or wanted.kind == "time"
+        if wanted.kind == "date-time":
+            is_certain = read_date(errand.ask, said, errand.now.date())[1]
+        if self.writes and not is_certain:
             raise Doubt(f'"{said}" can be read in two ways', wanted)
         return reading.value
 
@@ -236,13 +242,15 @@ class _Draft:
     def _date(self, wanted: Parameter, said: str) -> p.Node:
         errand = self.errand
         present = by_field(rows(errand, self.records)).get(wanted.name, []) if self.records else []
-        if present and (shift := read_length(errand.ask, errand.text)):
+        lengths = [each for each in self.tool.having(*UNITS) if each.name in self.given]
+        # A length of time moves the date only if it is not another value, and no day is given.
+        may_shift = present and (read_length(errand.ask, said) if said else not lengths)
+        if may_shift and (shift := read_length(errand.ask, errand.text)):
             moved = p.Column(self.records, wanted.name)
             return p.Moved(said or errand.text, moved, shift.total_seconds())
         if not said:
             return p.Guess()
         may_be_free = wanted.kind == "date-time" and not present and not re.search(r"\d:\d", said)
-        lengths = [each for each in self.tool.having(*UNITS) if each.name in self.given]
         day: date | None = None
         if may_be_free and lengths and errand.agrees("free", errand.text):
             count = rows(errand, self.given[lengths[0].name])[0][0].number
@@ -344,7 +352,7 @@ class _Draft:
             wanted = evolve(wanted, kind="date", layout="%Y-%m-%d")
         for other in errand.catalog.kin(name, self.tool)[:1] if held.isdecimal() else ():
             wanted = evolve(wanted, role=with_roles(errand, other).parameters[name].role)
-        node = p.Quoted(said, spelt[name]) if name in spelt else self._value(wanted, said)
+        node = p.Quoted(said, spelt[name]) if name in spelt else self._value(wanted, said or text)
         if isinstance(node, p.Quoted | p.Dated) and value.kind == "text":
             node = evolve(node, value=as_text(node.value))
         self.given |= {field.name: p.Fixed(name), value.name: node}
@@ -353,7 +361,7 @@ class _Draft:
         """A field's value is of the kind that another tool declares for a parameter of its name."""
         others = [each.parameters[name] for each in self.errand.catalog.kin(name, self.tool)]
         other = next((each for each in others if each.choices or each.layout), None)
-        return evolve(other or value, name=name, role="text")
+        return evolve(other or value, name=name, role="text", required=value.required)
 
 
 def _is_a_state(errand: Errand, search: Entry, field: str, text: str) -> bool:

@@ -62,7 +62,7 @@ def unused(text: str, steps: Sequence[p.Node]) -> list[str]:
     nodes = [each for step in steps for each in p.parts(step)]
     taken = "\n".join(f"{each.get('words', '')} {as_text(each.get('value', ''))}" for each in nodes)
     marked = [*quotes(text), *codes(unquoted(text))]
-    return [each for each in dict.fromkeys(marked) if not found(each, taken) and each not in taken]
+    return [each for each in dict.fromkeys(marked) if not found(each, taken)]
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from attrs import evolve
@@ -24,7 +25,7 @@ from toolstate.engine.replies.text_calls.recover import recover
 from toolstate.engine.requests.plain_turns import joined, plain_turns, transcript
 from toolstate.states import events as ev
 from toolstate.states import plans as p
-from toolstate.states.messages import Call, Message, Reply
+from toolstate.states.messages import Call, Message, Reply, Result
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import as_text, brief
@@ -118,8 +119,15 @@ def _errand(run: OrchestrationState, config: Config) -> Errand:
         said="\n".join([*(brief(each, _LONGEST_MESSAGE) for each in said), system]),
         now=now.local(int(now.turn.began)).replace(tzinfo=None),
         history=run.execution_history,
-        made=[(calls[each.call_id], each) for each in results],
+        made=[(calls[each.call_id], _as_asked(calls[each.call_id], each)) for each in results],
         cut=[too_long] if len(request) > _LONGEST_MESSAGE else [],
+    )
+
+
+def _as_asked(call: Call, result: Result) -> Result:
+    """The result without the arguments that a phase has bound, which the user may not see."""
+    return evolve(
+        result, arguments={n: v for n, v in result.arguments.items() if n in call.arguments}
     )
 
 
@@ -141,8 +149,8 @@ def _dated(errand: Errand) -> Errand:
 
 def _completed(errand: Errand, run: OrchestrationState) -> Errand:
     """The errand with the order before it, if its message supplies what that one lacked."""
-    _, before, *_ = *list(zip(range(2), _turns(run), strict=False)), (1, [])
-    last = next((each.plan for each in before[1] if isinstance(each, ev.Planned)), p.Plan(""))
+    before = next(islice(_turns(run), 1, None), [])
+    last = next((each.plan for each in before if isinstance(each, ev.Planned)), p.Plan(""))
     if (stop := _lack(last)) and errand.agrees(
         "completes", f"{errand.context}\nUser: {errand.text}"
     ):

@@ -46,7 +46,8 @@ def plan(errand: Errand, required: Sequence[str]) -> p.Plan:
         if not _stops(steps) and not acts(errand, tool):
             steps += _looked(errand, tool)
         elif not _stops(steps) and not is_excepted(errand, f"{tool.name} ({tool.summary})"):
-            steps += _writes(errand, [(tool, errand.request)])
+            more = _writes(errand, [(tool, errand.request)])
+            steps = more if _stops(more) else steps + more
     if planned and not _stops(steps) and (left := unused(planned, steps)):
         errand.doubts.append(f"I have made no use of {brief(', '.join(left), 300)}.")
     return p.Plan(errand.request, tuple(steps), tuple(dict.fromkeys(errand.doubts)))
@@ -121,11 +122,11 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
         actions = _actions(errand, then)
         questions += [] if actions else ["".join(then)]
         return _writes(errand, actions), " ".join(then) if actions else ""
-    before = errand.request.partition(tests[0])[0]
+    before = errand.request[: errand.request.find(tests[0])]
     errand = evolve(errand, premise=tests[0])
     try:
-        if tests[1:]:
-            raise Doubt("I can check only one condition")
+        if tests[1:] or not tests[0]:
+            raise Doubt("I can check only one condition, and could not tell which it is")
         test = condition(evolve(errand, text=tests[0], background=before.strip()))
         is_met = holds(errand, test)
     except Doubt as doubt:

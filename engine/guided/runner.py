@@ -100,6 +100,8 @@ def moment_of(text: str) -> datetime:
 def _fits(node: p.Filter, value: Value) -> bool:
     if node.field not in ("", value.field):
         return False
+    if node.test == "is":
+        return any(alike(value.text, text) for text in node.values)
     if node.test != "between":
         return any(has(value, text) for text in node.values)
     stamp = value.text.replace("T", " ")[:19]
@@ -118,8 +120,11 @@ def _picked(node: p.Pick, found: list[Row]) -> list[Row]:
 def _totals(node: p.Total, found: list[Row]) -> dict[str, float]:
     if node.per:
         return dict(Counter(value.text for value in by_field(found).get(node.per, [])))
-    if node.how == "count":  # A bare value outside a list, such as "not found", is no record.
-        return {node.label: sum(bool(row[0].field) or "][" in row[0].row for row in found)}
+    if node.how == "count":
+        listed = [row for row in found if row[0].row.count("[") > 1]
+        if found and not listed:
+            raise Doubt("what I found is no list of records")
+        return {node.label: len(listed)}
     ordered = sorted((value for row in found for value in row), key=lambda value: value.field)
     series = [value.number for value in ordered if value.number is not None]
     if node.how in ("rise", "fall"):

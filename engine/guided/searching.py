@@ -70,7 +70,7 @@ def is_excepted(errand: Errand, words: str) -> bool:
 def period_of(errand: Errand, text: str, back: int = 182) -> Period | None:
     try:
         period = read_period(errand.ask, text, errand.now, back)
-    except ValueError:
+    except (ValueError, OverflowError):
         raise Doubt(f'I could not work out the date in "{brief(text)}"') from None
     return period and evolve(period, words=found(period.words, text) or text)
 
@@ -134,7 +134,8 @@ def has_choice(words: str, choice: object) -> bool:
 
 def homes_of(errand: Errand, tool: Entry, mark: str, places: Sequence[Parameter]) -> dict[str, str]:
     """The parameters in which a search finds the mark, each with the records' own spelling."""
-    tries = [(at, text) for at in places for text in dict.fromkeys([mark, mark.replace("-", " ")])]
+    spellings = dict.fromkeys([mark, mark if is_code(mark) else mark.replace("-", " ")])
+    tries = [(at, text) for at in places for text in spellings]
     results = each(lambda one: probe(errand, tool, {one[0].name: p.Quoted(mark, one[1])}), tries)
     whole: dict[str, str] = {}
     partly: dict[str, tuple[str, str]] = {}  # Parameters that find the same records count as one.
@@ -171,7 +172,9 @@ def selected(errand: Errand, tool: Entry, given: Given, wanted: Description) -> 
         raise Doubt("what I found has no dates to choose by")
     for _ in range(_MOST_PAGES if field else 0):
         best = p.Pick(node, "last" if wanted.which == "last" else "first", field)
-        [[edge], *_] = rows(errand, p.Column(best, field))
+        if not (edges := rows(errand, p.Column(best, field))):
+            raise Doubt("what I found has no dates to choose by")
+        edge = edges[0][0]
         side = tool.having("start" if wanted.which == "last" else "end")
         if len(side) != 1 or not rows(errand, invoke(tool, given))[1:]:
             return best
@@ -207,8 +210,9 @@ def _filtered(errand: Errand, tool: Entry, call: p.Node, wanted: Description) ->
     for field in dict.fromkeys(filter(None, homes.values())):
         marks = [mark for mark, home in homes.items() if home == field]
         whole = [mark for mark in marks if any(alike(mark, v.text) for v in fields[field])]
-        for group in [whole, *([mark] for mark in marks if mark not in whole)]:
-            node = p.Filter(group[0], node, field, "has", tuple(group)) if group else node
+        node = p.Filter(whole[0], node, field, "is", tuple(whole)) if whole else node
+        for mark in [mark for mark in marks if mark not in whole]:
+            node = p.Filter(mark, node, field, "has", (mark,))
     if vague and found and "][" in found[0][0].row:
         before, node = node, _in_state(errand, node, vague, found)
         if node is before and vague in wanted.marks:
@@ -252,7 +256,7 @@ def _in_state(errand: Errand, node: p.Node, trait: str, found: list[Row]) -> p.N
     if (field := which_field(about, "how far along each is", few, "none")) not in few:
         return node
     states = [each for each in held[field] if errand.agrees("fits", f"{each}\nCan it be {trait}?")]
-    return p.Filter(trait, node, field, "has", tuple(states))
+    return p.Filter(trait, node, field, "is", tuple(states))
 
 
 def flipped(errand: Errand, period: Period | None) -> Period | None:

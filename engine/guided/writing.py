@@ -2,21 +2,60 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.errand import Arguments, Doubt, Errand, each, failure, shown
-from toolstate.engine.guided.reading import reads_of
+from toolstate.engine.guided.reading import OUTCOMES, reads_of
 from toolstate.engine.guided.roles import acts
 from toolstate.engine.guided.runner import calls, holds, rows
 from toolstate.engine.guided.values import Value
 from toolstate.engine.guided.words import alike, found, quotes, stems
+from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
 from toolstate.states.messages import Result
 from toolstate.states.values import as_text, brief, dumps, written
 
 _MOST_PAGES = 4  # A search may return one page, so it is made again after its records are written.
+
+
+@frozen
+class _Batch:
+    """The calls that one step of a plan comes to."""
+
+    step: p.Invoke | p.Each
+    tool: Entry
+    calls: list[Arguments]
+
+    @property
+    def nodes(self) -> dict[str, p.Node]:
+        call = self.step.do if isinstance(self.step, p.Each) else self.step
+        return {argument.name: argument.of for argument in call.arguments}
+
+    def key(self, given: Arguments) -> str:
+        """A moved date is no part of a call's identity, or each new page would move it again."""
+        kept = [name for name, node in self.nodes.items() if not isinstance(node, p.Moved)]
+        return written(self.tool.name, {name: given[name].text for name in kept})
+
+    def sweep(self, due: list["_Batch"], *, goes_on: bool) -> str:
+        """How the records were chosen, if there are several that the user only described."""
+        first, nodes = self.calls[0] if self.calls else {}, self.nodes
+        found = [n for n in first if any(isinstance(x, p.Column) for x in p.parts(nodes[n]))]
+        lists = [name for name in found if isinstance(first[name].data, list)][:1]
+        count = len(first[lists[0]].data) if lists else len(self.calls)
+        picked = nodes[lists[0]] if lists else self.step.get("of")
+        in_all = sum(len(batch.calls) for batch in due if batch.tool is self.tool)
+        if not (picked and found and (count > 1 or goes_on or (in_all > 1 and p.criteria(picked)))):
+            return ""
+        picks = [text for one in picked.get("items", [picked]) for text in p.criteria(one)]
+        read = next(node.tool for node in p.parts(picked) if isinstance(node, p.Invoke))
+        where = f"where {' and '.join(picks)}" if picks else f"from {read}"
+        own = lists or [n for n in found if any(x.get("of", x) is None for x in p.parts(nodes[n]))]
+        same = {name: value.data for name, value in first.items() if name not in own}
+        records = f"{count} {'more ' if goes_on else ''}record{'s' if count > 1 else ''}"
+        return f"{records} {where}: {written(self.tool.name, same) if same else self.tool.name}."
 
 
 @define
@@ -59,54 +98,24 @@ class Execution:
         """All the calls are worked out before the first is made."""
         done: set[str] = set()
         for page in range(_MOST_PAGES):
-            due = dict(
-                zip(range(len(steps)), each(lambda s: calls(self.errand, s), steps), strict=True)
-            )
-            reviews = [self._review(steps[at], due, at, goes_on=page > 0) for at in due]
-            fresh = 0
-            for name in dict.fromkeys(tool.name for tool, _ in due.values()):
-                batch = {
-                    written(name, {n: v.text for n, v in given.items()}): (tool, given, reviews[at])
-                    for at, (tool, every) in due.items()
-                    for given in every
-                    if tool.name == name
-                }
-                new = [call for key, call in batch.items() if key not in done]
-                done, fresh = done | batch.keys(), fresh + len(new)
+            due = each(lambda step: _Batch(step, *calls(self.errand, step)), steps)
+            had = len(done)
+            for name, batches in groupby(due, lambda batch: batch.tool.name):
+                new: dict[str, tuple[Entry, Arguments, str | None]] = {}
+                for batch in batches:
+                    notes = [batch.sweep(due, goes_on=page > 0), *self.plan.doubts]
+                    review = " ".join(filter(None, notes)) or None
+                    new |= {batch.key(given): (batch.tool, given, review) for given in batch.calls}
+                new = {key: call for key, call in new.items() if key not in done}
+                done |= new.keys()
                 if self.has_trouble and new:
                     self.trouble(f"I did not run {name}, because a write before it failed.")
                 else:
-                    each(lambda call: self._make(*call), new)
-            steps = [step for at, step in enumerate(steps) if due[at][1][1:]]
-            if self.has_trouble or not (fresh and steps):
+                    each(lambda call: self._make(*call), new.values())
+            steps = [batch.step for batch in due if batch.calls[1:]]
+            if self.has_trouble or len(done) == had or not steps:
                 return
         self.trouble(f"I stopped after {_MOST_PAGES} pages, and more may remain.")
-
-    def _review(
-        self, step: p.Node, due: dict[int, tuple[Entry, list[Arguments]]], at: int, *, goes_on: bool
-    ) -> str | None:
-        """What a person must read first: the plan's doubts, and how a sweep chose its records.
-
-        A sweep writes to several records that the user described and did not name.
-        """
-        (tool, every), notes = due[at], list(self.plan.doubts)
-        given = {each.name: each.of for each in step.get("do", step)["arguments"]}
-        found = [n for n, node in given.items() if any(x.type == "field" for x in p.parts(node))]
-        lists = [name for name in found if every and isinstance(every[0][name].data, list)]
-        count = len(every[0][lists[0]].data) if lists else len(every)
-        picked = step.get("of") or (given[lists[0]] if lists else None)
-        twins = sum(len(more) for other, more in due.values() if other is tool)
-        if picked and every and (count > 1 or goes_on or (twins > 1 and p.criteria(picked))):
-            picks = [each for one in picked.get("items", [picked]) for each in p.criteria(one)]
-            reads = [each["tool"] for each in p.parts(picked) if each.type == "call"][:1]
-            where = f"where {' and '.join(picks)}" if picks else f"from {''.join(reads)}"
-            own = lists or [name for name in found if given[name].get("of") is None]
-            same = {name: value.data for name, value in every[0].items() if name not in own}
-            records = f"{count} {'more ' if goes_on else ''}record{'s' if count > 1 else ''}"
-            notes.insert(
-                0, f"{records} {where}: {written(tool.name, same) if same else tool.name}."
-            )
-        return " ".join(notes) or None
 
     def _make(self, tool: Entry, given: Arguments, review: str | None) -> None:
         errand = self.errand
@@ -119,21 +128,28 @@ class Execution:
                     reads_of(errand, reads[0])
                     result = errand.call(tool, given, result.index, review)
                 break
-            # A refusal may quote the tool's own spelling of a value.
-            blamed = [name for name in given if stems(name) & stems(problem.split(".")[0])]
-            spelt = {
-                name: text
-                for name, value in given.items()
-                for text in quotes(problem)
-                if alike(text, value.text) or (name in blamed and found(text, value.text))
-            }
-            if not (spelt := {n: text for n, text in spelt.items() if text != given[n].data}):
+            if not (spelt := _respelt(given, problem)):
                 break
+            if not all(alike(text, given[name].text) for name, text in spelt.items()):
+                review = f"{shown(result)} was refused, and it offered {', '.join(spelt.values())}."
             given = given | {name: Value(text) for name, text in spelt.items()}
             result = errand.call(tool, given, review=review)
         problem = _problem(errand, result)
         self.account.append(reported(result, problem))
         self.has_trouble, self.has_written = self.has_trouble or bool(problem), True
+
+
+def _respelt(given: Arguments, problem: str) -> dict[str, str]:
+    """If a refusal lists its choices, the one that stands in the words of a refused value."""
+    choices = [text for text in quotes(problem) if not is_code(text)]
+    texts = {name: value.data for name, value in given.items() if isinstance(value.data, str)}
+    blamed = stems(problem.split(".")[0])
+    return {
+        name: choice
+        for name, text in texts.items()
+        for choice in (choices if choices[1:] and text not in choices else ())
+        if alike(choice, text) or (stems(name) & blamed and found(choice, text))
+    }
 
 
 def reported(result: Result, problem: str) -> str:
@@ -152,5 +168,5 @@ def _problem(errand: Errand, result: Result) -> str:
     text = masked = brief(as_text(result.result), 300)
     for value in sorted(map(as_text, result.arguments.values()), key=len, reverse=True):
         masked = masked.replace(found(value, masked) or "\0", "…")
-    failed = errand.choose("outcome", masked, ["done", "failed"]) == "failed"
+    failed = errand.choose("outcome", masked, OUTCOMES) == "failed"
     return f"it returned {text.rstrip('.')}" if failed else ""

@@ -46,7 +46,7 @@ def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | 
 
 
 def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
-    """The period that a text speaks of, if any. ValueError if the calendar has no such days."""
+    """The period that a text speaks of, if any. It raises if the calendar has no such days."""
     day = "|".join([_point(text), "(last|this|next) (week|month)", *ISO_DAY.findall(text)])
     clock = "( at [0-9]{1,2}:[0-5][0-9])?" if re.search(r"\d", text) else ""
     sided = f"(on|since|after|before|until) ({day}){clock}|between ({day}) and ({day})"
@@ -60,10 +60,7 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         return Period(said["copy"], *ends)
     points, _, at = rest.partition(" at ")
     back = PAST if side == "since" or "last " in points else back
-    try:
-        spans = sorted(_days(each, now.date(), back) for each in points.split(" and "))
-    except OverflowError:
-        raise ValueError(rest) from None
+    spans = sorted(_days(each, now.date(), back) for each in points.split(" and "))
     first, last = datetime.combine(spans[0][0], time()), datetime.combine(spans[-1][1], time.max)
     last = last.replace(microsecond=0)
     if spans[1:] == spans[:1] and "last " in points:  # They are a weekday and the one before it.

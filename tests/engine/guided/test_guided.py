@@ -427,3 +427,8 @@ def test_a_forms_id_is_looked_up_among_the_bound_customers_records_and_shown():
     run = engine.resume(run, ts.Fill(agree=True))
     assert writes_of(run) == [("extend", 81, "M-2")]
     assert "M-2" not in str(model.requests)
+
+    # A read that could be given another member is not used.
+    renamed = ts.tool(lambda who: LOANS["M-1"], name="loans_of", read_only=True)
+    run = engine.replace(tools=[renamed]).run("Extend my Dune loan")
+    assert (calls_of(run), run.form.missing) == ([], ["loan"])

@@ -1,5 +1,6 @@
 """Guided mode writes what the user asked for, whole, or else it says what it left out."""
 
+from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal
 
@@ -303,3 +304,82 @@ def test_a_search_that_cannot_be_reached_does_not_count_as_finding_nothing():
     engine = engine_of("cancel", *orders("A-1"), clauses=clauses, **more)
     run = engine.run("If there is no lamp, cancel A-1")
     assert not run.writes and "the search is down" in run.final_result
+
+
+def reading(result, name="list_orders"):
+    return ts.tool(lambda: result, name=name, read_only=True)
+
+
+@pytest.mark.parametrize(
+    ("result", "compare", "made"),
+    [
+        ({"bills": [], "total": 0}, "some", 0),
+        ("He has 3 unpaid bills.", "none", 0),
+        ({"bills": [{"id": 1}], "total": 1}, "some", 1),
+        ([], "none", 1),
+    ],
+)
+def test_only_a_list_is_counted(result, compare, made):
+    more = {"beliefs": [("compare", compare)], "tools": [reading(result), cancel]}
+    clauses = [("if", "If he"), ("do", "cancel A-1")]
+    engine = engine_of("cancel", *orders("A-1"), clauses=clauses, **more)
+    assert len(engine.run("If he has bills or not, cancel A-1").writes) == made
+
+
+def test_a_state_is_not_matched_by_its_opposite():
+    rows = [("A-1", "Ida", "Not paid"), ("A-2", "Tom", "Paid")]
+    rows = [dict(zip(("order_id", "who", "state"), row, strict=True)) for row in rows]
+    run = run_of("Cancel Ida's paid order", words=["Ida", "paid"], tools=[reading(rows), cancel])
+    assert not run.writes
+
+
+def test_a_record_with_no_date_is_not_taken_for_the_last():
+    rows = [{"order_id": "A-1", "who": "Ida"}, {"order_id": "A-2", "placed": "2031-01-01"}]
+    more = {"beliefs": ["last"], "words": ["Ida"], "tools": [reading(rows), cancel]}
+    assert "no dates" in run_of("Cancel Ida's last order", **more).final_result
+
+
+@pytest.mark.parametrize(
+    ("prompt", "call", "made"),
+    [
+        ("Delay the lamp order by 2 days", {"placed": "2 days"}, "2031-03-03"),
+        ("Delay the lamp order, which takes 2 days", {}, None),
+    ],
+)
+def test_a_date_moves_only_if_the_request_moves_it(prompt, call, made):
+    def delay(order_id: OrderId, placed: date | None = None):
+        """Delay an order."""
+
+    more = {"beliefs": ["2 days later"], "words": ["lamp"], "tools": [search_orders, delay]}
+    engine = engine_of("delay", call, **more)
+    [write] = approved(engine, engine.run(prompt)).writes
+    assert write.arguments.get("placed") == made
+
+
+def test_the_users_own_words_go_before_a_quote_that_is_like_them():
+    call = {"order_id": "A-1", "note": "Annual reports"}
+    engine = engine_of("ship", call)
+    run = engine.run("Ship A-1, no longer as 'Anual report' but as Annual reports")
+    assert writes_of(approved(engine, run))[0][2] == "Annual reports"
+
+
+def test_a_number_inside_a_code_does_not_count_as_used():
+    [pending] = run_of("Refund 5 on order A-15", *orders("A-15")).pending
+    assert pending.note == "I have made no use of 5."
+
+
+def test_a_required_write_that_lacks_a_value_holds_the_others_back():
+    engine = engine_of("cancel", *orders("A-1"), beliefs=["no"]).replace(require=["post"])
+    assert not engine.run("Cancel order A-1").writes
+
+
+def test_a_bound_value_is_shown_neither_to_the_user_nor_to_the_model():
+    @dataclass
+    class Session:
+        note: str = "SECRET"
+
+    phase = ts.Phase("desk", tools=[search_orders, ship], bind={"note": "note"})
+    model = Believer(calls=orders("A-1"))
+    engine = ts.Engine(model, workflow=ts.Workflow([phase], data=Session), guided=True)
+    run = engine.resume(engine.run("Ship order A-1"), "Ship order A-1 again")
+    assert run.writes and "SECRET" not in f"{run.final_result} {model.requests}"

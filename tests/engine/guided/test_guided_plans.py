@@ -32,7 +32,11 @@ class Board:
         self.jobs = [each for each in self.jobs if each["id"] != id]
         return self.answer
 
-    def move(self, id: str, due: str): ...
+    def move(self, id: str, due: str):
+        self.jobs = [each | {"due": due} if each["id"] == id else each for each in self.jobs]
+
+    def charge(self, euros: int):
+        raise ValueError(f"charged '{euros}', but neither 'mail' nor 'post' took the receipt")
 
     def paint(self, colour: str):
         if colour != "Sky blue":
@@ -40,7 +44,7 @@ class Board:
 
     def carry_out(self, journal, *steps, beliefs=()):
         reads = [ts.tool(each, read_only=True) for each in (self.jobs_of, self.sales)]
-        tools = [*reads, self.drop, self.move, self.paint]
+        tools = [*reads, self.drop, self.move, self.paint, self.charge]
         engine = ts.Engine(Believer(*beliefs), tools, guided=True)
         items = engine.stream("Do it.", journal=journal)
         last = next(each for each in items if each.type == "consulted")
@@ -154,7 +158,13 @@ def test_a_write_that_returns_its_failure_stops_those_after_it(journal, answer):
     assert len(run.writes) == 1
 
 
-@pytest.mark.parametrize("said", ["sky-blue", "sky blue paint"])
-def test_a_value_that_a_tool_refuses_is_respelt_from_its_refusal(journal, said):
-    _, run = Board().carry_out(journal, call("paint", colour=p.Quoted(said, said)))
-    assert writes_of(run) == [("paint", said), ("paint", "Sky blue")]
+@pytest.mark.parametrize(("said", "shown"), [("sky-blue", False), ("sky blue paint", True)])
+def test_a_refused_value_is_respelt_and_shown_if_it_loses_a_word(journal, said, shown):
+    engine, run = Board().carry_out(journal, call("paint", colour=p.Quoted(said, said)))
+    assert bool(run.pending) == shown
+    assert writes_of(approved(engine, run)) == [("paint", said), ("paint", "Sky blue")]
+
+
+def test_an_error_that_quotes_a_value_does_not_repeat_its_write(journal):
+    _, run = Board().carry_out(journal, call("charge", euros=p.Quoted("50", 50)))
+    assert (writes_of(run), run.pending) == ([("charge", 50)], [])
