@@ -99,9 +99,14 @@ class Dialogue:
         return bool(quotes) and length(message) - sum(map(length, quotes)) <= _TOO_FEW
 
     def _while_collecting(self, message: str, quotes: dict[str, str]) -> FormState | Leave:
-        # Any words can pass for a text, so one does not replace another unchecked.
-        texts = [n for n in self._changes() if self.form._slots[n].kind == "text" and n in quotes]
-        self._doubt([name for name in texts if name in self.state.values], message, quotes)
+        # Any words can pass for a text or a choice, so they replace no value or default unchecked.
+        had, slots = self.form._defaults | self.state.values, self.form._slots
+        loose = [n for n in self._changes() if n in had and n in quotes and n in self.values]
+        loose = [n for n in loose if slots[n].kind in ("text", "choice")]
+        loose = [
+            n for n in loose if not slots[n].choices or not mentions(quotes[n], str(self.values[n]))
+        ]
+        self._doubt(loose, message, quotes)
         act, news = "orders", self.entering or bool(self._changes())
         # A question that gives a value, as "Can it be Friday?" does, is none on the side.
         bare = (q for q in _QUESTION.findall(message) if not any(w in q for w in quotes.values()))
@@ -250,12 +255,17 @@ class Dialogue:
 
     def _doubt(self, names: list[str], message: str, quotes: dict[str, str]) -> None:
         """Undo each of these changes that the model, asked about it alone, does not stand by."""
-        for name in names:
+        # A boolean that the message names has been asked about alone already.
+        for name in [name for name in names if not self._is_named(name, message)]:
             text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
             if choose(self.ask, "change", text, ["yes", "no"]) == "no":
                 self.refusals.pop(name, None)
                 self.values.pop(name, None)
                 self.values |= {n: v for n, v in self.state.values.items() if n == name}
+
+    def _is_named(self, name: str, message: str) -> bool:
+        is_boolean = self.form._slots[name].kind == "boolean"
+        return is_boolean and mentions(_QUESTION.sub("", message), self._topic(name))
 
     def _withdraw(self, message: str) -> None:
         """Let "leave the note out" put an optional field back to its default."""

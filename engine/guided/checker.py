@@ -29,6 +29,9 @@ def check(errand: Errand, tool: Entry, step: p.Invoke | p.Each) -> None:
         may_share = wanted.role in ("start", "end") or kinds == {"date", "time"}
         if not may_share and alike(words, same) and is_said_once(errand, words):
             raise Doubt(f'I need both {one} and {other}, and "{brief(words)}" gives one', wanted)
+    for name, words in own.items():  # With nothing to copy, it may also copy the order itself.
+        if len(given) > 1 and alike(words, errand.text):
+            raise Doubt(f"I could not find a value for {name}", tool.parameters[name])
     filters = [each for each in p.parts(step) if isinstance(each, p.Filter)]
     for name, words in own.items():
         if any(alike(words, each.words) for each in filters) and is_said_once(errand, words):

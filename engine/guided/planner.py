@@ -69,14 +69,20 @@ def _parts(errand: Errand) -> list[Part]:
         for each in errand.answer("parts", unquoted(text), grammar)["parts"]
     ]
     cuts: dict[int, str] = {}
-    for role, opening in said:
+    for role, begins in said:
         at = max(cuts, default=-1) + 1
-        starts = (place(" ".join(opening.split()[:size]), bare[at:]) for size in (2, 1))
+        starts = (place(" ".join(begins.split()[:size]), bare[at:]) for size in (2, 1))
         if first := next(filter(None, starts), None):
             cuts[at + first.start()] = role
         elif role == "if":  # A condition must not be lost with its words.
             cuts[min(at, len(text))] = role
     cuts = dict(zip([0, *list(cuts)[1:]], cuts.values(), strict=False)) or {0: said[0][0]}
+    opening = " ".join(words(text)[:1])
+    is_a_verb = errand.catalog.reads and any(_names(opening, t) for t in errand.catalog.writes)
+    if "?" not in text and cuts[0] == "ask" and is_a_verb:
+        cuts[0] = (
+            "do"  # A request that opens with the name of a write, and asks nothing, is an order.
+        )
     cuts = _with_condition(errand, cuts, bare)
     parts: list[Part] = []
     for role, (start, end) in zip(cuts.values(), pairwise([*cuts, len(text)]), strict=True):

@@ -48,10 +48,13 @@ def describe(errand: Errand, spent: Sequence[str] = ()) -> Description:
     when, without = (found(said[key], free) for key in ("date", "without"))
     if any(alike(without, mark) for mark in said["marks"]) and not is_excepted(errand, without):
         without = ""
-    is_split = when and any(re.search(r"\d:\d\d", mark) for mark in said["marks"])
-    if is_split or (said["date"] and not found(said["date"], errand.request)):
-        when = rest  # The model has not copied the time whole, so the request is read for it.
+    if when:  # The model may file a time of day among the marks.
+        when = " ".join([when, *(m for m in said["marks"] if re.search(r"\d:\d\d", m))])
+    elif said["date"] and not found(said["date"], errand.request):
+        when = rest  # The model has reworded the time, so the request itself is read for it.
     period = period_of(errand, when) if when else None
+    if period and not found(period.words, errand.said):
+        period = evolve(period, words=rest.strip() if found(rest, errand.said) else errand.text)
     listed = said["marks"] + ([] if period or when == rest else [when])
     if said["count"] == "next" and not (period and period.start):
         period = Period("", errand.now, period.end if period else None)

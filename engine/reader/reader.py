@@ -14,6 +14,7 @@ _LONGEST_PHRASE, _MAX_LISTED = 7, 60  # These count words: of a phrase, and of i
 _WORD = re.compile(
     r"[\u0e00-\u0eff\u3040-\u9fff]|\d+(?:[.,:]\d+)+|[^\W\u0e00-\u0eff\u3040-\u9fff]+"
 )
+_MARKED = re.compile(r"\d|[\w,] [A-ZÀ-ÞЀ-Я]\w")
 _WITH_SYMBOLS = re.compile(r"\S*[^\s.,;:!?]")  # This keeps "+44", "-5" and "C++" whole.
 
 
@@ -28,12 +29,21 @@ def find(
     # model takes the one that was asked for, and then puts any words there. "other" is its way out.
     entry = record(copy=TEXT, field={"enum": list(dict.fromkeys([*named, "other"]))})
     most = 2 + sum(_MAX_ITEMS if slot.many else 1 for slot in named.values())
-    grammar = record(given=several(entry, most))
     form = "\n".join([f"New form: {job}", *(f"- {slot.line}" for slot in named.values())])
+    # A small model cannot escape a double quote in its copy, as in 12 o"clock.
+    original, message = message, message.replace('"', "'")
     text = f"Clerk: {asked}?\nCustomer: {message}" if asked else f"Customer: {message}"
     taken: list[_Taken] = []
-    given = ask(question("find", text, grammar, after=(form, '{"given":[]}')))["given"]
-    copied = [(named[each["field"]], each["copy"]) for each in given if each["field"] in named]
+    # A small model is quick to find nothing, so it must look again if there is a figure or a name.
+    for least in (0, 1) if _MARKED.search(message) else (0,):
+        grammar = record(given=several(entry, most, least))
+        if given := ask(question("find", text, grammar, after=(form, '{"given":[]}')))["given"]:
+            break
+    copied = [
+        (named[each["field"]], each["copy"].replace('"', "'"))
+        for each in given
+        if each["field"] in named
+    ]
     # A choice that stands in the message is asked about, even if the model has passed over it.
     unread = [slot for slot in named.values() if all(slot is not other for other, _ in copied)]
     passed = [
@@ -47,7 +57,7 @@ def find(
         taken += [(slot, place) for place in places[:1]]
     found: dict[str, list[str]] = {}
     for slot, place in taken:
-        found.setdefault(slot.name, []).append(place[0])
+        found.setdefault(slot.name, []).append(original[place.start() : place.end()])
     return found
 
 

@@ -19,8 +19,8 @@ def read_time(
 
     `context` settles the half of the day. Words that give only the half change the time `before`.
     """
-    said, minutes = words, 0
-    if not re.fullmatch(_DIGITAL, words):
+    said, minutes = re.sub(r"^(\d\d?)(?= [ap]m$)", r"\1:00", words.lower()), 0
+    if not re.fullmatch(_DIGITAL, said):
         said = ask(question("time", words, record(time=matching(_CLOCK))))["time"]
     if offset := re.fullmatch(r"(\w+) (to|past) (\d+)(.*)", said):
         minutes = {"quarter": 15, "half": 30}.get(offset[1]) or int(offset[1])

@@ -120,3 +120,30 @@ def test_a_correction_is_not_read_alone_for_another_job(desk, reader):
     reader.asked.clear()
     engine.resume(run, reader.means("No, we will be three", {"people": "three"}, reply="change"))
     assert reader.asked.count("job") == 1
+
+
+def test_a_message_with_a_figure_is_read_again_if_the_model_finds_nothing(desk):
+    class Lazy(Reader):
+        def _answer(self, name, text, grammar):
+            if name == "find" and not grammar["properties"]["given"]["minItems"]:
+                return {"given": []}
+            return super()._answer(name, text, grammar)
+
+    engine = desk.engine(reader := Lazy())
+    run = engine.resume(engine.run(OPEN), reader.means("We are 5", {"people": "5"}, reply="yes"))
+    assert (desk.writes, run.form.values["people"]) == ([], 5)
+
+
+def test_a_boolean_that_the_message_names_is_not_undone(reader):
+    def play(title: str, subtitles: bool = False) -> None: ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(play)]))
+    said = reader.means("Actually, with subtitles", boolean="yes", change="no")
+    assert engine.resume(engine.run(ts.Fill({"title": "Up"})), said).form.values["subtitles"]
+
+
+def test_stray_words_do_not_replace_the_default_of_a_choice(desk, reader):
+    reader.means("quick", choice="minibus")
+    quotes = {"to": "Soho", "size": "quick"}
+    said = reader.means("A quick taxi to Soho", quotes, job="order_taxi", change="no")
+    assert desk.engine(reader).run(said).form.values["size"] == "car"

@@ -51,6 +51,7 @@ def test_code_counts_the_days(reader, words, notation, day):
         ("in an hour", "in 60 minutes", "10:00:00"),
         ("in the evening", "pm", "18:10:00"),
         ("12:15 am", None, "00:15:00"),
+        ("8 AM", None, "08:00:00"),
         ("07:30", None, "07:30:00"),
         ("11:00", None, "11:00:00"),
     ],

@@ -174,6 +174,7 @@ def test_a_value_is_written_as_the_user_gave_it(prompt, call, made):
         ("Cancel the order.", {"order_id": "A-1"}, "cancel"),
         ("Remind me of Rent", {"title": "Rent", "day": "2031-03-14"}, "day"),
         ("Remind me of Rent", {"title": "Rent", "day": "Rent"}, "day"),
+        ("Pay 20 in cash", {"payee": "Pay 20 in cash", "euros": "20", "method": "cash"}, "payee"),
         ("Pay Ida 20", {"payee": "Ida", "euros": "20", "method": "card"}, "(card / cash)"),
         ("Pay 20 in cash", {"payee": "your contact", "euros": "20", "method": "cash"}, "payee"),
     ],
