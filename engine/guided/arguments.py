@@ -218,7 +218,10 @@ class _Draft:
         if (value := self._read(wanted, said)) is not None:
             return p.Quoted(said, value)
         if self.records and wanted.kind != "time":
-            return p.Column(self.records, column(errand, wanted, rows(errand, self.records)))
+            field = column(errand, wanted, rows(errand, self.records))
+            if any(found(each.get("words", ""), said) for each in p.parts(self.records)):
+                errand.doubts.append(f"I found no {wanted.name}, and took the record's {field}.")
+            return p.Column(self.records, field)
         is_given = any(each.supplies(wanted) for each in errand.catalog.reads)
         return self._key(wanted, said, said, False) if is_given or not self.writes else p.Guess()
 
@@ -282,9 +285,12 @@ class _Draft:
         elif said and (in_a_list or not self.is_alone or wanted.role != "id"):
             described = describe(evolve(errand, text=said, background=errand.request))
         else:
-            others = [as_text(v) for n, v in self.draft.items() if v and n != wanted.name]
-            others += words(self.tool.name.split(".")[-1])[:1]
-            described = describe(errand, [*filter(None, (found(v, errand.text) for v in others))])
+            # Words with no figure may give a number only by pointing at the record, as "all" does.
+            counts = [each.name for each in self.tool.having("number")]
+            others = [(n, as_text(v)) for n, v in self.draft.items() if v and n != wanted.name]
+            spent = [text for n, text in others if n not in counts or codes(text)]
+            spent += words(self.tool.name.split(".")[-1])[:1]
+            described = describe(errand, [*filter(None, (found(v, errand.text) for v in spent))])
         if errand.premise and not (described.marks or described.period):
             premise = describe(evolve(errand, text=errand.premise, background=errand.background))
             described = evolve(described, marks=premise.marks)

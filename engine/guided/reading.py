@@ -28,7 +28,6 @@ _TESTS: dict[str, p.Test] = {
 }
 _MEASURES = {"enum": ["value", "count", "sum", "rise", "fall"]}
 _TEST = record(about=TEXT, by=_MEASURES, compare={"enum": [*_TESTS, "other"]}, limit=TEXT)
-OUTCOMES = ("done", "failed")
 _SECOND_LOOKS = 2
 
 
@@ -112,12 +111,10 @@ def condition(errand: Errand) -> p.If:
         )
         described = evolve(described, which="all", period=period)
         counted = p.Total(records(errand, tool, described, [""]), "count")
-        said_so = errand.used[-1].result if not rows(errand, counted.of) and errand.used else None
+        told = errand.used[-1].result if not rows(errand, counted.of) and errand.used else None
         # A sentence in place of a list counts as no records only if it says that it found none.
-        if (
-            isinstance(said_so, str)
-            and errand.choose("outcome", brief(said_so, 300), OUTCOMES) == "done"
-        ):
+        asked = f"{brief(str(told), 300)}\nHow many were found?"
+        if isinstance(told, str) and errand.choose("notes", asked, ["some", "none"]) == "some":
             raise unsure
         if exists:
             return p.If(counted, test, p.Fixed(0))

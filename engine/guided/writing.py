@@ -8,7 +8,7 @@ from attrs import define, field, frozen
 
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.errand import Arguments, Doubt, Errand, each, failure, shown
-from toolstate.engine.guided.reading import OUTCOMES, reads_of
+from toolstate.engine.guided.reading import reads_of
 from toolstate.engine.guided.roles import acts
 from toolstate.engine.guided.runner import calls, holds, rows
 from toolstate.engine.guided.values import Value
@@ -168,5 +168,5 @@ def _problem(errand: Errand, result: Result) -> str:
     text = masked = brief(as_text(result.result), 300)
     for value in sorted(map(as_text, result.arguments.values()), key=len, reverse=True):
         masked = masked.replace(found(value, masked) or "\0", "…")
-    failed = errand.choose("outcome", masked, OUTCOMES) == "failed"
+    failed = errand.choose("outcome", masked, ["done", "failed"]) == "failed"
     return f"it returned {text.rstrip('.')}" if failed else ""
