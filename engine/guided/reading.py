@@ -112,9 +112,8 @@ def condition(errand: Errand) -> p.If:
         described = evolve(described, which="all", period=period)
         counted = p.Total(records(errand, tool, described, [""]), "count")
         told = errand.used[-1].result if not rows(errand, counted.of) and errand.used else None
-        # A sentence in place of a list counts as no records only if it says that it found none.
-        asked = f"{brief(str(told), 300)}\nHow many were found?"
-        if isinstance(told, str) and errand.choose("notes", asked, ["some", "none"]) == "some":
+        # A sentence in place of a list means none, unless it has a figure or speaks of the request.
+        if isinstance(told, str) and (codes(told) or any(found(m, told) for m in described.marks)):
             raise unsure
         if exists:
             return p.If(counted, test, p.Fixed(0))
