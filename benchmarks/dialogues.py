@@ -3,7 +3,7 @@
 FILE holds dialogues adapted from the Schema-Guided Dialogue data set (Rastogi and others, Google
 Research, CC BY-SA 4.0). Each form is generated from a job's schema, and all are offered at once.
 The reader's questions were tuned on every second job in sorted order, starting with the first. The
-failures among the first five dialogues of each other job have since been used for fixes too.
+failures among the first 15 dialogues of each other job have since been used for fixes too.
 Give the same command again to go on after a stop.
 
 The customer is a script. It says its turns whatever it is asked. Then, up to three times, it

@@ -58,7 +58,9 @@ class Reader(ts.Model):
             fields = grammar["properties"]["given"]["items"]["properties"]["field"]["enum"]
             quotes = meanings[-1].get("find", {})
             lists = {n: q if isinstance(q, list) else [q] for n, q in quotes.items() if n in fields}
-            return {"given": [{"copy": w, "field": n} for n, each in lists.items() for w in each]}
+            pairs = [(field, words) for field, each in lists.items() for words in each]
+            pairs = pairs or [("other", "")][: grammar["properties"]["given"]["minItems"]]
+            return {"given": [{"copy": words, "field": field} for field, words in pairs]}
         key = "job" if name == "switch" else name
         answers = [each[key] for each in meanings if key in each]
         options = grammar["properties"]["answer"]["enum"]

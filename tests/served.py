@@ -155,7 +155,11 @@ class Reader(Obedient):
         self.requests.append(request)
         words, fields = request.messages[-1].text.rpartition("Customer: ")[2], request.format
         if "given" in fields["properties"]:
-            given = [{name: value} for name, value in re.findall(r"(\w+) is (\w+)", words)]
+            listed = fields["properties"]["given"]
+            names = listed["items"]["properties"]["field"]["enum"]
+            pairs = [each for each in re.findall(r"(\w+) is (\w+)", words) if each[0] in names]
+            pairs = pairs or [("other", "")][: listed["minItems"]]
+            given = [{"copy": value, "field": name} for name, value in pairs]
             return ts.Reply(json.dumps({"given": given}))
         options = fields["properties"]["answer"]["enum"]
         meant = ["asks"] if "?" in words else ["agrees"] if words == "Yes" else []

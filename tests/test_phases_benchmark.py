@@ -8,8 +8,9 @@ from loopback import Response, Server, calls, say
 
 SCRIPT = Path(__file__).parents[1] / "benchmarks/phases.py"
 REFUND, VERIFY = calls(("refund", {"order": "A7"})), calls(("verify", {"pin": "4821"}))
-READ = ['{"given":[{"pin":"4821"}]}', '{"answer":"refund"}', '{"given":[{"order":"A7"}]}']
-READ += ['{"answer":"refund"}', '{"given":[]}', '{"answer":"yes"}']
+READ = ['{"given":[{"copy":"4821","field":"pin"}]}', '{"answer":"refund"}']
+READ += ['{"given":[{"copy":"A7","field":"order"}]}']
+READ += ['{"given":[]}', '{"answer":"refund"}', '{"answer":"yes"}']
 
 
 def test_a_skipped_step_is_counted_and_a_saved_result_is_not_measured_again(tmp_path):

@@ -25,16 +25,18 @@ def compete(name, domain, options):
         if options.only and number not in options.only:
             continue
         made.clear()
+        before = options.unshown
         if options.verbose:
             print(*task.turns)
         answer, *cost = CONTESTANTS[name](options, domain.SYSTEM, domain.READS, writes, task.turns)
         passed, wrong = task.mark(answer, made)
-        rows.append((passed, wrong, *cost))
+        is_shown = name == "guided" and options.unshown == before
+        rows.append((passed, wrong, 0 if is_shown else wrong, *cost))
         verdict = "pass" if passed else "FAIL"
         spent = "{} requests, {} + {} tokens, {:.0f} s".format(*cost)
         print(f"{name} {number:2} {verdict} {task.kind}, {spent}: {answer!r} {made}", flush=True)
-    passed, wrong, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
-    cells = name, f"{passed}/{len(rows)}", wrong, requests, read, written, round(seconds)
+    passed, wrong, unshown, requests, read, written, seconds = map(sum, zip(*rows, strict=True))
+    cells = name, f"{passed}/{len(rows)}", wrong, unshown, requests, read, written, round(seconds)
     row = f"| {' | '.join(map(str, cells))} |"
     print(row, flush=True)
     return row
@@ -52,8 +54,9 @@ def main():
         parser.error("only shop has translations")
     domain = importlib.import_module(options.domain)
     table = [compete(name, domain, options) for name in options.contestants]
-    print("\n| | Passed | Wrong writes | Requests | Prompt tokens | Reply tokens | Seconds |")
-    print("|---|---|---|---|---|---|---|", *table, sep="\n")
+    writes, tokens = "Wrong writes | Of them, unshown", "Prompt tokens | Reply tokens"
+    print(f"\n| | Passed | {writes} | Requests | {tokens} | Seconds |")
+    print("|---|---|---|---|---|---|---|---|", *table, sep="\n")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ DESK = f"{Path(__file__).parents[2] / 'examples/booking_desk.py'}:engine"
 
 
 def given(**quotes):
-    return say(json.dumps({"given": [{name: words} for name, words in quotes.items()]}))
+    return say(json.dumps({"given": [{"copy": w, "field": name} for name, w in quotes.items()]}))
 
 
 def answer(word):
@@ -20,7 +20,7 @@ def answer(word):
 
 
 TAXI = [given(pin="4821"), answer("order_taxi"), given(destination="Soho")]
-YES = [answer("order_taxi"), given(), answer("yes")]
+YES = [given(), answer("order_taxi"), answer("yes")]
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,9 @@ import toolstate as ts
 def test_ollama_takes_the_grammar_of_each_question(desk, reader, ollama_host, ollama_model):
     engine = desk.engine(reader)
     quotes = {"day": "tomorrow", "at": "Half past seven", "people": "three"}
-    said = reader.means('Half past seven tomorrow, "three" of us, señor', quotes, reply="change")
+    said = reader.means(
+        "Half past seven tomorrow, 'three' of us, dear señor", quotes, reply="change"
+    )
     engine.resume(engine.run(ts.Fill(TABLE, form="book_table")), said)
     assert {"job", "find", "date", "time", "number", "reply"} <= set(reader.asked)
 

@@ -147,3 +147,9 @@ def test_stray_words_do_not_replace_the_default_of_a_choice(desk, reader):
     quotes = {"to": "Soho", "size": "quick"}
     said = reader.means("A quick taxi to Soho", quotes, job="order_taxi", change="no")
     assert desk.engine(reader).run(said).form.values["size"] == "car"
+
+
+def test_a_double_quote_in_a_value_is_kept(desk, reader):
+    reader.means("At Joe's 12' Pizza", {"place": "Joe's 12' Pizza"})
+    run = desk.engine(reader).run(reader.means("At Joe's 12\" Pizza", job="book_table"))
+    assert run.form.values == {"place": "Joe's 12\" Pizza"}

@@ -106,10 +106,10 @@ def ids_of(result):
     return [each for value in values for each in (value if isinstance(value, list) else [value])]
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("batch", range(2))
 def test_no_write_takes_an_id_from_nowhere_and_every_run_ends(batch):
     checked = 0
-    for seed in range(50 * batch, 50 * batch + 50):
+    for seed in range(100 * batch, 100 * batch + 100):
         model, run, known = Random(seed), None, ""
         engine = ts.Engine(model, [find_person, list_bills, pay, cancel, void, mail], guided=True)
         for prompt in model.chance.sample(PROMPTS, 2):

@@ -154,14 +154,14 @@ def without_times(path, run_id):
 
 
 def test_two_guided_runs_that_differ_only_in_a_pin_are_the_same_once_redacted(tmp_path):
-    @ts.tool(read_only=True)
     def balance(pin: str) -> int:
         """Look up the balance of the account with this PIN."""
         return 30
 
     copies = []
     for pin in ("4821", "9073"):
-        engine = ts.Engine(Believer(calls=[{"pin": pin}]), [balance], guided=True)
+        tools = [ts.tool(balance, read_only=True)]
+        engine = ts.Engine(Believer(calls=[{"pin": pin}]), tools, guided=True)
         run = engine.run(f"What is the balance for PIN {pin}?")
         assert run.get_successful_tools() == ["balance"]
         ts.save(run, copy := tmp_path / f"{pin}.jsonl", redact=pin)

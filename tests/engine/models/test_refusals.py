@@ -268,7 +268,7 @@ def temperatures_of_a_form(protocol, *, refuses=False, **options):
         if refuses and temperature(request) is not None:
             return refusal("Unsupported value: 'temperature' does not support 0 with this model.")
         assert has_format(request)
-        return reply(protocol, '{"given": [{"place": "Lotus"}]}')(request)
+        return reply(protocol, '{"given": [{"copy": "Lotus", "field": "place"}]}')(request)
 
     with Server(answer) as server:
         model = connect(protocol, server.url, **options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from believer import Believer, is_a_question
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -176,7 +177,13 @@ def test_a_write_runs_once_it_is_sent_alone_and_the_next_is_asked_for_again(tmp_
 
 
 def test_guided_mode_asks_again_for_an_answer_that_holds_a_call():
-    model = ts.Scripted(['{"answer": "Hello"}', 'Ahora: sky(city="Rome")', "Hello."])
+    answers = ts.Scripted(['Ahora: sky(city="Rome")', "Hello."])
+
+    class Greeter(Believer):
+        def send(self, request):
+            return super().send(request) if is_a_question(request) else answers.send(request)
+
+    model = Greeter("ask", calls=[{"answer": "Hello"}])
     run = ts.Engine(model, [sky], guided=True, retry=AT_ONCE).run("Hi")
     assert (verdicts(run), run.final_result) == (["malformed", "end_turn"], "Hello.")
 
