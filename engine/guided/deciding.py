@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from toolstate.engine.config import Config
 from toolstate.engine.guided.catalog import Catalog, Parameter
@@ -75,7 +75,7 @@ def decide(
 def looked_up(run: OrchestrationState, config: Config, slot: Slot, words: str) -> Any:
     """The one id that a form's user has described, or None. It raises `Unanswered` and `Due`."""
     errand = evolve(_errand(run, config), request=words, text=words, context="")
-    wanted = Parameter(slot.name, slot.description, slot.kind, id_of=slot.id_of, role="id")
+    wanted = Parameter(**asdict(slot, recurse=False), role="id")
     try:
         found = values(errand, look_up(errand, wanted, describe(errand), [""]))
     except Doubt:
