@@ -98,7 +98,8 @@ def _go_on_asking(frame: Frame, answer: object, requests: dict[Within, Send]) ->
     while (effect := advance(frame.asking, answer)) is not None:
         match effect:
             case Send():
-                effect = evolve(effect, model=frame.config.model, within=frame.within)
+                model = frame.config.model
+                effect = Send(effect.request, effect.shown, model, frame.within, effect.known)
                 if frame.overlaps and frame.has_busy_sibling:
                     requests[frame.within] = effect
                     return

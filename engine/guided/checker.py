@@ -17,8 +17,9 @@ def check(errand: Errand, tool: Entry, step: p.Invoke | p.Each) -> None:
     call = step.do if isinstance(step, p.Each) else step
     given = {each.name: each.of for each in call.arguments}
     for name, wanted in tool.parameters.items():
-        origins = p.parts(given[name]) if name in given else [p.Guess()] * tool.needs(wanted)
-        if not all(has_origin(errand, each) for each in origins):
+        if name not in given and not tool.needs(wanted):
+            continue
+        if not all(has_origin(errand, each) for each in p.parts(given.get(name, p.Guess()))):
             raise Doubt(f"I could not find a value for {name}", wanted)
     if not all(has_origin(errand, each) for each in p.parts(step)):
         raise Doubt("I could not tell which ones you mean")

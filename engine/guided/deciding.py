@@ -22,10 +22,10 @@ from toolstate.engine.reader.dates import ISO_DAY
 from toolstate.engine.reader.question import Question, Unanswered, from_answers
 from toolstate.engine.reader.slots import Slot
 from toolstate.engine.replies.text_calls.recover import recover
-from toolstate.engine.requests.plain_turns import joined, plain_turns, transcript
+from toolstate.engine.requests.plain_turns import joined, plain_turns, transcript, without_bound
 from toolstate.states import events as ev
 from toolstate.states import plans as p
-from toolstate.states.messages import Call, Message, Reply, Result
+from toolstate.states.messages import Call, Message, Reply
 from toolstate.states.progress import progress
 from toolstate.states.run import OrchestrationState
 from toolstate.states.values import as_text, brief
@@ -119,15 +119,8 @@ def _errand(run: OrchestrationState, config: Config) -> Errand:
         said="\n".join([*(brief(each, _LONGEST_MESSAGE) for each in said), system]),
         now=now.local(int(now.turn.began)).replace(tzinfo=None),
         history=run.execution_history,
-        made=[(calls[each.call_id], _as_asked(calls[each.call_id], each)) for each in results],
+        made=[(calls[r.call_id], without_bound(r, calls[r.call_id].arguments)) for r in results],
         cut=[too_long] if len(request) > _LONGEST_MESSAGE else [],
-    )
-
-
-def _as_asked(call: Call, result: Result) -> Result:
-    """The result without the arguments that a phase has bound, which the user may not see."""
-    return evolve(
-        result, arguments={n: v for n, v in result.arguments.items() if n in call.arguments}
     )
 
 

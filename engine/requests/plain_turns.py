@@ -1,6 +1,6 @@
 """A conversation as plain turns, for a model that the syntax of calls and results confuses."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from attrs import evolve
@@ -54,15 +54,18 @@ def transcript(messages: list[Message]) -> str:
 
 
 def _as_asked(messages: list[Message]) -> Iterator[Message]:
-    """Each result keeps only the arguments that its call named, since the others are bound."""
+    """The messages, with no bound argument in any result."""
     named: dict[str, Any] = {}
     for message in messages:
         named |= {call.id: call.arguments for call in message.calls}
         if result := message.result:
-            asked = named.get(result.call_id, ())
-            shown = {name: value for name, value in result.arguments.items() if name in asked}
-            message = Message("tool", [evolve(result, arguments=shown)])
+            message = Message("tool", [without_bound(result, named.get(result.call_id, ()))])
         yield message
+
+
+def without_bound(result: Result, asked: Container[str]) -> Result:
+    """The result with only the arguments that its call named, since the others are bound."""
+    return evolve(result, arguments={n: v for n, v in result.arguments.items() if n in asked})
 
 
 def _fact(result: Result) -> str:
