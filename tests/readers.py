@@ -54,6 +54,8 @@ class Reader(ts.Model):
             return {name: self.notation[name].get(text, None if name == "number" else "none")}
         said = re.findall(r"^(?:Customer|Words): (.*)", text, re.M) or [text]
         meanings = [self.meanings.get(each, {}) for each in said]
+        if name == "english":
+            return {name: meanings[-1].get(name, text)}
         if name == "find":
             fields = grammar["properties"]["given"]["items"]["properties"]["field"]["enum"]
             quotes = meanings[-1].get("find", {})
@@ -65,7 +67,8 @@ class Reader(ts.Model):
         answers = [each[key] for each in meanings if key in each]
         options = grammar["properties"]["answer"]["enum"]
         answer = answers[-1] if answers else _DEFAULTS.get(name)
-        return {"answer": answer if answer in options else options[0 if name == "switch" else -1]}
+        otherwise = options[0 if name in ("switch", "name") else -1]
+        return {"answer": answer if answer in options else otherwise}
 
 
 class RandomReader(ts.Model):

@@ -1,16 +1,23 @@
 """What a form does with a message. It records nothing, and does no I/O but through `ask`."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from attrs import evolve, frozen
 
+from toolstate.engine.forms import acts
 from toolstate.engine.forms.form import Form
 from toolstate.engine.forms.menu import other_job
 from toolstate.engine.reader.question import Ask, choose
-from toolstate.engine.reader.reader import MAX_MESSAGE, find, is_code, length, mentions
+from toolstate.engine.reader.reader import (
+    MAX_MESSAGE,
+    find,
+    is_code,
+    length,
+    mentions,
+    overlooked,
+)
 from toolstate.engine.reader.slots import Slot
 from toolstate.engine.reader.values import Converter, Reading
 from toolstate.states.errors import BadArguments, BadRule
@@ -19,12 +26,9 @@ from toolstate.states.progress import digest
 from toolstate.states.values import brief, dumps, to_data
 from toolstate.tools.failures import words_of
 
-_REPLIES = ("yes", "change", "cancel", "undecided")
-_ASIDES = ("orders", "asks", "cancels")
-_MARKS = "?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}"
-_QUESTION = re.compile(rf"(?:^|(?<=[.!{_MARKS}]))[^.!{_MARKS}]+[{_MARKS}]")
 _CONFIRMING = "all correct"  # This is how the reader's examples put the question of a showing.
-_TOO_FEW = 2
+_TOO_FEW = 2  # So many words can name no job.
+_RECENT = 300  # A second look covers this many characters of what the user has said.
 
 
 @frozen
@@ -73,10 +77,10 @@ class Dialogue:
             for message in others:
                 self._take(message)
             return self.prompt(too_long)
-        if isinstance(last, str) and not self.entering and not self._only_gives_values(last):
-            texts = [each for each in (*earlier, *unread) if isinstance(each, str)]
-            if dest := self._other_job(texts):
-                return Switch(dest)
+        texts = [each for each in (*earlier, *unread) if isinstance(each, str)]
+        may_switch = isinstance(last, str) and not self.entering and not self._only_answers(last)
+        if may_switch and (dest := self._other_job(texts)):
+            return Switch(dest)
         for message in others:
             self._take(message)
         may_agree = may_agree and not self._changes()
@@ -86,17 +90,34 @@ class Dialogue:
             return self._next(agreed=agrees and may_agree, unasked=not self.form.confirm)
         if self.state.confirming and not others:
             return self._after_showing(last, quotes, may_agree)
+        self._look_again(texts)
         return self._while_collecting(last, quotes)
 
     def prompt(self, lead: str) -> FormState:
         """Say `lead`, and then the next question or the summary."""
         return self._next(lead)
 
-    def _only_gives_values(self, message: str) -> bool:
+    def _only_answers(self, message: str) -> bool:
         """Whether too few words are left over to name another job."""
         found, slots = self._find(message), self.form._slots
         quotes = [words for n in found if slots[n].kind != "boolean" for words in found[n]]
-        return bool(quotes) and length(message) - sum(map(length, quotes)) <= _TOO_FEW
+        if length(message) - sum(map(length, quotes)) > _TOO_FEW:
+            return False
+        return bool(quotes or (self.state.confirming and acts.reply(self.ask, message) == "yes"))
+
+    def _look_again(self, messages: list[str]) -> None:
+        """A small model passes over "for two" among other values, but finds it if asked alone."""
+        missing = [name for name in self.form._required if name not in self.values]
+        if len(missing) != 1 or self.refusals or not self.form.confirm:
+            return
+        slot = self.form._slots[missing[0]]
+        text = " ".join(messages[-1:] if missing == self.state.missing else messages)[-_RECENT:]
+        if slot.kind not in ("integer", "number", "choice") or slot.many or slot.id_of:
+            return
+        if words := overlooked(self.ask, self.form._job, slot, text):
+            converter = Converter(self.ask, self.form._job, text, self.setting.now)
+            self._set(slot.name, converter.read(slot, [words]).value)
+            self.refusals.clear()  # The user may have been told of this value already.
 
     def _while_collecting(self, message: str, quotes: dict[str, str]) -> FormState | Leave:
         # Any words can pass for a text or a choice, so they replace no value or default unchecked.
@@ -109,17 +130,21 @@ class Dialogue:
         self._doubt(loose, message, quotes)
         act, news = "orders", self.entering or bool(self._changes())
         # A question that gives a value, as "Can it be Friday?" does, is none on the side.
-        bare = (q for q in _QUESTION.findall(message) if not any(w in q for w in quotes.values()))
-        if any(bare) or not news:
-            act = choose(self.ask, "aside", message, _ASIDES)
-        if act == "cancels" and not news and self._gives_up(message):
+        given = [words for name, words in quotes.items() if name not in self.unreadable]
+        bare = [q for q in acts.QUESTION.findall(message) if not any(w in q for w in given)]
+        if bare or not news:
+            act = acts.aside(self.ask, message)
+        for name in self.unreadable if act == "asks" and self.form.confirm else ():
+            if any(quotes.get(name, "?") in each for each in bare):
+                self.refusals.pop(name, None)  # The words were part of the question, and no value.
+        if act == "cancels" and not news and acts.gives_up(self.ask, message):
             return Leave()
         return self._next(unasked=news and not self.form.confirm, aside=act == "asks", recap=True)
 
     def _after_showing(
         self, message: str, quotes: dict[str, str], may_agree: bool
     ) -> FormState | Switch | Leave:
-        act = self._reply(message)
+        act = acts.reply(self.ask, message)
         # Earlier messages can hold a small model to the wrong job, so an objection that changes
         # nothing in this form is also read alone.
         if act == "change" and not self._changes() and (dest := self._other_job([message])):
@@ -131,11 +156,11 @@ class Dialogue:
             self._doubt(self._changes(), message, quotes)
         if act == "change" and not self._changes():
             self._withdraw(message)
-        aside = bool(_QUESTION.search(message))
+        aside = bool(acts.QUESTION.search(message))
         is_plain = act in ("yes", "undecided")
         if (aside and (self._changes() or not is_plain)) or (act == "undecided" and not aside):
-            aside = choose(self.ask, "aside", message, _ASIDES) == "asks"
-        if act == "cancel" and not self._changes() and self._gives_up(message):
+            aside = acts.aside(self.ask, message) == "asks"
+        if act == "cancel" and not self._changes() and acts.gives_up(self.ask, message):
             return Leave()
         # An objection withdraws the showing. A message that repeats its values or asks does not.
         if act == "change" and not (self._changes() or quotes or aside):
@@ -144,29 +169,8 @@ class Dialogue:
         agreed = act == "yes" and may_agree
         return self._next(agreed=agreed, unasked=unasked, aside=aside, recap=True)
 
-    def _reply(self, message: str) -> str:
-        """A question at the end hides a yes from a small model, so the two are also read apart."""
-        act: str = choose(self.ask, "reply", message, _REPLIES)
-        asks = _QUESTION.search(message)
-        before = message[: asks.start()].strip() if asks else ""
-        if act in ("yes", "cancel") or not before:
-            return act
-        agrees = choose(self.ask, "reply", before, _REPLIES) == "yes"
-        if agrees and act == "change":  # "Yes. Can it be later?" asks for a change, and is no yes.
-            agrees = (
-                choose(self.ask, "aside", message.removeprefix(before).strip(), _ASIDES) == "asks"
-            )
-        return "yes" if agrees else act
-
     def _other_job(self, messages: Sequence[str]) -> str | None:
         return other_job(self.ask, self.setting.jobs, self.form.name, messages)
-
-    def _gives_up(self, message: str) -> bool:
-        """Giving up throws the values away, so two differently worded questions must agree."""
-        return bool(
-            choose(self.ask, "aside", message, _ASIDES) == "cancels"
-            and choose(self.ask, "reply", message, _REPLIES) == "cancel"
-        )
 
     def _take(self, message: str | Fill) -> dict[str, str]:
         """Take the values that a message gives, and return the words that gave each."""
@@ -215,7 +219,7 @@ class Dialogue:
         corrects = any(name in self.values for name in found if name != asked)
         for name in [name for name, slot in slots.items() if slot.kind == "boolean"]:
             others = " ".join([self.form._job, *(s.line for s in slots.values() if s.name != name)])
-            told = message if name in self.state.missing else _QUESTION.sub("", message)
+            told = message if name in self.state.missing else acts.QUESTION.sub("", message)
             if mentions(told, self._topic(name), but=others) or (name == asked and not found):
                 found.setdefault(name, [message])
             elif (
@@ -230,7 +234,7 @@ class Dialogue:
         """Whether the words that gave a boolean are only a reply, which does not name the field."""
         words = quotes[-1]
         is_first_word = length(words) == 1 and message.lstrip().startswith(words)
-        return is_first_word or choose(self.ask, "reply", words, _REPLIES) == "yes"
+        return is_first_word or acts.reply(self.ask, words) == "yes"
 
     def _topic(self, name: str) -> str:
         return f"{name.replace('_', ' ')} {self.wording.label(name)}"
@@ -265,7 +269,7 @@ class Dialogue:
 
     def _is_named(self, name: str, message: str) -> bool:
         is_boolean = self.form._slots[name].kind == "boolean"
-        return is_boolean and mentions(_QUESTION.sub("", message), self._topic(name))
+        return is_boolean and mentions(acts.QUESTION.sub("", message), self._topic(name))
 
     def _withdraw(self, message: str) -> None:
         """Let "leave the note out" put an optional field back to its default."""

@@ -19,7 +19,13 @@ _WITH_SYMBOLS = re.compile(r"\S*[^\s.,;:!?]")  # This keeps "+44", "-5" and "C++
 
 
 def find(
-    ask: Ask, job: str, slots: Sequence[Slot], message: str, asked: str | None = None
+    ask: Ask,
+    job: str,
+    slots: Sequence[Slot],
+    message: str,
+    asked: str | None = None,
+    *,
+    insist: bool = True,
 ) -> dict[str, list[str]]:
     """The quotes from `message` that give each slot. `asked` is what the message replies to."""
     named = {slot.name: slot for slot in slots if slot.kind}
@@ -35,7 +41,7 @@ def find(
     text = f"Clerk: {asked}?\nCustomer: {message}" if asked else f"Customer: {message}"
     taken: list[_Taken] = []
     # A small model is quick to find nothing, so it must look again if there is a figure or a name.
-    for least in (0, 1) if _MARKED.search(message) else (0,):
+    for least in (0, 1) if insist and _MARKED.search(message) else (0,):
         grammar = record(given=several(entry, most, least))
         if given := ask(question("find", text, grammar, after=(form, '{"given":[]}')))["given"]:
             break
@@ -59,6 +65,16 @@ def find(
     for slot, place in taken:
         found.setdefault(slot.name, []).append(original[place.start() : place.end()])
     return found
+
+
+def overlooked(ask: Ask, job: str, slot: Slot, text: str) -> str:
+    """The words, if any, that give a number or a choice, when nothing else is looked for."""
+    if slot.choices:
+        guess = choose(ask, "choice", f"Field: {slot.line}\nWords: {text}", [*slot.choices, None])
+        return "" if guess is None else pointed_at(ask, slot, str(guess), text)
+    # A figure is hardly ever overlooked, so here it would be part of another value.
+    quotes = find(ask, job, [slot], text, insist=False).get(slot.name, [])
+    return next((each for each in quotes if not re.search(r"\d", each)), "")
 
 
 def pointed_at(ask: Ask, slot: Slot, value: str, message: str) -> str:

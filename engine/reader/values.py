@@ -59,7 +59,7 @@ class Converter:
         context = f"Form: {self.job}\nField: {slot.line}\nCustomer: {self.message}"
         match slot.kind:
             case "text" | None:
-                return Reading(words)
+                return Reading(self._name(slot, words))
             case "integer" | "number":
                 return self._number(words, whole=slot.kind == "integer")
             case "boolean":
@@ -74,8 +74,11 @@ class Converter:
                 said = {each for each in said if each in words.casefold().split()}
                 if len(said) > 1:  # The words leave the choice open, as "red or blue" does.
                     return Reading(None)
+                # A small model reads "32 amps" as "16A", so it may not pick another figure.
+                figures = set(re.findall(r"\d+", words))
+                fit = [c for c in slot.choices if set(re.findall(r"\d+", str(c))) & figures]
                 text = f"Field: {slot.line}\nWords: {words}"
-                return Reading(choose(self.ask, "choice", text, [*slot.choices, None]))
+                return Reading(choose(self.ask, "choice", text, [*(fit or slot.choices), None]))
             case "date":
                 # A small model makes a day of any words, so doubtful ones are first looked at.
                 is_doubtful = before or re.search(r"\d:\d\d", words)
@@ -91,6 +94,16 @@ class Converter:
                 return self._moment(words, context, _parsed(datetime, before))
             case _:
                 assert_never(slot.kind)
+
+    def _name(self, slot: Slot, words: str) -> str:
+        """A sentence's first word has a capital anyway, so it can pass for part of a name."""
+        first, *rest = words.split() or [""]
+        opens = re.search(rf"(^|[.!?])\s*{re.escape(words)}", self.message)
+        is_name = rest and all(each[0].isupper() or each[0].isdigit() for each in rest)
+        if not (is_name and first.isalpha() and (opens or first.islower())):
+            return words
+        text = f"Field: {slot.name}\nCustomer: {self.message}"
+        return str(choose(self.ask, "name", text, [words, words.removeprefix(first).strip()]))
 
     def _number(self, words: str, *, whole: bool) -> Reading:
         if figures := _FIGURES.fullmatch(words):

@@ -1,5 +1,7 @@
 """Mistakes that a small model really makes, and that code catches."""
 
+from typing import Literal
+
 import pytest
 from readers import BOOKED, TABLE, Reader
 
@@ -153,3 +155,45 @@ def test_a_double_quote_in_a_value_is_kept(desk, reader):
     reader.means("At Joe's 12' Pizza", {"place": "Joe's 12' Pizza"})
     run = desk.engine(reader).run(reader.means("At Joe's 12\" Pizza", job="book_table"))
     assert run.form.values == {"place": "Joe's 12\" Pizza"}
+
+
+@pytest.mark.parametrize(
+    ("message", "words", "kept"),
+    [("Near Soho.", "Near Soho", "Soho"), ("Go to Old Soho.", "Old Soho", "Old Soho")],
+)
+def test_only_a_sentences_first_word_may_be_dropped_from_a_name(desk, reader, message, words, kept):
+    said = reader.means(message, {"to": words}, job="order_taxi", name="Soho")
+    assert desk.engine(reader).run(said).form.values["to"] == kept
+
+
+def test_a_short_foreign_reply_is_translated_before_it_is_taken_for_no_answer(desk, reader):
+    engine = desk.engine(reader)
+    engine.resume(engine.run(OPEN), reader.means("Vale.", english="Yes please"))
+    assert desk.writes == [BOOKED]
+
+
+def test_a_short_yes_is_not_read_for_another_job(desk, reader):
+    engine = desk.engine(reader)
+    engine.resume(engine.run(OPEN), reader.means("Right.", reply="yes", job="order_taxi"))
+    assert desk.writes == [BOOKED]
+
+
+def test_the_one_missing_number_is_looked_for_alone():
+    class Hasty(Reader):
+        def _answer(self, name, text, grammar):
+            answer = super()._answer(name, text, grammar)
+            return {"given": answer["given"][:1]} if name == "find" else answer
+
+    def ride(to: str, people: int) -> None: ...
+
+    engine = ts.Engine(reader := Hasty(), workflow=ts.Workflow([ts.Form(ride)]))
+    run = engine.run(reader.means("To Soho for two", {"to": "Soho", "people": "two"}))
+    assert run.form.values == {"to": "Soho", "people": 2} and not run.writes
+
+
+def test_a_choice_with_a_figure_is_not_read_as_one_with_another(reader):
+    def connect(supply: Literal["16A", "32A"]) -> None: ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(connect)]))
+    run = engine.run(reader.means("32 amps", {"supply": "32 amps"}, choice="16A"))
+    assert run.form.values == {}
