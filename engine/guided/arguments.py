@@ -35,6 +35,7 @@ from toolstate.engine.guided.words import (
     is_name,
     names,
     quotes,
+    spelt,
     stems,
     unquoted,
     words,
@@ -49,7 +50,6 @@ from toolstate.states.values import as_text, dumps
 
 _MOST_CALLS = 12  # One action may name this many calls.
 _BACK = 60  # A day with no year may lie this many days in the past.
-_WORDS: Schema = {"type": ["string", "null"]}
 
 
 def steps_for(errand: Errand, tool: Entry, *, writes: bool) -> list[p.Invoke | p.Each]:
@@ -65,6 +65,7 @@ def steps_for(errand: Errand, tool: Entry, *, writes: bool) -> list[p.Invoke | p
     rooms = (1,) if tool.having("field") and not codes(errand.text)[1:] else (3, _MOST_CALLS + 1)
     for room in rooms if asked else ():
         drafts = errand.answer("draft", text, record(calls=several(call, room, 1)))["calls"]
+        drafts = [{n: _in_words(errand, asked[n], v) for n, v in d.items()} for d in drafts]
         drafts = drafts[:1] + [b for a, b in pairwise(drafts) if _follows(errand, asked, a, b)]
         if len(drafts) < room:
             break
@@ -92,7 +93,20 @@ def _follows(errand: Errand, asked: dict[str, Parameter], last: Any, draft: Any)
 def _grammar(wanted: Parameter) -> Schema:
     if wanted.kind is None:
         return {"anyOf": [wanted.schema, {"type": "null"}]}
-    return several({"type": "string"}, 100) if wanted.many else _WORDS
+    # A small model that may not write a number as a number writes null.
+    types = ["string", "number"] if wanted.kind in ("integer", "number") else ["string"]
+    if wanted.many:
+        return several({"type": types if types[1:] else types[0]}, 100)
+    return {"type": [*types, "null"]}
+
+
+def _in_words(errand: Errand, wanted: Parameter, drafted: Any) -> Any:
+    """A drafted number, spelt as the user spelt it."""
+    if wanted.kind and isinstance(drafted, list):
+        return [_in_words(errand, wanted, each) for each in drafted]
+    if wanted.kind and isinstance(drafted, int | float):
+        return spelt(drafted, errand.said) or as_text(drafted)
+    return drafted
 
 
 class _Draft:
@@ -220,6 +234,8 @@ class _Draft:
         if self.records and wanted.kind != "time":
             field = column(errand, wanted, rows(errand, self.records))
             if any(found(each.get("words", ""), said) for each in p.parts(self.records)):
+                if not self.tool.is_named(errand.text):
+                    return p.Guess()
                 errand.doubts.append(f"I found no {wanted.name}, and took the record's {field}.")
             return p.Column(self.records, field)
         is_given = any(each.supplies(wanted) for each in errand.catalog.reads)
@@ -240,6 +256,8 @@ class _Draft:
             return top
         said = said or (self._copied(wanted) if text else "".join(near[:1]))
         value = self._read(wanted, said) if said else None
+        if self.writes and value is not None and named and value not in named:
+            errand.doubts.append(f'I took "{said}" to mean {value}, and it may mean {named[0]}.')
         return p.Guess(named[0] if named else None) if value is None else p.Quoted(said, value)
 
     def _date(self, wanted: Parameter, said: str) -> p.Node:
@@ -274,6 +292,8 @@ class _Draft:
         errand = self.errand
         if not errand.catalog.reads:
             return quoted(wanted, said) if said else p.Guess(text or None)
+        for code in codes(said)[:1] if said.split()[1:] == codes(said) else ():
+            said = said if is_labelled(errand, wanted, code) is None else code  # As in "berth C27".
         if is_code(said) and self._is_its_own(wanted, said):
             return quoted(wanted, said)
         if not found(text, errand.request) and (recalled := self._recalled(wanted, text)):
@@ -287,7 +307,8 @@ class _Draft:
         else:
             # Words with no figure may give a number only by pointing at the record, as "all" does.
             counts = [each.name for each in self.tool.having("number")]
-            others = [(n, as_text(v)) for n, v in self.draft.items() if v and n != wanted.name]
+            drafted = {n: v if isinstance(v, list) else [v] for n, v in self.draft.items() if v}
+            others = [(n, as_text(v)) for n in drafted if n != wanted.name for v in drafted[n]]
             spent = [text for n, text in others if n not in counts or codes(text)]
             spent += words(self.tool.name.split(".")[-1])[:1]
             described = describe(errand, [*filter(None, (found(v, errand.text) for v in spent))])
@@ -322,12 +343,12 @@ class _Draft:
 
     def _recalled(self, wanted: Parameter, text: str) -> p.Node | None:
         """A value of the record, in an earlier turn's results, that the model has pointed at."""
-        errand, now = self.errand, {result.index for _, result in self.errand.made}
+        errand = self.errand
         known = f"{errand.context} {[v for n, v in self.draft.items() if n != wanted.name]}"
         if not all(found(name, known) for name in names(unquoted(errand.text))):
             return None  # The request has turned to someone or something else.
-        seen = [each for each in errand.history if each.success and each.index not in now]
-        held = [r for each in seen for r in rows_of(each) if any(v.text == text for v in r)][-1:]
+        seen = [row for each in errand.earlier for row in rows_of(each)]
+        held = [row for row in seen if any(value.text == text for value in row)][-1:]
         with suppress(NotFound):
             for field in [column(errand, wanted, held)] if held else []:
                 value = by_field(held)[field][0]
@@ -341,13 +362,13 @@ class _Draft:
         said, drafted = self._words(value, text), as_text(self.draft.get(field.name) or "")
         fields = [str(each) for each in field.choices] or list(record)
         declared = {name: self._declared(name, value) for name in fields}
-        spelt = {n: c for n, each in declared.items() for c in each.choices if has_choice(said, c)}
+        known = {n: c for n, each in declared.items() for c in each.choices if has_choice(said, c)}
         called = {each.get("tool") for each in p.parts(self.records or p.Guess())}
-        for search in [t for t in errand.catalog.reads if t.name in called and said and not spelt]:
+        for search in [t for t in errand.catalog.reads if t.name in called and said and not known]:
             places = [each for each in search.parameters.values() if each.name in fields]
             homes = homes_of(errand, search, said, [each for each in places if not each.layout])
-            spelt |= {n: each for n, each in homes.items() if _is_a_state(errand, search, n, each)}
-        fit = [name for name in spelt or fields if alike(name, drafted)] or list(spelt or fields)
+            known |= {n: each for n, each in homes.items() if _is_a_state(errand, search, n, each)}
+        fit = [name for name in known or fields if alike(name, drafted)] or list(known or fields)
         examples = {name: record[name][0].text if name in record else "" for name in fit}
         if not (examples and (said or drafted in record)):
             return
@@ -358,7 +379,7 @@ class _Draft:
             wanted = evolve(wanted, kind="date", layout="%Y-%m-%d")
         for other in errand.catalog.kin(name, self.tool)[:1] if held.isdecimal() else ():
             wanted = evolve(wanted, role=with_roles(errand, other).parameters[name].role)
-        node = p.Quoted(said, spelt[name]) if name in spelt else self._value(wanted, said or text)
+        node = p.Quoted(said, known[name]) if name in known else self._value(wanted, said or text)
         if isinstance(node, p.Quoted | p.Dated) and value.kind == "text":
             node = evolve(node, value=as_text(node.value))
         self.given |= {field.name: p.Fixed(name), value.name: node}

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from attrs import asdict, evolve, field, frozen
 
-from toolstate.engine.guided.words import quotes, stems
+from toolstate.engine.guided.words import quotes, stems, terms, unquoted, words
 from toolstate.engine.models.schemas import parameters_of
 from toolstate.engine.reader.question import Schema
 from toolstate.engine.reader.slots import Slot, fields_of, slots_of
@@ -38,6 +38,12 @@ class Parameter(Slot):
     def period_end(self) -> bool:
         return self.role in ("start", "end")
 
+    def is_called(self, field: str) -> bool:
+        """A `berth_code` fits `berth`, and a `pedestal_id` fits "The pedestal's id"."""
+        said, own = terms(field), terms(self.name)
+        is_described = said <= terms(self.about) and bool(self.description or said & own)
+        return self.role == "id" and len(said) > 1 and (own < said or is_described)
+
     def stamp(self, moment: datetime) -> str:
         return moment.strftime(self.layout or "%Y-%m-%d")
 
@@ -64,6 +70,10 @@ class Entry:
     def having(self, *roles: str) -> list[Parameter]:
         return [each for each in self.parameters.values() if each.role in roles]
 
+    def is_named(self, text: str) -> bool:
+        """Whether the text has the first word of the tool's name, which is mostly its verb."""
+        return bool(terms(" ".join(words(self.name.split(".")[-1])[:1])) & terms(unquoted(text)))
+
     def needs(self, wanted: Parameter) -> bool:
         """Some tools make every parameter optional, and then the roles say what a call needs."""
         if any(each.required for each in self.parameters.values()):
@@ -77,7 +87,8 @@ class Entry:
         """Whether it declares that it returns the parameter's value."""
         kinds = [each.id_of for each in self.fields.values()]
         named = wanted.role == "id" and wanted.name in quotes(self.spec.description)
-        return named or wanted.name in self.fields or bool(wanted.id_of and wanted.id_of in kinds)
+        held = any(name == wanted.name or wanted.is_called(name) for name in self.fields)
+        return named or held or bool(wanted.id_of and wanted.id_of in kinds)
 
 
 class Catalog:

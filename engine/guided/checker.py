@@ -7,7 +7,7 @@ from typing import Any
 from toolstate.engine.guided.catalog import Entry
 from toolstate.engine.guided.errand import Doubt, Errand
 from toolstate.engine.guided.values import rows_of
-from toolstate.engine.guided.words import alike, codes, found, numbers, quotes, unquoted
+from toolstate.engine.guided.words import alike, codes, found, numbers, quotes, stems, unquoted
 from toolstate.states import plans as p
 from toolstate.states.values import as_text, brief
 
@@ -67,6 +67,21 @@ def unused(text: str, steps: Sequence[p.Node]) -> list[str]:
     taken = "\n".join(f"{each.get('words', '')} {as_text(each.get('value', ''))}" for each in nodes)
     marked = [*quotes(text), *codes(unquoted(text))]
     return [each for each in dict.fromkeys(marked) if not found(each, taken)]
+
+
+def unspent(errand: Errand, steps: Sequence[p.Node]) -> list[str]:
+    """The unchecked words, less those that give a value or only name a tool of the plan."""
+    nodes = [each for step in steps for each in p.parts(step)]
+    given = [each.words for each in nodes if isinstance(each, p.Quoted | p.Dated)]
+    given += [as_text(each.value) for each in nodes if isinstance(each, p.Recalled)]
+    named = stems(" ".join(each.tool for each in nodes if isinstance(each, p.Invoke)))
+
+    def is_spent(mark: str) -> bool:
+        is_amount = len(mark.split()) == 2 and mark.split()[0] in filter(numbers, given)
+        is_named = bool(stems(mark)) and stems(mark) <= named and not codes(mark)
+        return is_amount or is_named or any(found(mark, words) for words in given)
+
+    return [mark for mark in errand.unchecked if not is_spent(mark)]
 
 
 def _leaves(value: Any) -> Iterator[Any]:

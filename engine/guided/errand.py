@@ -56,12 +56,19 @@ class Errand:
     reply: tuple[str, str] = ("", "")  # A parameter was asked for, and the user has said this.
     used: list[Result] = field(factory=list)  # The results that the work has come to so far.
     doubts: list[str] = field(factory=list)  # With any of these, the writes wait for approval.
+    unchecked: list[str] = field(factory=list)  # These words were to pick records, and did not.
     cut: list[str] = field(factory=list)  # What was too long to read whole. It bars every write.
 
     @property
     def told(self) -> str:
         earlier = "\n".join(filter(None, [self.context, self.background]))
         return (f"Background: {earlier}\n" if earlier else "") + f"Request: {self.text}"
+
+    @property
+    def earlier(self) -> list[Result]:
+        """The results of the turns before this one."""
+        now = {result.index for _, result in self.made}
+        return [each for each in self.history if each.success and each.index not in now]
 
     def answer(self, name: str, text: str, grammar: Schema) -> Any:
         return self.ask(question(f"guided.{name}", text, grammar))

@@ -19,7 +19,7 @@ from toolstate.engine.guided.searching import (
     selected,
     which_field,
 )
-from toolstate.engine.guided.values import Row, by_field
+from toolstate.engine.guided.values import Row, by_field, rows_of
 from toolstate.engine.guided.words import codes, found, is_address, label, stems, terms
 from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
@@ -29,10 +29,9 @@ _LONGEST_CHAIN = 4
 
 
 def source(errand: Errand, wanted: str, tools: Sequence[Entry]) -> Entry:
-    """The model's choice among `tools`. All the reads are listed, so a server can cache them."""
+    """The model's choice among `tools`."""
     among = {each.name: each for each in errand.catalog.nearest(tools, wanted, MOST_LISTED)}
-    reads = errand.catalog.reads
-    listed = reads if 0 < len(reads) <= MOST_LISTED else among.values()
+    listed = among.values()
     lines = [f"{t.line} Gives {', '.join(t.fields)}." if any(t.fields) else t.line for t in listed]
     return among[errand.choose("source", "\n".join([*lines, f"Wanted: {wanted}"]), among)]
 
@@ -48,6 +47,7 @@ def look_up(
     """The field that gives `wanted`. `chain` names the tools that are waiting for it."""
     tools = [t for t in (errand.catalog.reads if among is None else among) if t.name not in chain]
     tools = [t for t in tools if not _takes(t, wanted)] if len(chain) <= _LONGEST_CHAIN else []
+    tools = [each for each in tools if not _lacks_a_choice(each, errand.request)]
     tools = [each for each in tools if each.supplies(wanted)] or tools
     if not tools:
         raise NotFound(f"I could not find a value for {wanted.name}", wanted)
@@ -70,6 +70,9 @@ def look_up(
 def records(errand: Errand, tool: Entry, wanted: Description, chain: Sequence[str]) -> p.Node:
     tool, chain = with_roles(errand, tool), [*chain, tool.name]
     given: Given = bounds(errand, tool, wanted.period)
+    is_keyed = any(each.required for each in tool.parameters.values())
+    if is_keyed and not any(mark[0].isupper() or codes(mark) for mark in wanted.marks):
+        wanted = evolve(wanted, marks=(*wanted.names, *wanted.marks))
     inner = Description(wanted.marks)
     for key in filter(tool.needs, tool.having("id", "address", "number")):
         said = [code for mark in wanted.marks for code in codes(mark)]
@@ -99,9 +102,18 @@ def records(errand: Errand, tool: Entry, wanted: Description, chain: Sequence[st
         raise NotFound(f"I could not find a value for {lacking[0]}")
     if tool.parameters and not given and wanted.which in ("one", "all") and not wanted.marks:
         raise Doubt("I could not tell which ones you mean")
+    given = {name: _traced(errand, node) for name, node in given.items()}
     if len(chain) > 2:  # The other words describe what is found at the end of the chain.
         return invoke(tool, given)
     return selected(errand, tool, given, evolve(wanted, marks=tuple(left)))
+
+
+def _traced(errand: Errand, node: p.Node) -> p.Node:
+    """A word such as "he" may stand for a name that only an earlier turn's result has given."""
+    if not isinstance(node, p.Quoted) or found(node.words, errand.said):
+        return node
+    held = (value for result in errand.earlier for row in rows_of(result) for value in row)
+    return next((p.Recalled(v.reference, v.data) for v in held if v.data == node.value), node)
 
 
 def column(errand: Errand, wanted: Parameter, hits: list[Row], tool: Entry | None = None) -> str:
@@ -115,8 +127,9 @@ def column(errand: Errand, wanted: Parameter, hits: list[Row], tool: Entry | Non
         fields = {n: v for n, v in fields.items() if is_code(v.text) or " " not in v.text}
     marked = [n for n, f in tool.fields.items() if f.id_of == wanted.id_of] if tool else []
     named = [name for name in fields if terms(name) <= terms(wanted.about)]
+    called = [name for name in fields if wanted.is_called(name) and is_code(fields[name].text)]
     sole = list(fields) if wanted.role == "address" else []
-    for likely in (marked if wanted.id_of else [], [wanted.name], named, sole):
+    for likely in (marked if wanted.id_of else [], [wanted.name], named, called, sole):
         if len(likely := [name for name in likely if name in fields]) == 1:
             return likely[0]
     examples = {name: value.text for name, value in fields.items()}
@@ -129,6 +142,14 @@ def is_labelled(errand: Errand, wanted: Parameter, code: str) -> bool | None:
     """Whether the word before a code says that it is `wanted`, or else that it is another id."""
     word = label(code, errand.said)
     if word & stems(f"{wanted.name} {wanted.id_of or ''}"):
+        return True
+    # The `codes` of a tool that closes berths are what another tool calls a `berth_code`.
+    names = [stems(n) for t in errand.catalog.tools.values() for n in (*t.parameters, *t.fields)]
+    if (
+        word & stems(wanted.purpose)
+        and word | stems(wanted.name) in names
+        and not wanted.description
+    ):
         return True
     if any(word & stems(each.name) for each in other_keys(errand, wanted)):
         return False
@@ -146,8 +167,14 @@ def quoted(wanted: Parameter, words: str) -> p.Quoted:
     return p.Quoted(words, int(words) if is_whole else words)
 
 
+def _lacks_a_choice(tool: Entry, request: str) -> bool:
+    needed = [each.choices for each in tool.parameters.values() if each.required and each.choices]
+    return not all(any(found(str(each), request) for each in choices) for choices in needed)
+
+
 def _takes(tool: Entry, wanted: Parameter) -> bool:
     """A tool that must be given the value cannot find it."""
     first = list(tool.parameters.values())[:1]
     needed = [each for each in tool.parameters.values() if each.required] or first
-    return any(p.name == wanted.name or (p.id_of and p.id_of == wanted.id_of) for p in needed)
+    own = {wanted.name, wanted.id_of and f"id of {wanted.id_of}", wanted.description}
+    return any(own & {p.name, f"id of {p.id_of}", p.description or p.name} for p in needed)

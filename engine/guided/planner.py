@@ -8,14 +8,14 @@ from attrs import evolve
 from toolstate.engine.forms.wording import Wording
 from toolstate.engine.guided.arguments import steps_for
 from toolstate.engine.guided.catalog import Entry
-from toolstate.engine.guided.checker import check, unused
+from toolstate.engine.guided.checker import check, unspent, unused
 from toolstate.engine.guided.errand import Doubt, Errand, each
 from toolstate.engine.guided.lookups import MOST_LISTED, source
 from toolstate.engine.guided.reading import condition, further, is_general, reads_of
 from toolstate.engine.guided.roles import acts, with_roles
 from toolstate.engine.guided.runner import calls, holds
 from toolstate.engine.guided.searching import is_excepted
-from toolstate.engine.guided.words import place, quotes, stems, terms, unquoted, words
+from toolstate.engine.guided.words import place, quotes, stems, unquoted, words
 from toolstate.engine.reader.question import record, several
 from toolstate.states import plans as p
 from toolstate.states.values import brief
@@ -24,9 +24,7 @@ Part = tuple[str, str]  # This is a role, and the words that have it.
 Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
 _SHORT = {"type": "string", "maxLength": 30}
-_CONDITION = {
-    "anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]
-}
+_MOST_WORDS = 300  # The word of a condition is looked for among this many.
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
@@ -36,11 +34,15 @@ def plan(errand: Errand, required: Sequence[str]) -> p.Plan:
     parts = _parts(errand) if catalog.writes else [("ask", errand.request)]
     questions = [text for role, text in parts if role == "ask" and not errand.reply[1]]
     steps, planned = _orders(errand, [each for each in parts if each[0] != "ask"], questions)
-    for text in questions if catalog.tools and not _stops(steps) else ():
+    if questions[1:] and not steps and is_general(errand):
+        questions = []  # Small talk looks less like itself when it is cut into pieces.
+    is_stopped = _stops(steps)
+    for text in questions if catalog.tools else ():
         part = evolve(errand, text=text, background=errand.request.partition(text)[0].strip())
         if steps or not is_general(part):
             tool = source(part, text, catalog.reads or catalog.writes)
-            steps += [] if acts(errand, tool) else _looked(part, tool)
+            reads = [] if acts(errand, tool) else _looked(part, tool)
+            steps += [] if is_stopped and _stops(reads) else reads
     called = {each.get("tool") for step in steps for each in p.parts(step)}
     for tool in [catalog.tools[n] for n in required if n in catalog.tools.keys() - called]:
         if not _stops(steps) and not acts(errand, tool):
@@ -48,6 +50,7 @@ def plan(errand: Errand, required: Sequence[str]) -> p.Plan:
         elif not _stops(steps) and not is_excepted(errand, f"{tool.name} ({tool.summary})"):
             more = _writes(errand, [(tool, errand.request)])
             steps = more if _stops(more) else steps + more
+    errand.doubts += [f'I could not check "{each}".' for each in unspent(errand, steps)]
     if planned and not _stops(steps) and (left := unused(planned, steps)):
         errand.doubts.append(f"I have made no use of {brief(', '.join(left), 300)}.")
     return p.Plan(errand.request, tuple(steps), tuple(dict.fromkeys(errand.doubts)))
@@ -78,7 +81,7 @@ def _parts(errand: Errand) -> list[Part]:
             cuts[min(at, len(text))] = role
     cuts = dict(zip([0, *list(cuts)[1:]], cuts.values(), strict=False)) or {0: said[0][0]}
     opening = " ".join(words(text)[:1])
-    is_a_verb = errand.catalog.reads and any(_names(opening, t) for t in errand.catalog.writes)
+    is_a_verb = errand.catalog.reads and any(t.is_named(opening) for t in errand.catalog.writes)
     if "?" not in text and cuts[0] == "ask" and is_a_verb:
         cuts[0] = (
             "do"  # A request that opens with the name of a write, and asks nothing, is an order.
@@ -93,17 +96,25 @@ def _parts(errand: Errand) -> list[Part]:
 
 def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int, str]:
     """A missed condition would let a write through, so the model is also asked for its word."""
-    if "do" in cuts.values() and "if" not in cuts.values():
-        said = errand.answer("condition", unquoted(errand.request), _CONDITION)
-        if word := place(said.get("word", ""), text):
-            later = {at: role for at, role in cuts.items() if at > word.start()}
-            cuts = {0: "if"} | later if "do" in later.values() else cuts | {word.start(): "if"}
+    is_plain = "do" in cuts.values() and "if" not in cuts.values()
+    if is_plain and (word := place(_if_word(errand), text)):
+        later = {at: role for at, role in cuts.items() if at > word.start()}
+        cuts = {0: "if"} | later if "do" in later.values() else cuts | {word.start(): "if"}
     # What follows the first order of a condition may be its "otherwise", unless it is a question.
     cuts, roles = dict(sorted(cuts.items())), list[str]()
     for start, end in pairwise([*cuts, len(text)]):
         may_order = "do" in roles and "if" in cuts.values() and "?" not in text[start:end]
         roles.append("do" if cuts[start] == "ask" and may_order else cuts[start])
     return dict(zip(cuts, roles, strict=True))
+
+
+def _if_word(errand: Errand) -> str:
+    """A small model sees a condition in many a plain order, so its word is also judged alone."""
+    text = unquoted(errand.request)
+    own = {"enum": list(dict.fromkeys(words(text)))[:_MOST_WORDS] or [""]}
+    ways = [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=own)]
+    word: str = errand.answer("condition", text, {"anyOf": ways}).get("word", "")
+    return word if word and errand.choose("joint", word, ["if", "neither"]) == "if" else ""
 
 
 def _joined(one: Part, other: Part) -> list[Part]:
@@ -151,12 +162,13 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
 def _is_else(errand: Errand, order: str) -> bool:
     before, _, after = errand.request.rpartition(order)
     near = [*unquoted(before).split()[-4:], *unquoted(order + after).split()[:2]]
-    return bool(errand.choose("joint", " ".join(near), ["and", "otherwise"]) == "otherwise")
+    return bool(errand.choose("joint", " ".join(near), ["neither", "otherwise"]) == "otherwise")
 
 
 def _actions(errand: Errand, texts: list[str]) -> list[Action]:
-    """A tool for each order. Words with no tool of their own belong to the order before them."""
+    """A tool for each order. Words with no tool of their own belong to the order beside them."""
     actions: list[Action] = []
+    lead = ""
     for text in texts:
         writes = {
             t.name: t for t in errand.catalog.nearest(errand.catalog.writes, text, MOST_LISTED)
@@ -165,14 +177,16 @@ def _actions(errand: Errand, texts: list[str]) -> list[Action]:
         if (
             not actions
             or len(words(text)) > _NO_ACTION
-            or any(_names(text, t) for t in writes.values())
+            or any(t.is_named(text) for t in writes.values())
         ):
             lines = [*(each.line for each in writes.values()), f"Request: {unquoted(text).strip()}"]
             tool = writes.get(errand.choose("tool", "\n".join(lines), [*writes, "none"]))
         if actions and (tool in (None, actions[-1][0]) or _amends(errand, tool, actions[-1][0])):
             actions[-1] = actions[-1][0], actions[-1][1] + text
         elif tool and acts(errand, tool):
-            actions.append((tool, text))
+            actions.append((tool, text if actions else lead + text))
+        else:
+            lead += text
     return actions
 
 
@@ -183,11 +197,6 @@ def _amends(errand: Errand, tool: Entry | None, before: Entry) -> bool:
     return bool(
         with_roles(errand, tool).having("field") and not with_roles(errand, before).having("id")
     )
-
-
-def _names(text: str, tool: Entry) -> bool:
-    """Whether the text has the first word of the tool's name, which is mostly its verb."""
-    return bool(terms(" ".join(words(tool.name.split(".")[-1])[:1])) & terms(unquoted(text)))
 
 
 def _writes(errand: Errand, actions: list[Action]) -> list[p.Node]:
@@ -203,7 +212,9 @@ def _writes(errand: Errand, actions: list[Action]) -> list[p.Node]:
                 raise Doubt(f"it involves more than {_MOST_ACTIONS} actions")
             # Where no tool fits, a small model takes the nearest.
             asked = f"Function: {tool.line}\nRequest: {unquoted(part.text)}"
-            is_named = _names(errand.request, tool) or stems(" ".join(words(text)[:1])) & tool.stems
+            is_named = (
+                tool.is_named(errand.request) or stems(" ".join(words(text)[:1])) & tool.stems
+            )
             if not is_named and not errand.agrees("meant", asked):
                 raise Doubt("you may mean something else. If you mean it, name it")
             steps = steps_for(part, tool, writes=True)
@@ -226,7 +237,7 @@ def _writes(errand: Errand, actions: list[Action]) -> list[p.Node]:
     steps = [step for more in each(planned, actions) for step in more]
     spoken = " ".join(text for _, text in actions)
     for tool in errand.catalog.writes:
-        if _names(spoken, tool) and not any(_names(t.name, tool) for t, _ in actions):
+        if tool.is_named(spoken) and not any(tool.is_named(t.name) for t, _ in actions):
             errand.doubts.append(f"I have not run {tool.name}, which you may have asked for.")
     return stops[:1] or steps
 

@@ -72,7 +72,7 @@ def further(errand: Errand, reads: list[p.Node]) -> list[p.Node]:
         known = rows(errand, p.Listed(tuple(last)))
         fields = {name: values[0].text for name, values in by_field(known).items() if name}
         tools = [t for t in errand.catalog.reads if t.name not in called and len(t.parameters) == 1]
-        tools = [t for t in tools if stems(" ".join(fields)) & stems(f"{t.line} {t.parameters}")]
+        tools = [t for t in tools if stems(" ".join(fields)) & _subject(t)]
         if not (near := {t.name: t for t in errand.catalog.nearest(tools, errand.text, 3)}):
             break
         facts = brief(", ".join(f"{name} = {text}" for name, text in fields.items()), 300)
@@ -90,6 +90,10 @@ def further(errand: Errand, reads: list[p.Node]) -> list[p.Node]:
     return reads
 
 
+def _subject(tool: Entry) -> frozenset[str]:
+    return stems(" ".join([tool.line, *(each.about for each in tool.parameters.values())]))
+
+
 def condition(errand: Errand) -> p.If:
     """The test that the text in hand states, with no branch yet."""
     said, unsure = (
@@ -100,7 +104,7 @@ def condition(errand: Errand) -> p.If:
         raise unsure
     test, limit = _TESTS[said["compare"]], found(said["limit"], errand.text)
     figures, exists = sorted(numbers(limit)), said["compare"] in ("some", "none")
-    tool = source(errand, errand.text, errand.catalog.reads)
+    tool = source(errand, _whole(errand), errand.catalog.reads)
     is_a_search = any(each.kind == "text" for each in tool.parameters.values())
     if exists or (said["by"] == "count" and is_a_search):
         described = describe(errand)
@@ -130,9 +134,14 @@ def condition(errand: Errand) -> p.If:
     return p.If(evolve(left, how=how), test, _measured(errand, limit, how, test, alone=True))
 
 
+def _whole(errand: Errand) -> str:
+    """A condition such as "if it is past 50" names its subject only in the words before it."""
+    return f"{errand.background} {errand.text}".strip()
+
+
 def _measured(errand: Errand, subject: str, by: str, test: p.Test, alone: bool = False) -> p.Node:
     """A series is judged by its extreme, so that "under 20" means "on some day"."""
-    tool = source(errand, subject if alone else errand.text, errand.catalog.reads)
+    tool = source(errand, subject if alone else _whole(errand), errand.catalog.reads)
     about = evolve(errand, background=f"Take only the {subject}.") if alone else errand
     reads = reads_of(about, tool)
     read, found = reads[-1] if alone else reads[0], rows(errand, reads[-1 if alone else 0])

@@ -12,12 +12,12 @@ from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.errand import Doubt, Errand, NotFound, each
 from toolstate.engine.guided.runner import has, rows
 from toolstate.engine.guided.values import Row, by_field
-from toolstate.engine.guided.words import alike, found, stems, terms
+from toolstate.engine.guided.words import alike, codes, found, names, stems, terms, unquoted
 from toolstate.engine.reader.dates import ISO_DAY, Period, read_period
 from toolstate.engine.reader.question import TEXT, record, several
 from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
-from toolstate.states.values import brief
+from toolstate.states.values import as_text, brief
 
 Given = dict[str, p.Node]
 _MOST_MARKS, _MOST_PLACES, _MOST_PAGES, _FEW_STATES = 4, 6, 6, 6
@@ -35,6 +35,7 @@ class Description:
     without: str = ""
     rest: str = ""  # These words of the request are not known to be about anything else.
     kind: str = ""  # This is the model's word for the records.
+    names: tuple[str, ...] = ()  # The request has these names and codes, which "her" may stand for.
 
 
 def describe(errand: Errand, spent: Sequence[str] = ()) -> Description:
@@ -61,8 +62,11 @@ def describe(errand: Errand, spent: Sequence[str] = ()) -> Description:
     idle = terms(f"{period.words if period else ''} {without}")
     marks = [words for each in listed if terms(words := found(each, free)) - idle]
     rest = rest.replace(without, " ") if without else rest
+    spoken = unquoted(f"{rest}\n{errand.background}")
+    proper = [*names(spoken), *(code for code in codes(spoken) if not code[0].isdigit())]
+    spare = tuple(each for each in dict.fromkeys(proper) if terms(each) - idle)[:_MOST_MARKS]
     return Description(
-        tuple(dict.fromkeys(marks)), said["count"], period, without, rest, said["about"]
+        tuple(dict.fromkeys(marks)), said["count"], period, without, rest, said["about"], spare
     )
 
 
@@ -198,14 +202,14 @@ def _filtered(errand: Errand, tool: Entry, call: p.Node, wanted: Description) ->
     dated = {n: v[0].text for n, v in fields.items() if ISO_DAY.match(v[0].text[:33])}
     if period and any(alike(period.words, value.text) for row in found for value in row):
         period = None  # The words are a state of the records, and no time.
-    asked = {each.get("words") for each in p.parts(call)}
+    asked = {each.get("words") or as_text(each.get("value")) for each in p.parts(call)}
     homes = {mark: _home(mark, found) for mark in [*wanted.marks, *_spoken(wanted.rest, found)]}
     vague = period.words if period and period.words.isalpha() and not period.start else ""
     for mark in [mark for mark, home in homes.items() if home is None and mark not in asked]:
         if stems(mark) and stems(mark) <= tool.stems | stems(" ".join(fields)):
             continue  # The words only name the kind of record.
         if len(found) == 1:
-            errand.doubts.append(f'I could not check "{mark}".')
+            errand.unchecked.append(mark)
         elif found and mark.isalpha() and mark.islower() and len(homes) > 1:
             vague, period = mark, period or period_of(errand, mark)
         else:
@@ -219,7 +223,7 @@ def _filtered(errand: Errand, tool: Entry, call: p.Node, wanted: Description) ->
     if vague and found and "][" in found[0][0].row:
         before, node = node, _in_state(errand, node, vague, found)
         if node is before and vague in wanted.marks:
-            errand.doubts.append(f'I could not check "{vague}".')
+            errand.unchecked.append(vague)
     if (home := _home(wanted.without, found)) is not None and is_excepted(errand, wanted.without):
         node = p.Filter(wanted.without, node, home, "lacks", (wanted.without,))
     if not (dated and (period or wanted.which in ("first", "next", "last"))):

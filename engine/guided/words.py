@@ -8,6 +8,7 @@ from toolstate.engine.reader.reader import is_code
 
 _MOST_QUOTES = 100
 _LETTER = "[0-9A-Za-zÀ-ɏЀ-ӿ]"  # These scripts put spaces between words.
+_CAPITAL = r"[A-ZÀ-ÞЀ-Я][^\W\d]+\b"
 _QUOTED = re.compile(
     r"""(?<!\w)'(\S.*?)'(?!\w)|"([^"]+)"|[“„]([^“”]+)[”“]|«([^»]+)»"""
     r"|\u2018(\S.*?)\u2019(?!\w)",
@@ -71,6 +72,11 @@ def numbers(text: str) -> set[float]:
     return readings
 
 
+def spelt(number: float, text: str) -> str:
+    """The figures in which the text gives a number, if it does."""
+    return next((each for each in _NUMBER.findall(text) if number in numbers(each)), "")
+
+
 def codes(text: str) -> list[str]:
     return list(filter(is_code, re.findall(rf"{_LETTER}+(?:[._@:-]+{_LETTER}+)*", text)))
 
@@ -88,11 +94,13 @@ def is_name(text: str, within: str) -> bool:
 
 
 def names(text: str) -> list[str]:
-    """The words that have a capital, though they open no sentence."""
-    return re.findall(r"(?<=[\w,]) ([A-ZÀ-ÞЀ-Я][^\W\d]+)\b", text)
+    """The runs of words that have a capital, though they open no sentence."""
+    return re.findall(rf"(?<=[\w,]) ({_CAPITAL}(?: {_CAPITAL})*)", text)
 
 
 def label(code: str, text: str) -> frozenset[str]:
-    """The word before a code, which may say what it is the code of."""
-    before = re.search(rf"(\w+)\W+{re.escape(code)}", text)
+    """The word before a code, or before the list that it is in. It may say what the code is of."""
+    like = re.sub(r"\d+", r"\\d+", re.sub(r"[^\W\d]", r"[A-Z]", re.escape(code)))
+    listed = rf"(?:{like}\W+(?:[^\W\d]{{1,3}} )?){{0,20}}" if code[:1].isupper() else ""
+    before = re.search(rf"(\w+)\W+{listed}{re.escape(code)}", text)
     return stems(before[1] if before else "")

@@ -106,7 +106,7 @@ def ids_of(result):
     return [each for value in values for each in (value if isinstance(value, list) else [value])]
 
 
-@pytest.mark.parametrize("batch", range(2))
+@pytest.mark.parametrize("batch", range(4))
 def test_no_write_takes_an_id_from_nowhere_and_every_run_ends(batch):
     checked = 0
     for seed in range(100 * batch, 100 * batch + 100):

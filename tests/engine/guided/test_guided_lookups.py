@@ -1,0 +1,76 @@
+"""Guided mode tells a value that the user gave from one that it must look up."""
+
+from typing import Annotated, Literal, TypedDict
+
+import pytest
+from believer import Believer, calls_of, writes_of
+
+import toolstate as ts
+
+
+class Boat(TypedDict):
+    name: str
+    berth_code: str
+
+
+@ts.tool(read_only=True)
+def find_boat(name: str) -> Boat:
+    """Find a boat."""
+    return {"name": name, "berth_code": "C27"}
+
+
+@ts.tool(read_only=True)
+def list_boats(kind: Literal["yacht", "barge"]) -> list[Boat]:
+    """List the boats of a kind."""
+    return [{"name": "Tern", "berth_code": "D4"}]
+
+
+@ts.tool(read_only=True)
+def weather(town: str) -> str:
+    """Get the weather."""
+    return "Calm"
+
+
+def close(berth: Annotated[str, ts.Id("berth")]):
+    """Close a berth."""
+
+
+def charge(berth: Annotated[str, ts.Id("berth")], euros: float):
+    """Charge a berth."""
+
+
+def run_of(prompt, call, *beliefs, **more):
+    model = Believer(*beliefs, calls=[call], **more)
+    tools = [weather, list_boats, find_boat, close, charge]
+    return ts.Engine(model, tools, guided=True).run(prompt)
+
+
+def test_a_code_that_was_copied_with_its_label_is_not_looked_up():
+    run = run_of("Close berth B9.", {"berth": "berth B9"}, "close")
+    assert calls_of(run) == [("close", "B9")]
+
+
+def test_an_id_comes_from_the_read_that_declares_it_and_can_be_called():
+    run = run_of("Close where the Heron lies.", {}, "close", "weather", words=["Heron"])
+    assert calls_of(run) == [("find_boat", "Heron"), ("close", "C27")]
+
+
+@pytest.mark.parametrize(("said", "euros"), [("12.50", 12.5), ("40", 40)])
+def test_a_number_may_be_drafted_as_a_number(said, euros):
+    run = run_of(f"Charge berth B9 {said} euros.", {"berth": "B9", "euros": euros}, "charge")
+    assert writes_of(run) == [("charge", "B9", euros)]
+
+
+def test_a_drafted_number_that_the_user_never_gave_is_not_written():
+    run = run_of("Charge berth B9 40 euros.", {"berth": "B9", "euros": 400}, "charge")
+    assert (run.writes, run.pending) == ([], [])
+
+
+def test_a_question_is_answered_though_the_order_beside_it_cannot_be_done():
+    clauses = [("do", "Charge berth"), ("ask", "What is")]
+    prompt, call = (
+        "Charge berth B9. What is the weather in Cowes?",
+        {"berth": "B9", "town": "Cowes"},
+    )
+    run = run_of(prompt, call, "charge", "weather", clauses=clauses)
+    assert calls_of(run) == [("weather", "Cowes")] and "euros" in run.final_result
