@@ -58,6 +58,12 @@ def look_up(
     asked = f"{wanted.about} of {words or ', '.join(described.marks)}"
     tool = direct[0] if is_plain else source(errand, asked, tools)
     node = records(errand, tool, described, chain)
+    # The model may list a word such as "my". Since "li" may be a name, a write is then shown first.
+    slight = [m for m in described.marks if len(m) < 3 and m.isalpha() and m.islower()]
+    if slight and not rows(errand, node) and (described.period or described.marks[len(slight) :]):
+        errand.unchecked += slight
+        marks = tuple(each for each in described.marks if each not in slight)
+        node = records(errand, tool, evolve(described, marks=marks), chain)
     if not (hits := rows(errand, node)):
         raise NotFound(f"{tool.name} found nothing that fits", wanted)
     field = column(errand, wanted, hits, tool)

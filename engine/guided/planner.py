@@ -15,7 +15,7 @@ from toolstate.engine.guided.reading import condition, further, is_general, read
 from toolstate.engine.guided.roles import acts, with_roles
 from toolstate.engine.guided.runner import calls, holds
 from toolstate.engine.guided.searching import is_excepted
-from toolstate.engine.guided.words import place, quotes, stems, unquoted, words
+from toolstate.engine.guided.words import place, quotes, stems, terms, unquoted, words
 from toolstate.engine.reader.question import record, several
 from toolstate.states import plans as p
 from toolstate.states.values import brief
@@ -24,7 +24,7 @@ Part = tuple[str, str]  # This is a role, and the words that have it.
 Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
 _SHORT = {"type": "string", "maxLength": 30}
-_MOST_WORDS = 300  # The word of a condition is looked for among this many.
+_WORD = record(word={"type": ["string", "null"], "maxLength": 12})
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
@@ -109,12 +109,11 @@ def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int
 
 
 def _if_word(errand: Errand) -> str:
-    """A small model sees a condition in many a plain order, so its word is also judged alone."""
+    """A small model may copy the order's first word if it finds none, so that is judged alone."""
     text = unquoted(errand.request)
-    own = {"enum": list(dict.fromkeys(words(text)))[:_MOST_WORDS] or [""]}
-    ways = [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=own)]
-    word: str = errand.answer("condition", text, {"anyOf": ways}).get("word", "")
-    return word if word and errand.choose("joint", word, ["if", "neither"]) == "if" else ""
+    word: str = errand.answer("condition", text, _WORD)["word"] or ""
+    is_doubtful = word and words(word) == words(text)[:1]
+    return "" if is_doubtful and errand.choose("joint", word, ["if", "neither"]) != "if" else word
 
 
 def _joined(one: Part, other: Part) -> list[Part]:
@@ -212,9 +211,9 @@ def _writes(errand: Errand, actions: list[Action]) -> list[p.Node]:
                 raise Doubt(f"it involves more than {_MOST_ACTIONS} actions")
             # Where no tool fits, a small model takes the nearest.
             asked = f"Function: {tool.line}\nRequest: {unquoted(part.text)}"
-            is_named = (
-                tool.is_named(errand.request) or stems(" ".join(words(text)[:1])) & tool.stems
-            )
+            verbs = stems(" ".join(words(text)[:1])) & tool.stems
+            verbs |= terms(" ".join(words(tool.summary)[:1])) & terms(unquoted(text))
+            is_named = verbs or tool.is_named(errand.request)
             if not is_named and not errand.agrees("meant", asked):
                 raise Doubt("you may mean something else. If you mean it, name it")
             steps = steps_for(part, tool, writes=True)

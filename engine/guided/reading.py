@@ -1,5 +1,7 @@
 """The reads that answer a question, and those that decide a condition."""
 
+import re
+
 from attrs import evolve
 
 from toolstate.engine.guided.arguments import steps_for
@@ -96,10 +98,11 @@ def _subject(tool: Entry) -> frozenset[str]:
 
 def condition(errand: Errand) -> p.If:
     """The test that the text in hand states, with no branch yet."""
-    said, unsure = (
-        errand.answer("test", errand.text, _TEST),
-        Doubt(f'I could not check "{errand.text}"'),
-    )
+    said = errand.answer("test", errand.text, _TEST)
+    unsure = Doubt(f'I could not check "{errand.text}"')
+    if said["by"] == "value" and re.search(r"% \w", said["limit"]):  # As in "2% lower".
+        changes = _TEST["properties"] | {"by": {"enum": ["rise", "fall"]}}
+        said = errand.answer("test", errand.text, record(**changes))
     if said["compare"] == "other" or not errand.catalog.reads:
         raise unsure
     test, limit = _TESTS[said["compare"]], found(said["limit"], errand.text)
@@ -141,7 +144,10 @@ def _whole(errand: Errand) -> str:
 
 def _measured(errand: Errand, subject: str, by: str, test: p.Test, alone: bool = False) -> p.Node:
     """A series is judged by its extreme, so that "under 20" means "on some day"."""
-    tool = source(errand, subject if alone else _whole(errand), errand.catalog.reads)
+    tools = errand.catalog.reads
+    if by in ("rise", "fall"):  # Only a read of several days can show a change.
+        tools = [t for t in tools if any(each.layout for each in t.parameters.values())] or tools
+    tool = source(errand, subject if alone else _whole(errand), tools)
     about = evolve(errand, background=f"Take only the {subject}.") if alone else errand
     reads = reads_of(about, tool)
     read, found = reads[-1] if alone else reads[0], rows(errand, reads[-1 if alone else 0])
@@ -151,5 +157,8 @@ def _measured(errand: Errand, subject: str, by: str, test: p.Test, alone: bool =
     if reads[1:] or by in ("rise", "fall"):
         raise Doubt(f'I could not check "{errand.text}"')
     read = further(errand, reads)[0]
-    fields = {name: values[0].text for name, values in by_field(rows(errand, read)).items()}
+    held = {name: values[0] for name, values in by_field(rows(errand, read)).items()}
+    fields = {name: value.text for name, value in held.items()}
+    if test[0] in "<>":
+        fields = {n: v.text for n, v in held.items() if v.number is not None} or fields
     return p.Column(read, which_field(errand, subject, fields, *[] if "" in fields else ["none"]))

@@ -52,10 +52,7 @@ def find(
     ]
     # A choice that stands in the message is asked about, even if the model has passed over it.
     unread = [slot for slot in named.values() if all(slot is not other for other, _ in copied)]
-    passed = [
-        (slot, str(each)) for slot in unread for each in slot.choices if isinstance(each, str)
-    ]
-    for slot, words in [*copied, *passed]:
+    for slot, words in [*copied, *_passed(ask, unread, message)]:
         is_passed, places = slot in unread, _free(slot, words, message, taken)
         is_converted = not (is_passed or any(_places(words, message))) and _is_value(slot, words)
         if is_converted or (is_passed and places):
@@ -102,6 +99,19 @@ def is_code(text: str) -> bool:
 def length(text: str) -> int:
     """How many words a text has."""
     return len(_WORD.findall(text))
+
+
+def _passed(ask: Ask, slots: list[Slot], message: str) -> Iterator[tuple[Slot, str]]:
+    """The choices that stand in the message, each with the slot that it is meant for."""
+    for choice in dict.fromkeys(each for slot in slots for each in slot.choices):
+        if isinstance(choice, str) and (places := {p.span() for p in _places(choice, message)}):
+            rivals = {slot.name: slot for slot in slots if choice in slot.choices}
+            if len(places) == 1:
+                lines = [f"- {slot.line}" for slot in rivals.values()]
+                text = "\n".join([*lines, f"Customer: {message}", f'Which field is "{choice}"?'])
+                yield rivals[choose(ask, "owner", text, rivals)], choice
+            else:
+                yield from ((slot, choice) for slot in rivals.values())
 
 
 def _places(words: str, message: str) -> Iterator[re.Match[str]]:

@@ -197,3 +197,12 @@ def test_a_choice_with_a_figure_is_not_read_as_one_with_another(reader):
     engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(connect)]))
     run = engine.run(reader.means("32 amps", {"supply": "32 amps"}, choice="16A"))
     assert run.form.values == {}
+
+
+@pytest.mark.parametrize("field", ["source", "target"])
+def test_a_passed_over_choice_that_two_fields_share_goes_to_the_one_that_is_meant(reader, field):
+    def move(source: Literal["cash", "card"], target: Literal["cash", "card"], euros: int): ...
+
+    engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(move)]))
+    run = engine.run(reader.means("It is my card", owner=field, words="card"))
+    assert run.form.values == {field: "card"}

@@ -16,7 +16,7 @@ class Boat(TypedDict):
 @ts.tool(read_only=True)
 def find_boat(name: str) -> Boat:
     """Find a boat."""
-    return {"name": name, "berth_code": "C27"}
+    return {"name": name, "berth_code": {"Grey Heron": "C27"}[name]}
 
 
 @ts.tool(read_only=True)
@@ -51,8 +51,8 @@ def test_a_code_that_was_copied_with_its_label_is_not_looked_up():
 
 
 def test_an_id_comes_from_the_read_that_declares_it_and_can_be_called():
-    run = run_of("Close where the Heron lies.", {}, "close", "weather", words=["Heron"])
-    assert calls_of(run) == [("find_boat", "Heron"), ("close", "C27")]
+    run = run_of("Close where the Grey Heron lies.", {}, "close", "weather", words=["Grey Heron"])
+    assert calls_of(run) == [("find_boat", "Grey Heron"), ("close", "C27")]
 
 
 @pytest.mark.parametrize(("said", "euros"), [("12.50", 12.5), ("40", 40)])
@@ -74,3 +74,17 @@ def test_a_question_is_answered_though_the_order_beside_it_cannot_be_done():
     )
     run = run_of(prompt, call, "charge", "weather", clauses=clauses)
     assert calls_of(run) == [("weather", "Cowes")] and "euros" in run.final_result
+
+
+@pytest.mark.parametrize("words", ["Heron", "Grey Heron boat"])
+def test_a_name_that_finds_nothing_is_tried_whole_and_without_its_kind(words):
+    run = run_of("Close where the Grey Heron boat lies.", {}, "close", words=[words])
+    assert writes_of(run) == [("close", "C27")]
+
+
+def test_a_limit_is_compared_with_a_field_that_holds_a_number():
+    boat = ts.tool(lambda: {"model": "Sloop", "metres": 12}, name="boat", read_only=True)
+    clauses = [("if", "If the"), ("do", "close berth")]
+    model = Believer("more than", calls=[{"berth": "B9", "limit": "10"}], clauses=clauses)
+    run = ts.Engine(model, [boat, close], guided=True).run("If the boat is over 10, close berth B9")
+    assert writes_of(run) == [("close", "B9")]
