@@ -13,7 +13,14 @@ from toolstate.engine.guided.catalog import Entry, Parameter
 from toolstate.engine.guided.checker import is_said_once
 from toolstate.engine.guided.computing import free_time, period_of_order, top_choice
 from toolstate.engine.guided.errand import Doubt, Errand, NotFound, each
-from toolstate.engine.guided.lookups import column, is_labelled, look_up, other_keys, quoted
+from toolstate.engine.guided.lookups import (
+    column,
+    is_labelled,
+    look_up,
+    other_keys,
+    quoted,
+    stand_in,
+)
 from toolstate.engine.guided.roles import with_roles
 from toolstate.engine.guided.runner import moment_of, rows
 from toolstate.engine.guided.searching import (
@@ -271,6 +278,8 @@ class _Draft:
             return p.Moved(said or errand.text, moved, shift.total_seconds())
         if not said:
             return p.Guess()
+        if codes(said) and (value := self._read(wanted, said)):
+            return p.Dated(said, wanted.stamp(datetime.fromisoformat(value)))
         may_be_free = wanted.kind == "date-time" and not present and not re.search(r"\d:\d", said)
         day: date | None = None
         if may_be_free and lengths and errand.agrees("free", errand.text):
@@ -285,6 +294,12 @@ class _Draft:
             # A record that moves to another day keeps its time.
             kept = datetime.combine(day, moment_of(present[0].text).time())
             return p.Dated(said, wanted.stamp(kept))
+        # The model may have copied only the time, and the reader's search is more thorough.
+        for whole in find(errand.ask, self.tool.summary, [wanted], errand.text).get(
+            wanted.name, []
+        ):
+            if said in whole and (value := self._read(wanted, whole)):
+                return p.Dated(whole, wanted.stamp(datetime.fromisoformat(value)))
         raise Doubt(f'I could not make out the {wanted.name} in "{said}"', wanted)
 
     def _key(self, wanted: Parameter, text: str, said: str, in_a_list: bool) -> p.Node:
@@ -322,7 +337,10 @@ class _Draft:
                 return quoted(wanted, said)
             if wanted.role != "id" and (other := self._copied(wanted)) not in ("", said):
                 return self._key(wanted, other, other, in_a_list)  # "Them" stood for these words.
+            if wanted.role != "id" and (guess := stand_in(errand, wanted, said, self.tool)):
+                return guess
             raise
+        errand.people += [node] if wanted.role == "address" else []
         if not (in_a_list or self.records) and (wanted.role == "id" or described.which == "all"):
             # Unless all are meant, a write takes one record, or else the user is asked which.
             is_one = described.which != "all" and self.writes and rows(errand, node)[1:]

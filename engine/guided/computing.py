@@ -8,7 +8,7 @@ from toolstate.engine.guided.lookups import source
 from toolstate.engine.guided.roles import with_roles
 from toolstate.engine.guided.runner import moment_of, rows
 from toolstate.engine.guided.searching import bounds, invoke, period_of
-from toolstate.engine.guided.words import numbers, terms
+from toolstate.engine.guided.words import codes, numbers, terms, unquoted
 from toolstate.engine.reader.dates import ISO_DAY, PAST, Period
 from toolstate.engine.reader.question import matching, record
 from toolstate.states import plans as p
@@ -22,7 +22,9 @@ def period_of_order(errand: Errand) -> Period | None:
     """An order that names no period of its own takes that of its condition."""
     may_refer = errand.premise and not any(map(str.isdigit, errand.text))
     if may_refer and errand.agrees("same", errand.text):
-        return period_of(errand, errand.premise, PAST)
+        between = errand.background.rpartition(errand.premise)[2]  # This is the other branch.
+        nearer = period_of(errand, between) if codes(unquoted(between)) else None
+        return nearer or period_of(errand, errand.premise, PAST)
     return period_of(errand, errand.text)
 
 

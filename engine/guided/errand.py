@@ -9,6 +9,7 @@ from attrs import define, field
 from toolstate.engine.guided.catalog import Catalog, Entry, Parameter
 from toolstate.engine.guided.values import MOST_VALUES, Row, Value, is_cut, rows_of
 from toolstate.engine.reader.question import Ask, Schema, choose, question
+from toolstate.states import plans as p
 from toolstate.states.messages import Call, Result
 from toolstate.states.references import REFERENCE
 from toolstate.states.values import brief, written
@@ -57,6 +58,7 @@ class Errand:
     used: list[Result] = field(factory=list)  # The results that the work has come to so far.
     doubts: list[str] = field(factory=list)  # With any of these, the writes wait for approval.
     unchecked: list[str] = field(factory=list)  # These words were to pick records, and did not.
+    people: list[p.Column] = field(factory=list)  # The addresses that were looked up so far.
     cut: list[str] = field(factory=list)  # What was too long to read whole. It bars every write.
 
     @property

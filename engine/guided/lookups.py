@@ -20,7 +20,7 @@ from toolstate.engine.guided.searching import (
     which_field,
 )
 from toolstate.engine.guided.values import Row, by_field, rows_of
-from toolstate.engine.guided.words import codes, found, is_address, label, stems, terms
+from toolstate.engine.guided.words import codes, found, is_address, is_name, label, stems, terms
 from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
 
@@ -71,6 +71,22 @@ def look_up(
         return p.Column(node, field)
     which: p.Which = "most" if described.which == "most" else "fewest"
     return p.Column(p.Pick(p.Total(node, "count", field), which, "total"), "of")
+
+
+def stand_in(errand: Errand, wanted: Parameter, said: str, tool: Entry) -> p.Column | None:
+    """The address for words that name nobody. "Us" may mean the one person of an earlier action,
+    and a record's name may mean its owner. Either is a guess, so the write is shown first."""
+    nodes = errand.people if said.islower() else []
+    searches = [each for each in errand.catalog.reads if len(each.parameters) > 1]
+    with suppress(NotFound):
+        if not said.islower() and is_name(said, errand.text):
+            nodes = [
+                look_up(errand, wanted, Description((said,)), [tool.name], errand.text, searches)
+            ]
+    if len(addresses := {row[0].text for each in nodes for row in rows(errand, each)}) != 1:
+        return None
+    errand.doubts.append(f'I took "{said}" to mean {addresses.pop()}.')
+    return nodes[0]
 
 
 def records(errand: Errand, tool: Entry, wanted: Description, chain: Sequence[str]) -> p.Node:
@@ -129,6 +145,10 @@ def column(errand: Errand, wanted: Parameter, hits: list[Row], tool: Entry | Non
         fields = {name: value for name, value in fields.items() if value.number is not None}
     elif wanted.role == "address":
         fields = {n: v for n, v in fields.items() if n == wanted.name or is_address(v.text)}
+        # An id of digits looks like a phone number.
+        fields = {
+            n: v for n, v in fields.items() if n == wanted.name or not v.text.isdecimal()
+        } or fields
     elif wanted.role == "id":
         fields = {n: v for n, v in fields.items() if is_code(v.text) or " " not in v.text}
     marked = [n for n, f in tool.fields.items() if f.id_of == wanted.id_of] if tool else []

@@ -15,7 +15,7 @@ from toolstate.engine.guided.reading import condition, further, is_general, read
 from toolstate.engine.guided.roles import acts, with_roles
 from toolstate.engine.guided.runner import calls, holds
 from toolstate.engine.guided.searching import is_excepted
-from toolstate.engine.guided.words import place, quotes, stems, terms, unquoted, words
+from toolstate.engine.guided.words import found, place, quotes, stems, terms, unquoted, words
 from toolstate.engine.reader.question import record, several
 from toolstate.states import plans as p
 from toolstate.states.values import brief
@@ -23,6 +23,7 @@ from toolstate.states.values import brief
 Part = tuple[str, str]  # This is a role, and the words that have it.
 Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
+_KINDS = ["informs", "acts"]
 _SHORT = {"type": "string", "maxLength": 30}
 _WORD = record(word={"type": ["string", "null"], "maxLength": 12})
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
@@ -87,11 +88,24 @@ def _parts(errand: Errand) -> list[Part]:
             "do"  # A request that opens with the name of a write, and asks nothing, is an order.
         )
     cuts = _with_condition(errand, cuts, bare)
+    has_order = "do" in cuts.values() or quotes(text)
     parts: list[Part] = []
     for role, (start, end) in zip(cuts.values(), pairwise([*cuts, len(text)]), strict=True):
         part = role, text[start:end]
-        parts[-1:] = _joined(parts[-1], part) if parts else [part]
-    return parts
+        parts[-1:] = _joined(errand, parts[-1], part) if parts else [part]
+    return _with_details(errand, parts) if has_order else parts
+
+
+def _with_details(errand: Errand, parts: list[Part]) -> list[Part]:
+    """The model takes many a detail of an order, such as "due on Monday", for a question."""
+    kept: list[Part] = []
+    for role, text in parts:
+        is_doubtful = role == "ask" and "?" not in unquoted(text)
+        if is_doubtful and errand.choose("changes", unquoted(text), _KINDS) == "acts":
+            goes_on = kept and kept[-1][0] == "do" and kept[-1][1].rstrip().endswith(",")
+            role, text = "do", (kept.pop()[1] if goes_on else "") + text
+        kept.append((role, text))
+    return kept
 
 
 def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int, str]:
@@ -109,21 +123,26 @@ def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int
 
 
 def _if_word(errand: Errand) -> str:
-    """A small model may copy the order's first word if it finds none, so that is judged alone."""
+    """A small model that finds no such word may copy another, so the word is also judged alone."""
     text = unquoted(errand.request)
-    word: str = errand.answer("condition", text, _WORD)["word"] or ""
-    is_doubtful = word and words(word) == words(text)[:1]
-    return "" if is_doubtful and errand.choose("joint", word, ["if", "neither"]) != "if" else word
+    word = found(errand.answer("condition", text, _WORD)["word"] or "", text)
+    return word if word and errand.choose("joint", word, ["if", "none"]) == "if" else ""
 
 
-def _joined(one: Part, other: Part) -> list[Part]:
+def _joint(errand: Errand, near: str) -> str:
+    return str(errand.choose("joint", near, ["and", "otherwise", "none"]))
+
+
+def _joined(errand: Errand, one: Part, other: Part) -> list[Part]:
     """Two parts, or one if the model has cut where no clause can end."""
-    roles, last = {one[0], other[0]}, unquoted(one[1]).split()[-2:]
-    is_apart = "?" in other[1] or any(word[-1] in ".,;:!?" for word in last)
-    is_a_stub = len(unquoted(one[1]).split()) < 3 and "if" not in roles
-    if roles == {"if"} or is_a_stub or ((one[0], other[0]) == ("do", "ask") and not is_apart):
-        return [("do" if "do" in roles else one[0], one[1] + other[1])]
-    return [one, other]
+    roles, before = {one[0], other[0]}, unquoted(one[1]).split()
+    is_apart = "if" in roles or any(word[-1] in ".,;:!?" for word in before[-2:])
+    is_apart = is_apart or (other[0] == "ask" and "?" in other[1])
+    if roles == {"if"} or (len(before) < 3 and "if" not in roles):
+        is_apart = False
+    elif not is_apart:
+        is_apart = any(_joint(errand, w) != "none" for w in [before[-1], *words(other[1])[:1]])
+    return [one, other] if is_apart else [("do" if "do" in roles else one[0], one[1] + other[1])]
 
 
 def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[list[p.Node], str]:
@@ -161,7 +180,7 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
 def _is_else(errand: Errand, order: str) -> bool:
     before, _, after = errand.request.rpartition(order)
     near = [*unquoted(before).split()[-4:], *unquoted(order + after).split()[:2]]
-    return bool(errand.choose("joint", " ".join(near), ["neither", "otherwise"]) == "otherwise")
+    return _joint(errand, " ".join(near)) == "otherwise"
 
 
 def _actions(errand: Errand, texts: list[str]) -> list[Action]:

@@ -12,7 +12,7 @@ from toolstate.engine.guided.roles import with_roles
 from toolstate.engine.guided.runner import rows
 from toolstate.engine.guided.searching import describe, flipped, invoke, which_field
 from toolstate.engine.guided.values import by_field
-from toolstate.engine.guided.words import codes, found, numbers, stems
+from toolstate.engine.guided.words import codes, found, numbers, stems, terms
 from toolstate.engine.reader.dates import ISO_DAY
 from toolstate.engine.reader.question import TEXT, record
 from toolstate.states import plans as p
@@ -107,7 +107,7 @@ def condition(errand: Errand) -> p.If:
         raise unsure
     test, limit = _TESTS[said["compare"]], found(said["limit"], errand.text)
     figures, exists = sorted(numbers(limit)), said["compare"] in ("some", "none")
-    tool = source(errand, _whole(errand), errand.catalog.reads)
+    tool = source(errand, _whole(errand), _about(errand, said["about"]))
     is_a_search = any(each.kind == "text" for each in tool.parameters.values())
     if exists or (said["by"] == "count" and is_a_search):
         described = describe(errand)
@@ -137,6 +137,12 @@ def condition(errand: Errand) -> p.If:
     return p.If(evolve(left, how=how), test, _measured(errand, limit, how, test, alone=True))
 
 
+def _about(errand: Errand, subject: str) -> list[Entry]:
+    """The reads that speak of the subject, if any does."""
+    reads, long = errand.catalog.reads, {each for each in terms(subject) if len(each) > 3}
+    return [each for each in reads if long & terms(" ".join([each.line, *each.fields]))] or reads
+
+
 def _whole(errand: Errand) -> str:
     """A condition such as "if it is past 50" names its subject only in the words before it."""
     return f"{errand.background} {errand.text}".strip()
@@ -144,7 +150,7 @@ def _whole(errand: Errand) -> str:
 
 def _measured(errand: Errand, subject: str, by: str, test: p.Test, alone: bool = False) -> p.Node:
     """A series is judged by its extreme, so that "under 20" means "on some day"."""
-    tools = errand.catalog.reads
+    tools = _about(errand, subject)
     if by in ("rise", "fall"):  # Only a read of several days can show a change.
         tools = [t for t in tools if any(each.layout for each in t.parameters.values())] or tools
     tool = source(errand, subject if alone else _whole(errand), tools)

@@ -49,17 +49,21 @@ def describe(errand: Errand, spent: Sequence[str] = ()) -> Description:
     when, without = (found(said[key], free) for key in ("date", "without"))
     if any(alike(without, mark) for mark in said["marks"]) and not is_excepted(errand, without):
         without = ""
+    dated = [said["date"], *(m for m in said["marks"] if re.search(r"\d:\d\d", m))]
     if when:  # The model may file a time of day among the marks.
-        when = " ".join([when, *(m for m in said["marks"] if re.search(r"\d:\d\d", m))])
+        when = " ".join([when, *dated[1:]])
     elif said["date"] and not found(said["date"], errand.request):
-        when = rest  # The model has reworded the time, so the request itself is read for it.
+        # The model has reworded the time. If it has added words, the request itself is read.
+        when = said["date"] if terms(said["date"]) <= terms(free) else rest
     period = period_of(errand, when) if when else None
     if period and not found(period.words, errand.said):
         period = evolve(period, words=rest.strip() if found(rest, errand.said) else errand.text)
     listed = said["marks"] + ([] if period or when == rest else [when])
+    listed += [said["about"]] if said["about"] in names(unquoted(rest)) else []
+    # The words of a period may be the whole request, and must not swallow the marks.
+    idle = terms(without) | (terms(period.words) & terms(" ".join(dated)) if period else set())
     if said["count"] == "next" and not (period and period.start):
         period = Period("", errand.now, period.end if period else None)
-    idle = terms(f"{period.words if period else ''} {without}")
     marks = [words for each in listed if terms(words := found(each, free)) - idle]
     rest = rest.replace(without, " ") if without else rest
     spoken = unquoted(f"{rest}\n{errand.background}")
@@ -79,6 +83,11 @@ def period_of(errand: Errand, text: str, back: int = 182) -> Period | None:
         period = read_period(errand.ask, text, errand.now, back)
     except (ValueError, OverflowError):
         raise Doubt(f'I could not work out the date in "{brief(text)}"') from None
+    if period and period.is_guessed:  # A small model reads "daily stand-up" as the first day.
+        ends = " to ".join(
+            f"{each:%Y-%m-%d}" if each else "…" for each in (period.start, period.end)
+        )
+        errand.doubts.append(f'I took "{brief(text)}" to mean {ends}.')
     return period and evolve(period, words=found(period.words, text) or text)
 
 

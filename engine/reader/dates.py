@@ -19,6 +19,7 @@ _DAYS = {"days": 1, "weeks": 7, "months": 30}
 
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 PAST = 364  # With this many days to look back, a day that has no week or year is one that has been.
+_RANGE = re.compile(r"(?<![\w:-])\d\d?[-\u2013]\d\d?(?![\w:-])")  # As in "May 3-9".
 _SECOND = timedelta(seconds=1)
 
 
@@ -27,6 +28,7 @@ class Period:
     words: str
     start: datetime | None
     end: datetime | None
+    is_guessed: bool = False  # It rests on a number, and the words have no figure.
 
 
 def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | None, bool]:
@@ -47,10 +49,12 @@ def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | 
 
 def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
     """The period that a text speaks of, if any. It raises if the calendar has no such days."""
-    day = "|".join([_point(text), "(last|this|next) (week|month)", *ISO_DAY.findall(text)])
-    clock = "( at [0-9]{1,2}:[0-5][0-9])?" if re.search(r"\d", text) else ""
-    sided = f"(on|since|after|before|until) ({day}){clock}|between ({day}) and ({day})"
-    grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(f"none|future|past|{sided}"))
+    day = "|".join([_point(text), "(last|this|next) (week|month)", *MONTHS, *ISO_DAY.findall(text)])
+    has_hour = re.search(r"\d(?![\da-zº])|\d[ap]m", text)  # The figure of "28th" is no hour.
+    clock = "( at ([01]?[0-9]|2[0-3]):[0-5][0-9])?" if has_hour else ""
+    sided = f"future|past|(on|since|after|before|until) ({day}){clock}|"
+    notation = f"none|{'' if _RANGE.search(text) else sided}between ({day}) and ({day})"
+    grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(notation))
     said = ask(question("period", text, grammar))
     side, _, rest = said["period"].partition(" ")
     if side == "none":
@@ -75,14 +79,16 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         "before": (opens, first - _SECOND),
         "until": (opens, last),
     }
-    return Period(said["copy"], *bounds.get(side, (first, last)))
+    is_guessed = any(map(str.isdigit, rest)) and not any(map(str.isdigit, text))
+    return Period(said["copy"], *bounds.get(side, (first, last)), is_guessed)
 
 
 def _point(words: str) -> str:
     """The notation of a day. If the words have figures, its numbers must be among them."""
     figures = sorted({int(each) for each in re.findall(r"\d{1,4}", words)})
     number = "|".join(str(each) for each in figures if each < 1000) or "[0-9]{1,2}"
-    years = [each if each > 99 else 2000 + each for each in figures if each > 31 or figures[2:]]
+    has_three = re.search(r"\d[ ./-]+\w+[ ./-]+\d\d(?![\w:])", words)  # As in "3/4/25".
+    years = [each if each > 99 else 2000 + each for each in figures if each > 31 or has_three]
     year = f"( ({'|'.join(map(str, years))}))?" if years else ""
     weekday = f"({'|'.join(WEEKDAYS)})"
     count = f"({number}) ({'|'.join(_DAYS)})"
@@ -105,6 +111,9 @@ def _days(point: str, today: date, back: int) -> tuple[date, date]:
         case [step, "month"]:
             ahead = _STEPS[step]
             return _in_month(today, ahead, 1), _in_month(today, ahead + 1, 1) - timedelta(1)
+        case [month] if month in MONTHS:
+            first = _next((today - timedelta(back)).replace(day=1), 1, (month,))
+            return first, _in_month(first, 1, 1) - timedelta(1)
         case [step] if step in _STEPS:
             day = today + timedelta(_STEPS[step])
         case ["in", count, unit] | [count, unit, "ago"]:

@@ -35,8 +35,11 @@ def read_length(ask: Ask, text: str) -> timedelta | None:
     """The length of time that a text gives. It is negative if it moves something earlier."""
     number = "|".join(each.replace(",", ".") for each in re.findall(r"\d+(?:[.,]\d+)?", text))
     amount = number.replace(".", "[.]") or "[0-9]{1,3}"
-    grammar = record(length=matching(f"none|({amount}) ({'|'.join(UNITS)})( earlier| later)?"))
-    match ask(question("length", text, grammar))["length"].split():
+    # A small model miscounts the minutes of "half-hour", so the notation has such parts.
+    lengths = f"(half|quarter) hour|({amount}) ({'|'.join(UNITS)})"
+    grammar = record(length=matching(f"none|({lengths})( earlier| later)?"))
+    said = ask(question("length", text, grammar))["length"]
+    match said.replace("half hour", "30 minutes").replace("quarter hour", "15 minutes").split():
         case [count, unit, *direction] if float(count) < 10**6:
             span = timedelta(**{unit: float(count)})
             return -span if direction == ["earlier"] else span

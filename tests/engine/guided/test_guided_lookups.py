@@ -88,3 +88,25 @@ def test_a_limit_is_compared_with_a_field_that_holds_a_number():
     model = Believer("more than", calls=[{"berth": "B9", "limit": "10"}], clauses=clauses)
     run = ts.Engine(model, [boat, close], guided=True).run("If the boat is over 10, close berth B9")
     assert writes_of(run) == [("close", "B9")]
+
+
+def test_a_records_name_may_stand_for_its_owner_and_the_write_is_shown():
+    @ts.tool(read_only=True)
+    def address_of(name: str) -> str:
+        """Find the address of a member."""
+        raise LookupError(name)
+
+    @ts.tool(read_only=True)
+    def search(boat: str = "", port: str = ""):
+        """Search the boats."""
+        return [{"id": "00012", "boat": "Tern", "owner": "ida@example.org"}] * (boat == "Tern")
+
+    def invite(address: str):
+        """Invite a member."""
+
+    model = Believer(("address", "address"), calls=[{"address": "Tern"}])
+    run = ts.Engine(model, [address_of, search, invite], guided=True).run(
+        "Invite whoever owns Tern"
+    )
+    [pending] = run.pending
+    assert pending.note == 'I took "Tern" to mean ida@example.org.'

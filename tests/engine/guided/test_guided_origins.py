@@ -384,3 +384,50 @@ def test_a_bound_value_is_shown_neither_to_the_user_nor_to_the_model():
     engine = ts.Engine(model, workflow=ts.Workflow([phase], data=Session), guided=True)
     run = engine.resume(engine.run("Ship order A-1"), "Ship order A-1 again")
     assert run.writes and "SECRET" not in f"{run.final_result} {model.requests}"
+
+
+def test_a_mark_counts_though_the_model_has_reworded_the_period():
+    beliefs, call = ["all", "since March 1"], {"date": "from March onwards"}
+    run = run_of("Cancel the sofa orders since March 1", call, beliefs=beliefs, words=["sofa"])
+    assert writes_of(run) == [("cancel", "A-3")]
+
+
+@pytest.mark.parametrize(("period", "cancelled"), [("on March", ["A-3"]), ("on February", [])])
+def test_a_period_may_be_a_whole_month(period, cancelled):
+    month = period.split()[1]
+    run = run_of(f"Cancel the sofa of {month}", {"date": month}, beliefs=[period], words=["sofa"])
+    assert writes_of(run) == [("cancel", each) for each in cancelled]
+
+
+def test_a_day_that_no_figure_gives_is_shown_first():
+    more = {"beliefs": ["on March 1"], "tools": [reading(ORDERS), cancel]}
+    [pending] = run_of("Cancel the daily one", {"date": "daily"}, **more).pending
+    assert pending.note == 'I took "daily" to mean 2031-03-01 to 2031-03-01.'
+
+
+def test_a_short_word_that_finds_nothing_is_left_out_and_the_write_is_shown():
+    orders = [each | {"name": "Lamp"} for each in ORDERS[:1]]
+    search = ts.tool(
+        lambda query="": [each for each in orders if query.lower() in "lamp"],
+        name="search",
+        read_only=True,
+    )
+    more = {"beliefs": ["on March 1", "first"], "words": ["my"], "tools": [search, cancel]}
+    [pending] = run_of("Cancel my first order of March 1", {"date": "March 1"}, **more).pending
+    assert (pending.arguments, pending.note) == ({"order_id": "A-1"}, 'I could not check "my".')
+
+
+def test_half_an_hour_is_counted_by_code():
+    beliefs = [("length", "minutes"), "half hour"]
+    run = run_of("Reserve the hall for a half-hour.", {"length": "half-hour"}, beliefs=beliefs)
+    assert writes_of(run) == [("reserve", 30)]
+
+
+@pytest.mark.parametrize(
+    ("clauses", "belief"),
+    [([("do", "Remind me"), ("do", "Rent")], "none"), ([("do", "Remind"), ("ask", "on")], "acts")],
+)
+def test_an_order_is_whole_though_the_model_has_cut_it_up(clauses, belief):
+    call, beliefs = {"title": "Rent", "day": "Friday"}, ["Friday", belief]
+    run = run_of("Remind me now of Rent, on Friday", call, beliefs=beliefs, clauses=clauses)
+    assert writes_of(run) == [("remind", "Rent", "2031-03-14")] and len(run.execution_history) == 1
