@@ -295,11 +295,10 @@ class _Draft:
             kept = datetime.combine(day, moment_of(present[0].text).time())
             return p.Dated(said, wanted.stamp(kept))
         # The model may have copied only the time, and the reader's search is more thorough.
-        for whole in find(errand.ask, self.tool.summary, [wanted], errand.text).get(
-            wanted.name, []
-        ):
-            if said in whole and (value := self._read(wanted, whole)):
-                return p.Dated(whole, wanted.stamp(datetime.fromisoformat(value)))
+        more = find(errand.ask, self.tool.summary, [wanted], errand.text).get(wanted.name, [])
+        for rest in [one for one in more if not self._is_idle(p.Quoted(one, one))][:1]:
+            if value := self._read(wanted, rest if said in rest else f"{rest} {said}"):
+                return p.Dated(rest, wanted.stamp(datetime.fromisoformat(value)))
         raise Doubt(f'I could not make out the {wanted.name} in "{said}"', wanted)
 
     def _key(self, wanted: Parameter, text: str, said: str, in_a_list: bool) -> p.Node:

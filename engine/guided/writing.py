@@ -166,6 +166,8 @@ def _problem(errand: Errand, result: Result) -> str:
     if not isinstance(result.result, str | dict) or not result.result:
         return ""
     text = masked = brief(as_text(result.result), 300)
+    if text.isdecimal():  # This is the number of a new record, which a model may take for an error.
+        return ""
     for value in sorted(map(as_text, result.arguments.values()), key=len, reverse=True):
         masked = masked.replace(found(value, masked) or "\0", "…")
     failed = errand.choose("outcome", masked, ["done", "failed"]) == "failed"

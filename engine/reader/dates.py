@@ -19,7 +19,7 @@ _DAYS = {"days": 1, "weeks": 7, "months": 30}
 
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 PAST = 364  # With this many days to look back, a day that has no week or year is one that has been.
-_RANGE = re.compile(r"(?<![\w:-])\d\d?[-\u2013]\d\d?(?![\w:-])")  # As in "May 3-9".
+_PAIR = re.compile(r"(?<![\w:/-])\d\d?[-/\u2013]\d\d?(?![\w:-])")  # As in "3-9" and "3/9".
 _SECOND = timedelta(seconds=1)
 
 
@@ -28,7 +28,7 @@ class Period:
     words: str
     start: datetime | None
     end: datetime | None
-    is_guessed: bool = False  # It rests on a number, and the words have no figure.
+    is_guessed: bool = False  # The words have no figure for its number, or two readings.
 
 
 def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | None, bool]:
@@ -52,9 +52,8 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
     day = "|".join([_point(text), "(last|this|next) (week|month)", *MONTHS, *ISO_DAY.findall(text)])
     has_hour = re.search(r"\d(?![\da-zº])|\d[ap]m", text)  # The figure of "28th" is no hour.
     clock = "( at ([01]?[0-9]|2[0-3]):[0-5][0-9])?" if has_hour else ""
-    sided = f"future|past|(on|since|after|before|until) ({day}){clock}|"
-    notation = f"none|{'' if _RANGE.search(text) else sided}between ({day}) and ({day})"
-    grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(notation))
+    sided = f"future|past|(on|since|after|before|until) ({day}){clock}|between ({day}) and ({day})"
+    grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(f"none|{sided}"))
     said = ask(question("period", text, grammar))
     side, _, rest = said["period"].partition(" ")
     if side == "none":
@@ -79,7 +78,8 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         "before": (opens, first - _SECOND),
         "until": (opens, last),
     }
-    is_guessed = any(map(str.isdigit, rest)) and not any(map(str.isdigit, text))
+    is_made_up = any(map(str.isdigit, rest)) and not any(map(str.isdigit, text))
+    is_guessed = is_made_up or bool(_PAIR.search(text))
     return Period(said["copy"], *bounds.get(side, (first, last)), is_guessed)
 
 

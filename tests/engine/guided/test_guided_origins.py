@@ -399,10 +399,11 @@ def test_a_period_may_be_a_whole_month(period, cancelled):
     assert writes_of(run) == [("cancel", each) for each in cancelled]
 
 
-def test_a_day_that_no_figure_gives_is_shown_first():
+@pytest.mark.parametrize("words", ["daily", "3/1"])
+def test_a_day_that_no_figure_gives_or_that_has_two_readings_is_shown_first(words):
     more = {"beliefs": ["on March 1"], "tools": [reading(ORDERS), cancel]}
-    [pending] = run_of("Cancel the daily one", {"date": "daily"}, **more).pending
-    assert pending.note == 'I took "daily" to mean 2031-03-01 to 2031-03-01.'
+    [pending] = run_of(f"Cancel the {words} one", {"date": words}, **more).pending
+    assert pending.note == f'I took "{words}" to mean 2031-03-01 to 2031-03-01.'
 
 
 def test_a_short_word_that_finds_nothing_is_left_out_and_the_write_is_shown():

@@ -158,6 +158,13 @@ def test_a_write_that_returns_its_failure_stops_those_after_it(journal, answer):
     assert len(run.writes) == 1
 
 
+def test_a_new_records_number_is_not_taken_for_a_failure(journal):
+    board = Board()
+    board.answer = "00000300"
+    _, run = board.carry_out(journal, call("drop", id=p.Fixed("J-0")), PAINT, beliefs=["failed"])
+    assert len(run.writes) == 2
+
+
 @pytest.mark.parametrize(("said", "shown"), [("sky-blue", False), ("sky blue paint", True)])
 def test_a_refused_value_is_respelt_and_shown_if_it_loses_a_word(journal, said, shown):
     engine, run = Board().carry_out(journal, call("paint", colour=p.Quoted(said, said)))
