@@ -25,7 +25,7 @@ Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
 _KINDS = ["informs", "acts"]
 _SHORT = {"type": "string", "maxLength": 30}
-_WORD = record(word={"type": ["string", "null"], "maxLength": 12})
+_ORDER = {"anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]}
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
@@ -123,10 +123,13 @@ def _with_condition(errand: Errand, cuts: dict[int, str], text: str) -> dict[int
 
 
 def _if_word(errand: Errand) -> str:
-    """A small model that finds no such word may copy another, so the word is also judged alone."""
+    """A small model sees a condition in many a plain order, so its word is also judged alone."""
     text = unquoted(errand.request)
-    word = found(errand.answer("condition", text, _WORD)["word"] or "", text)
-    return word if word and errand.choose("joint", word, ["if", "none"]) == "if" else ""
+    word = found(errand.answer("condition", text, _ORDER).get("word", ""), text)
+    if word and errand.choose("joint", word, ["if", "none"]) != "if":
+        errand.doubts.append(f'I took "{word}" to set no condition.')
+        return ""
+    return word
 
 
 def _joint(errand: Errand, near: str) -> str:

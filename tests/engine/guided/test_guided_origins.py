@@ -432,3 +432,17 @@ def test_an_order_is_whole_though_the_model_has_cut_it_up(clauses, belief):
     call, beliefs = {"title": "Rent", "day": "Friday"}, ["Friday", belief]
     run = run_of("Remind me now of Rent, on Friday", call, beliefs=beliefs, clauses=clauses)
     assert writes_of(run) == [("remind", "Rent", "2031-03-14")] and len(run.execution_history) == 1
+
+
+def test_a_word_that_may_or_may_not_set_a_condition_has_the_write_shown():
+    class Unsure(Believer):
+        def fill(self, grammar, call, request, key=None):
+            return (
+                "none"
+                if grammar.get("enum") == ["if", "none"]
+                else super().fill(grammar, call, request, key)
+            )
+
+    model = Unsure("cancel", "word", calls=[{"order_id": "A-1", "word": "when"}])
+    [pending] = ts.Engine(model, TOOLS, guided=True).run("Cancel A-1 when it is late").pending
+    assert pending.note == 'I took "when" to set no condition.'
