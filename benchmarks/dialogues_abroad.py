@@ -18,84 +18,106 @@ import toolstate as ts
 CONVERSATIONS = [
     (
         [
-            "Quiero una mesa para dos en Casa Lucio mañana.",
-            "A las nueve de la noche.",
-            "Sí, gracias.",
+            "Buenas, ¿me podéis guardar mesa en Zalacaín para este domingo?",
+            "Iremos seis, a las dos y cuarto de la tarde.",
+            "Sí, eso es.",
         ],
-        "table Casa Lucio 2019-03-02 21:00 2",
+        "table Zalacaín 2019-03-03 14:15 6",
     ),
     (
         [
-            "Reserva en El Faro el 12 de marzo a las 14:30 para cuatro.",
-            "No, mejor que seamos cinco.",
-            "Perfecto.",
+            "hola, quería cenar en Botín el 21 de marzo a las 20:30, mesa para 3 personas",
+            "uy, me he equivocado de hora, ponla a las 22:00",
+            "sí, así está bien",
         ],
-        "table El Faro 2019-03-12 14:30 5",
-    ),
-    (
-        ["Necesito un taxi a Atocha.", "¿Se puede pagar con tarjeta?", "Somos tres.", "Vale."],
-        "taxi Atocha 3",
+        "table Botín 2019-03-21 22:00 3",
     ),
     (
         [
-            "Quiero reservar una mesa.",
-            "No, perdón, lo que necesito es un taxi a Sol para uno.",
-            "Sí.",
+            "¿Me mandáis un taxi? Vamos mi mujer y yo, nadie más.",
+            "Una duda, ¿cobráis algo por las maletas?",
+            "Bueno, pues vamos a Getafe.",
+            "De acuerdo, pídelo.",
         ],
-        "taxi Sol 1",
-    ),
-    (
-        ["Envía ciento cincuenta euros a Marta.", "Desde mi cuenta de ahorros.", "Adelante."],
-        "transfer Marta 150 savings",
+        "taxi Getafe 2",
     ),
     (
         [
-            "Transfiere 80 euros a Pablo desde la cuenta corriente.",
-            "Sí, pero que sean 90.",
-            "Correcto.",
+            "Hola, tengo que hacerle una transferencia a Nuria.",
+            "Mira, deja la transferencia, que ya le pago en mano. Pídeme un taxi hasta Alcorcón.",
+            "Para cuatro pasajeros.",
+            "Claro que sí.",
         ],
-        "transfer Pablo 90 checking",
+        "taxi Alcorcón 4",
     ),
     (
         [
-            "Ich möchte einen Tisch im Adler für drei Personen.",
-            "Am Montag um 19 Uhr.",
-            "Ja, bitte.",
+            "Le debo sesenta y cinco euros a Ignacio, ¿se los puedes pasar?",
+            "Sácalos de la corriente.",
+            "Sí, confirmo.",
         ],
-        "table Adler 2019-03-04 19:00 3",
+        "transfer Ignacio 65 checking",
     ),
     (
         [
-            "Einen Tisch im Ratskeller für zwei, morgen um halb acht abends.",
-            "Nein, lieber am 5. März.",
-            "Genau.",
+            "Buenos días, me gustaría mandar dinero de mis ahorros.",
+            "Son 320 € para Rocío.",
+            "Espera, a Rocío no, que esto era para Beatriz.",
+            "Exacto, muchas gracias.",
         ],
-        "table Ratskeller 2019-03-05 19:30 2",
+        "transfer Beatriz 320 savings",
     ),
     (
         [
-            "Ein Taxi nach Spandau, bitte.",
-            "Kann ich mit Karte zahlen?",
-            "Wir sind zu viert.",
-            "Ja.",
+            "Guten Tag, wir würden gern am 16. März bei Borchardt essen und bräuchten einen Tisch.",
+            "Darf man da eigentlich einen Hund mitbringen?",
+            "Also, wir kommen zu fünft, um 18:45 Uhr.",
+            "Ja, das stimmt so.",
         ],
-        "taxi Spandau 4",
+        "table Borchardt 2019-03-16 18:45 5",
     ),
     (
         [
-            "Ich brauche ein Taxi.",
-            "Ach nein, ich will stattdessen 40 Euro von meinem Girokonto an Jonas überweisen.",
-            "Ja, passt.",
+            "Können Sie mir ein Taxi rufen?",
+            "Doch kein Taxi, wir laufen. Reservieren Sie uns lieber einen Tisch bei Tantris.",
+            "Heute Abend um acht, vier Leute.",
+            "Jawohl, vielen Dank.",
         ],
-        "transfer Jonas 40 checking",
+        "table Tantris 2019-03-01 20:00 4",
     ),
     (
-        ["Überweise zweihundert Euro vom Sparkonto.", "An Lena.", "Nein, an Petra.", "Richtig."],
-        "transfer Petra 200 savings",
+        [
+            "hallo, bräuchte mal ein taxi",
+            "es soll nach Potsdam gehen",
+            "nur ich, sonst fährt keiner mit",
+            "jep, gerne",
+        ],
+        "taxi Potsdam 1",
     ),
     (
-        ["Ein Taxi für zwei nach Tegel.", "Ja, aber wir sind jetzt sechs.", "In Ordnung."],
-        "taxi Tegel 6",
+        [
+            "Schicken Sie uns bitte ein Taxi, wir wollen mit drei Personen nach Altona.",
+            "Moment, nicht Altona, wir müssen nach Blankenese.",
+            "Ja, so können Sie es bestellen.",
+        ],
+        "taxi Blankenese 3",
+    ),
+    (
+        [
+            "Hallo, Friederike bekommt noch Geld von mir, das würde ich gern überweisen.",
+            "Fünfundsiebzig Euro.",
+            "Das soll vom Girokonto abgehen.",
+            "Ja, alles korrekt.",
+        ],
+        "transfer Friederike 75 checking",
+    ),
+    (
+        [
+            "Bitte 450 € an Matthias schicken, von meinem Girokonto.",
+            "Halt, da ist nicht genug drauf. Nimm das Sparkonto.",
+            "Okay, mach das so.",
+        ],
+        "transfer Matthias 450 savings",
     ),
 ]
 

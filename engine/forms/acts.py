@@ -41,5 +41,5 @@ def _reply(ask: Ask, message: str) -> Reply:
     is_idiom = length(message) <= _LONGEST_IDIOM and not QUESTION.search(message)
     if is_idiom and act in ("cancel", "undecided"):
         english = ask(question("english", message, record(english=TEXT)))["english"]
-        act = choose(ask, "reply", english, options)
+        act = choose(ask, "reply", english, options) if length(english) else act
     return cast(Reply, act)

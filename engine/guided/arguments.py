@@ -296,14 +296,15 @@ class _Draft:
             return p.Dated(said, wanted.stamp(kept))
         # The model may have copied only the time, and the reader's search is more thorough.
         more = find(errand.ask, self.tool.summary, [wanted], errand.text).get(wanted.name, [])
-        for rest in [one for one in more if not self._is_idle(p.Quoted(one, one))][:1]:
-            if value := self._read(wanted, rest if said in rest else f"{rest} {said}"):
+        match [one for one in more if not self._is_idle(p.Quoted(one, one))]:
+            case [rest] if value := self._read(wanted, rest if said in rest else f"{rest} {said}"):
+                errand.doubts += [] if said in rest else [f'I took "{said}" to mean {value}.']
                 return p.Dated(rest, wanted.stamp(datetime.fromisoformat(value)))
         raise Doubt(f'I could not make out the {wanted.name} in "{said}"', wanted)
 
     def _key(self, wanted: Parameter, text: str, said: str, in_a_list: bool) -> p.Node:
         """An id or an address: the user's own code, an earlier result, or else a lookup."""
-        errand = self.errand
+        errand, tried = self.errand, ["", said]
         if not errand.catalog.reads:
             return quoted(wanted, said) if said else p.Guess(text or None)
         for code in codes(said)[:1] if said.split()[1:] == codes(said) else ():
@@ -334,7 +335,7 @@ class _Draft:
         except NotFound:
             if said and not self.writes:
                 return quoted(wanted, said)
-            if wanted.role != "id" and (other := self._copied(wanted)) not in ("", said):
+            if wanted.role != "id" and (other := self._copied(wanted)) not in tried:
                 return self._key(wanted, other, other, in_a_list)  # "Them" stood for these words.
             if wanted.role != "id" and (guess := stand_in(errand, wanted, said, self.tool)):
                 return guess

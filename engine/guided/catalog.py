@@ -42,7 +42,8 @@ class Parameter(Slot):
         """A `berth_code` fits `berth`, and a `pedestal_id` fits "The pedestal's id"."""
         said, own = terms(field), terms(self.name)
         is_described = said <= terms(self.about) and bool(self.description or said & own)
-        return self.role == "id" and len(said) > 1 and (own < said or is_described)
+        is_longer = own < said and words(field)[:1] == words(self.name)[:1]
+        return self.role == "id" and len(said) > 1 and (is_longer or is_described)
 
     def stamp(self, moment: datetime) -> str:
         return moment.strftime(self.layout or "%Y-%m-%d")

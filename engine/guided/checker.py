@@ -31,7 +31,7 @@ def check(errand: Errand, tool: Entry, step: p.Invoke | p.Each) -> None:
         if not may_share and alike(words, same) and is_said_once(errand, words):
             raise Doubt(f'I need both {one} and {other}, and "{brief(words)}" gives one', wanted)
     for name, words in own.items():  # With nothing to copy, it may also copy the order itself.
-        if len(given) > 1 and alike(words, errand.text):
+        if len(given) > 1 and alike(words, errand.text) and not tool.parameters[name].period_end:
             raise Doubt(f"I could not find a value for {name}", tool.parameters[name])
     filters = [each for each in p.parts(step) if isinstance(each, p.Filter)]
     for name, words in own.items():
@@ -79,7 +79,9 @@ def unspent(errand: Errand, steps: Sequence[p.Node]) -> list[str]:
     def is_spent(mark: str) -> bool:
         is_amount = len(mark.split()) == 2 and mark.split()[0] in filter(numbers, given)
         is_named = bool(stems(mark)) and stems(mark) <= named and not codes(mark)
-        return is_amount or is_named or any(found(mark, words) for words in given)
+        is_quoted = not found(mark, unquoted(errand.request))
+        is_given = any(alike(mark, w) or (is_quoted and found(mark, w)) for w in given)
+        return is_amount or is_named or is_given
 
     return [mark for mark in errand.unchecked if not is_spent(mark)]
 

@@ -22,9 +22,9 @@ def period_of_order(errand: Errand) -> Period | None:
     """An order that names no period of its own takes that of its condition."""
     may_refer = errand.premise and not any(map(str.isdigit, errand.text))
     if may_refer and errand.agrees("same", errand.text):
-        between = errand.background.rpartition(errand.premise)[2]  # This is the other branch.
-        nearer = period_of(errand, between) if codes(unquoted(between)) else None
-        return nearer or period_of(errand, errand.premise, PAST)
+        if codes(unquoted(errand.background.rpartition(errand.premise)[2])):  # It may be a date.
+            errand.doubts.append("I took the period from the condition.")
+        return period_of(errand, errand.premise, PAST)
     return period_of(errand, errand.text)
 
 

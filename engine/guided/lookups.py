@@ -95,6 +95,8 @@ def records(errand: Errand, tool: Entry, wanted: Description, chain: Sequence[st
     is_keyed = any(each.required for each in tool.parameters.values())
     if is_keyed and not any(mark[0].isupper() or codes(mark) for mark in wanted.marks):
         wanted = evolve(wanted, marks=(*wanted.names, *wanted.marks))
+        if borrowed := [each for each in wanted.names if not found(each, errand.text)]:
+            errand.doubts.append(f"I took the record to be that of {' and '.join(borrowed)}.")
     inner = Description(wanted.marks)
     for key in filter(tool.needs, tool.having("id", "address", "number")):
         said = [code for mark in wanted.marks for code in codes(mark)]
@@ -145,15 +147,14 @@ def column(errand: Errand, wanted: Parameter, hits: list[Row], tool: Entry | Non
         fields = {name: value for name, value in fields.items() if value.number is not None}
     elif wanted.role == "address":
         fields = {n: v for n, v in fields.items() if n == wanted.name or is_address(v.text)}
-        # An id of digits looks like a phone number.
-        fields = {
-            n: v for n, v in fields.items() if n == wanted.name or not v.text.isdecimal()
-        } or fields
+        fields = {n: v for n, v in fields.items() if not (v.text.isdecimal() and _is_id(errand, n))}
     elif wanted.role == "id":
         fields = {n: v for n, v in fields.items() if is_code(v.text) or " " not in v.text}
     marked = [n for n, f in tool.fields.items() if f.id_of == wanted.id_of] if tool else []
     named = [name for name in fields if terms(name) <= terms(wanted.about)]
-    called = [name for name in fields if wanted.is_called(name) and is_code(fields[name].text)]
+    # Figures alone may be a date or an amount, as in `order_total`, so the model judges those.
+    coded = [n for n, v in fields.items() if is_code(v.text) and v.text[0].isalpha()]
+    called = [name for name in coded if wanted.is_called(name)]
     sole = list(fields) if wanted.role == "address" else []
     for likely in (marked if wanted.id_of else [], [wanted.name], named, called, sole):
         if len(likely := [name for name in likely if name in fields]) == 1:
@@ -191,6 +192,12 @@ def other_keys(errand: Errand, wanted: Parameter) -> list[Parameter]:
 def quoted(wanted: Parameter, words: str) -> p.Quoted:
     is_whole = wanted.kind in ("integer", "number") and words.isdecimal() and len(words) < 100
     return p.Quoted(words, int(words) if is_whole else words)
+
+
+def _is_id(errand: Errand, field: str) -> bool:
+    """An id of digits looks like a phone number, but some tool takes it as an id."""
+    takers = [each for each in errand.catalog.tools.values() if field in each.parameters][:1]
+    return any(with_roles(errand, each).parameters[field].role == "id" for each in takers)
 
 
 def _lacks_a_choice(tool: Entry, request: str) -> bool:

@@ -93,7 +93,12 @@ def _parts(errand: Errand) -> list[Part]:
     for role, (start, end) in zip(cuts.values(), pairwise([*cuts, len(text)]), strict=True):
         part = role, text[start:end]
         parts[-1:] = _joined(errand, parts[-1], part) if parts else [part]
-    return _with_details(errand, parts) if has_order else parts
+    parts = _with_details(errand, parts) if has_order else parts
+    roles = {role for role, _ in parts}
+    # An order that was taken for a question has not been searched for a condition.
+    if "do" in roles - {*cuts.values()} and "if" not in roles and (word := _if_word(errand)):
+        errand.doubts.append(f'I have not checked what follows "{word}".')
+    return parts
 
 
 def _with_details(errand: Errand, parts: list[Part]) -> list[Part]:

@@ -103,6 +103,7 @@ def condition(errand: Errand) -> p.If:
     if said["by"] == "value" and re.search(r"% \w", said["limit"]):  # As in "2% lower".
         changes = _TEST["properties"] | {"by": {"enum": ["rise", "fall"]}}
         said = errand.answer("test", errand.text, record(**changes))
+        errand.doubts.append(f'I took "{errand.text}" to be about a {said["by"]}.')
     if said["compare"] == "other" or not errand.catalog.reads:
         raise unsure
     test, limit = _TESTS[said["compare"]], found(said["limit"], errand.text)

@@ -178,7 +178,7 @@ def _query(errand: Errand, tool: Entry, given: Given, at: Parameter, marks: list
         best = ways[0] if sizes[ways[0]] else [*hits, best][0]
     # The model may have cut a name short, or added the kind of record, as in "tomato bed".
     whole = [each for each in names(unquoted(errand.text)) if found(best, each)]
-    kinds = terms(" ".join([tool.line, *(n for t in errand.catalog.writes for n in t.parameters)]))
+    kinds = terms(" ".join([tool.name, *(n for t in errand.catalog.writes for n in t.parameters)]))
     bare = " ".join(w for w in best.split() if not (w.islower() and terms(w) <= kinds))
     others = [each for each in (*whole, bare) if each not in ("", best)]
     query = next(filter(tried, [best, *others]), best) if others else best

@@ -112,7 +112,8 @@ def _days(point: str, today: date, back: int) -> tuple[date, date]:
             ahead = _STEPS[step]
             return _in_month(today, ahead, 1), _in_month(today, ahead + 1, 1) - timedelta(1)
         case [month] if month in MONTHS:
-            first = _next((today - timedelta(back)).replace(day=1), 1, (month,))
+            earliest = max((today - timedelta(back)).replace(day=1), _in_month(today, -11, 1))
+            first = _next(earliest, 1, (month,))
             return first, _in_month(first, 1, 1) - timedelta(1)
         case [step] if step in _STEPS:
             day = today + timedelta(_STEPS[step])

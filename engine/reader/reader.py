@@ -103,8 +103,8 @@ def length(text: str) -> int:
 
 def _passed(ask: Ask, slots: list[Slot], message: str) -> Iterator[tuple[Slot, str]]:
     """The choices that stand in the message, each with the slot that it is meant for."""
-    for choice in dict.fromkeys(each for slot in slots for each in slot.choices):
-        if isinstance(choice, str) and (places := {p.span() for p in _places(choice, message)}):
+    for choice in dict.fromkeys(c for slot in slots for c in slot.choices if isinstance(c, str)):
+        if places := {p.span() for p in _places(choice, message)}:
             rivals = {slot.name: slot for slot in slots if choice in slot.choices}
             if len(places) == 1:
                 lines = [f"- {slot.line}" for slot in rivals.values()]

@@ -206,3 +206,10 @@ def test_a_passed_over_choice_that_two_fields_share_goes_to_the_one_that_is_mean
     engine = ts.Engine(reader, workflow=ts.Workflow([ts.Form(move)]))
     run = engine.run(reader.means("It is my card", owner=field, words="card"))
     assert run.form.values == {field: "card"}
+
+
+def test_an_empty_translation_is_no_yes(desk, reader):
+    reader.means("", reply="yes")
+    engine = desk.engine(reader)
+    engine.resume(engine.run(OPEN), reader.means("Hm.", english=""))
+    assert not desk.writes

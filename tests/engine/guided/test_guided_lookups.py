@@ -99,14 +99,43 @@ def test_a_records_name_may_stand_for_its_owner_and_the_write_is_shown():
     @ts.tool(read_only=True)
     def search(boat: str = "", port: str = ""):
         """Search the boats."""
-        return [{"id": "00012", "boat": "Tern", "owner": "ida@example.org"}] * (boat == "Tern")
+        return [{"berth": "00012", "boat": "Tern", "owner": "ida@example.org"}] * (boat == "Tern")
 
     def invite(address: str):
         """Invite a member."""
 
-    model = Believer(("address", "address"), calls=[{"address": "Tern"}])
-    run = ts.Engine(model, [address_of, search, invite], guided=True).run(
+    model = Believer("invite", ("address", "address"), calls=[{"address": "Tern"}])
+    run = ts.Engine(model, [address_of, search, invite, close], guided=True).run(
         "Invite whoever owns Tern"
     )
     [pending] = run.pending
     assert pending.note == 'I took "Tern" to mean ida@example.org.'
+
+
+def returning(record):
+    return ts.tool(lambda name: record if name == "Ida" else [], name="find", read_only=True)
+
+
+@pytest.mark.parametrize("other", [{"berth_since": "2030-03-01"}, {"berth_fee": "40.50"}])
+def test_a_field_is_not_taken_for_an_id_by_its_name_alone(other):
+    model = Believer("place", words=["Ida"])
+    engine = ts.Engine(model, [returning(other | {"place": "B9"}), close], guided=True)
+    assert writes_of(engine.run("Close where Ida lies")) == [("close", "B9")]
+
+
+def text(to: str):
+    """Text a mobile."""
+
+
+def test_a_phone_number_may_be_all_digits():
+    model = Believer(("to", "address"), "mobile", calls=[{"to": "Ida"}])
+    find = returning({"email": "ida@example.org", "mobile": "07700900123"})
+    run = ts.Engine(model, [find, text], guided=True).run("Text Ida")
+    assert writes_of(run) == [("text", "07700900123")]
+
+
+def test_a_labelled_code_that_leads_to_no_address_ends_the_search():
+    owner = ts.tool(lambda berth: [], name="owner_of", read_only=True)
+    model = Believer(("to", "address"), calls=[{"to": "berth C27", "answer": "berth C27"}])
+    run = ts.Engine(model, [owner, text], guided=True).run("Text berth C27")
+    assert (run.writes, "found nothing" in run.final_result) == ([], True)

@@ -446,3 +446,24 @@ def test_a_word_that_may_or_may_not_set_a_condition_has_the_write_shown():
     model = Unsure("cancel", "word", calls=[{"order_id": "A-1", "word": "when"}])
     [pending] = ts.Engine(model, TOOLS, guided=True).run("Cancel A-1 when it is late").pending
     assert pending.note == 'I took "when" to set no condition.'
+
+
+def test_since_this_month_does_not_reach_back_a_year():
+    def chart(first: Annotated[date, ts.Period("start")], last: Annotated[date, ts.Period("end")]):
+        """Chart the orders."""
+
+    run = run_of("Chart it since March", beliefs=["since March"], tools=[search_orders, chart])
+    assert writes_of(run) == [("chart", "2031-03-01", "2031-03-12")]
+
+
+def test_an_order_that_was_taken_for_a_question_keeps_its_condition():
+    call, clauses = {"order_id": "A-1", "note": "Late", "word": "if"}, [("ask", "Please ship")]
+    engine = engine_of("ship", call, beliefs=["acts", "word"], clauses=clauses)
+    [pending] = engine.run("Please ship A-1 as 'Late' if it is").pending
+    assert pending.note == 'I have not checked what follows "if".'
+
+
+def test_a_word_in_a_note_does_not_excuse_a_trait_that_the_record_lacks():
+    more = {"words": ["lamp", "Paris"], "tools": [reading(ORDERS[:1]), ship]}
+    run = run_of("Ship the Paris lamp with 'Paris is far'", {"note": "Paris is far"}, **more)
+    assert [each.note for each in run.pending] == ['I could not check "Paris".']
