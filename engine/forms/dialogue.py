@@ -112,7 +112,7 @@ class Dialogue:
             return
         slot = self.form._slots[missing[0]]
         text = " ".join(messages[-1:] if missing == self.state.missing else messages)[-_RECENT:]
-        if slot.kind not in ("integer", "number", "choice") or slot.many or slot.id_of:
+        if slot.kind not in ("integer", "number", "choice", "date") or slot.many or slot.id_of:
             return
         if words := overlooked(self.ask, self.form._job, slot, text):
             converter = Converter(self.ask, self.form._job, text, self.setting.now)
@@ -261,7 +261,9 @@ class Dialogue:
         """Undo each of these changes that the model, asked about it alone, does not stand by."""
         # A boolean that the message names has been asked about alone already.
         for name in [name for name in names if not self._is_named(name, message)]:
-            text = f'Customer: {message}\nChange {name} to "{quotes[name]}"?'
+            value = self.values.get(name)  # Of two texts that were found, this one was picked.
+            words = value if isinstance(value, str) and value in quotes[name] else quotes[name]
+            text = f'Customer: {message}\nChange {name} to "{words}"?'
             if choose(self.ask, "change", text, ["yes", "no"]) == "no":
                 self.refusals.pop(name, None)
                 self.values.pop(name, None)

@@ -48,7 +48,8 @@ def find(
     copied = [
         (named[each["field"]], each["copy"].replace('"', "'"))
         for each in given
-        if each["field"] in named
+        # A model that must find something may copy all of the message.
+        if each["field"] in named and not (least and 3 < length(each["copy"]) == length(message))
     ]
     # A choice that stands in the message is asked about, even if the model has passed over it.
     unread = [slot for slot in named.values() if all(slot is not other for other, _ in copied)]
@@ -65,13 +66,17 @@ def find(
 
 
 def overlooked(ask: Ask, job: str, slot: Slot, text: str) -> str:
-    """The words, if any, that give a number or a choice, when nothing else is looked for."""
+    """The words, if any, that give a number, a day or a choice, when nothing else is looked for."""
     if slot.choices:
         guess = choose(ask, "choice", f"Field: {slot.line}\nWords: {text}", [*slot.choices, None])
         return "" if guess is None else pointed_at(ask, slot, str(guess), text)
     # A figure is hardly ever overlooked, so here it would be part of another value.
     quotes = find(ask, job, [slot], text, insist=False).get(slot.name, [])
-    return next((each for each in quotes if not re.search(r"\d", each)), "")
+    words = next((each for each in quotes if not re.search(r"\d", each)), "")
+    is_a_time = (
+        words and slot.kind == "date" and choose(ask, "day", words, ["day", "time"]) == "time"
+    )
+    return "" if is_a_time else words
 
 
 def pointed_at(ask: Ask, slot: Slot, value: str, message: str) -> str:
@@ -127,7 +132,7 @@ def _places(words: str, message: str) -> Iterator[re.Match[str]]:
 
 def _is_value(slot: Slot, words: str) -> bool:
     """Whether the model has converted or translated the words that it was to copy."""
-    is_countable = slot.kind in ("integer", "number", "choice") and words != slot.name
+    is_countable = slot.kind in ("integer", "number", "choice", "date") and words != slot.name
     return is_countable or (slot.kind != "text" and any(map(str.isdigit, words)))
 
 

@@ -213,3 +213,27 @@ def test_an_empty_translation_is_no_yes(desk, reader):
     engine = desk.engine(reader)
     engine.resume(engine.run(OPEN), reader.means("Hm.", english=""))
     assert not desk.writes
+
+
+def test_a_day_that_the_model_has_translated_is_traced_to_its_words(desk, reader):
+    reader.notation["date"]["mañana"] = "tomorrow"
+    said = reader.means("Una mesa mañana", {"day": "tomorrow"}, job="book_table", words="mañana")
+    assert desk.engine(reader).run(said).form.values == {"day": TABLE["day"]}
+
+
+def test_a_correction_that_names_both_values_is_checked_by_the_new_one(desk, reader):
+    said = reader.means("Not Lotus, Kiku", {"place": ["Kiku", "Lotus"]}, which="Kiku")
+    engine = desk.engine(reader)
+    assert engine.resume(engine.run(OPEN), said).form.values["place"] == "Kiku"
+    assert any(each.messages[-1].text.endswith('to "Kiku"?') for each in reader.requests)
+
+
+def test_a_second_reading_may_not_take_the_whole_message_for_a_value(desk):
+    class Forced(Reader):
+        def _answer(self, name, text, grammar):
+            if name == "find" and grammar["properties"]["given"]["minItems"]:
+                return {"given": [{"copy": "Rufen Sie ein Taxi", "field": "to"}]}
+            return super()._answer(name, text, grammar)
+
+    run = desk.engine(reader := Forced()).run(reader.means("Rufen Sie ein Taxi", job="order_taxi"))
+    assert run.form.values == {}
