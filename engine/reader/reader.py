@@ -51,6 +51,7 @@ def find(
         # A model that must find something may copy all of the message.
         if each["field"] in named and not (least and 3 < length(each["copy"]) == length(message))
     ]
+    copied += [(slot, code) for slot, words in copied for code in _labelled(slot, words, message)]
     # A choice that stands in the message is asked about, even if the model has passed over it.
     unread = [slot for slot in named.values() if all(slot is not other for other, _ in copied)]
     for slot, words in [*copied, *_passed(ask, unread, message)]:
@@ -104,6 +105,13 @@ def is_code(text: str) -> bool:
 def length(text: str) -> int:
     """How many words a text has."""
     return len(_WORD.findall(text))
+
+
+def _labelled(slot: Slot, words: str, message: str) -> list[str]:
+    """A small model copies the first code that it sees, though "PIN is 4821" names the field."""
+    after = rf"\b{re.escape(slot.name.replace('_', ' '))}\W{{1,3}}(?:[^\W\d]{{1,3}} )?(\w[\w-]*)"
+    codes = re.findall(after, message, re.I) if slot.kind == "text" and is_code(words) else []
+    return [each for each in codes[:1] if is_code(each) and each not in words]
 
 
 def _passed(ask: Ask, slots: list[Slot], message: str) -> Iterator[tuple[Slot, str]]:

@@ -237,3 +237,11 @@ def test_a_second_reading_may_not_take_the_whole_message_for_a_value(desk):
 
     run = desk.engine(reader := Forced()).run(reader.means("Rufen Sie ein Taxi", job="order_taxi"))
     assert run.form.values == {}
+
+
+def test_a_code_that_follows_its_fields_name_is_weighed_against_the_one_that_was_copied(reader):
+    def unlock(pin: str) -> None: ...
+
+    said = reader.means("Cancel L7! My PIN is 4821.", {"pin": "L7"}, which="4821")
+    run = ts.Engine(reader, workflow=ts.Workflow([ts.Form(unlock)])).run(said)
+    assert run.form.values == {"pin": "4821"}
