@@ -28,7 +28,7 @@ class Period:
     words: str
     start: datetime | None
     end: datetime | None
-    is_guessed: bool = False  # The words have no figure for its number, or two readings.
+    is_guessed: bool = False  # Its numbers are not those of the words, or have two readings.
 
 
 def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | None, bool]:
@@ -79,7 +79,10 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         "until": (opens, last),
     }
     is_made_up = any(map(str.isdigit, rest)) and not any(map(str.isdigit, text))
-    is_guessed = is_made_up or bool(_PAIR.search(text))
+    copied, used = (set(re.findall(r"[1-9]\d*", each)) for each in (said["copy"], rest))
+    is_guessed = (
+        is_made_up or bool(_PAIR.search(text)) or (side == "between" and not copied <= used)
+    )
     return Period(said["copy"], *bounds.get(side, (first, last)), is_guessed)
 
 

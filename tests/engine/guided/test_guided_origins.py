@@ -467,3 +467,14 @@ def test_a_word_in_a_note_does_not_excuse_a_trait_that_the_record_lacks():
     more = {"words": ["lamp", "Paris"], "tools": [reading(ORDERS[:1]), ship]}
     run = run_of("Ship the Paris lamp with 'Paris is far'", {"note": "Paris is far"}, **more)
     assert [each.note for each in run.pending] == ['I could not check "Paris".']
+
+
+def test_a_range_that_leaves_a_figure_of_its_words_out_is_shown_first():
+    def stay(first: Annotated[date, ts.Period("start")], last: Annotated[date, ts.Period("end")]):
+        """Stay at the inn."""
+
+    more = {"beliefs": ["between today and Friday"], "tools": [search_orders, stay]}
+    [pending] = run_of(
+        "Stay tomorrow to the 25th", {"copy": "tomorrow to the 25th"}, **more
+    ).pending
+    assert "to mean 2031-03-13 to 2031-03-14" in pending.note
