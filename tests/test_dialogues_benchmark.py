@@ -32,6 +32,6 @@ def test_a_right_write_a_restating_and_a_wrong_write_are_told_apart(tmp_path, an
     messages = [{"role": "assistant", "content": json.dumps(each)} for each in answers]
     replies = [{"choices": [{"message": each, "finish_reason": "stop"}]} for each in messages]
     with Server(replies) as model:
-        command = [sys.executable, SCRIPT, "data.json", "--url", f"{model.url}/v1", "--half=tuned"]
+        command = [sys.executable, SCRIPT, "data.json", "--url", f"{model.url}/v1", "--skip=0"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert marks in done.stdout, done.stderr

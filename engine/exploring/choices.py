@@ -37,7 +37,7 @@ class Choice:
     wish: tuple[str, ...] = ()  # The message is in words, and a form reads these options in them.
 
 
-_GIVING_UP = ("cancels", "cancel")  # These are options of the questions in forms/dialogue.py.
+_GIVING_UP = ("cancels", "cancel")  # These are options of the questions in forms/acts.py.
 _UNUSABLE = Choice("The model gives no usable reply.", Reply((), "malformed"))
 
 
@@ -167,7 +167,7 @@ def reading(grammar: dict[str, Any], wish: tuple[str, ...]) -> Reply:
     """
     [(name, schema)] = grammar["properties"].items()
     if "enum" not in schema:
-        return Reply(dumps({name: []}))
+        return Reply(dumps({name: "" if schema["type"] == "string" else []}))
     options = schema["enum"]
     return Reply(dumps({name: next((each for each in wish if each in options), options[-1])}))
 
