@@ -34,7 +34,7 @@ from toolstate.engine.guided.searching import (
     period_of,
     which_field,
 )
-from toolstate.engine.guided.values import by_field, rows_of
+from toolstate.engine.guided.values import by_field
 from toolstate.engine.guided.words import (
     alike,
     codes,
@@ -325,7 +325,7 @@ class _Draft:
             drafted = {n: v if isinstance(v, list) else [v] for n, v in self.draft.items() if v}
             others = [(n, as_text(v)) for n in drafted if n != wanted.name for v in drafted[n]]
             spent = [text for n, text in others if n not in counts or codes(text)]
-            spent += words(self.tool.name.split(".")[-1])[:1]
+            spent += words(self.tool.verb)
             described = describe(errand, [*filter(None, (found(v, errand.text) for v in spent))])
         if errand.premise and not (described.marks or described.period):
             premise = describe(evolve(errand, text=errand.premise, background=errand.background))
@@ -365,8 +365,7 @@ class _Draft:
         known = f"{errand.context} {[v for n, v in self.draft.items() if n != wanted.name]}"
         if not all(found(name, known) for name in names(unquoted(errand.text))):
             return None  # The request has turned to someone or something else.
-        seen = [row for each in errand.earlier for row in rows_of(each)]
-        held = [row for row in seen if any(value.text == text for value in row)][-1:]
+        held = [row for row in errand.earlier if any(value.text == text for value in row)][-1:]
         with suppress(NotFound):
             for field in [column(errand, wanted, held)] if held else []:
                 value = by_field(held)[field][0]

@@ -68,12 +68,16 @@ class Entry:
     def stems(self) -> frozenset[str]:
         return stems(" ".join([self.line, *self.parameters, *self.fields]))
 
+    @property
+    def verb(self) -> str:
+        """The first word of its name, which mostly says what it does."""
+        return "".join(words(self.name.split(".")[-1])[:1])
+
     def having(self, *roles: str) -> list[Parameter]:
         return [each for each in self.parameters.values() if each.role in roles]
 
     def is_named(self, text: str) -> bool:
-        """Whether the text has the first word of the tool's name, which is mostly its verb."""
-        return bool(terms(" ".join(words(self.name.split(".")[-1])[:1])) & terms(unquoted(text)))
+        return bool(terms(self.verb) & terms(unquoted(text)))
 
     def needs(self, wanted: Parameter) -> bool:
         """Some tools make every parameter optional, and then the roles say what a call needs."""

@@ -67,10 +67,11 @@ class Errand:
         return (f"Background: {earlier}\n" if earlier else "") + f"Request: {self.text}"
 
     @property
-    def earlier(self) -> list[Result]:
-        """The results of the turns before this one."""
+    def earlier(self) -> list[Row]:
+        """The records that the turns before this one have found."""
         now = {result.index for _, result in self.made}
-        return [each for each in self.history if each.success and each.index not in now]
+        results = [each for each in self.history if each.success and each.index not in now]
+        return [row for each in results for row in rows_of(each)]
 
     def answer(self, name: str, text: str, grammar: Schema) -> Any:
         return self.ask(question(f"guided.{name}", text, grammar))

@@ -19,7 +19,7 @@ from toolstate.engine.guided.searching import (
     selected,
     which_field,
 )
-from toolstate.engine.guided.values import Row, by_field, rows_of
+from toolstate.engine.guided.values import Row, by_field
 from toolstate.engine.guided.words import codes, found, is_address, is_name, label, stems, terms
 from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
@@ -31,8 +31,10 @@ _LONGEST_CHAIN = 4
 def source(errand: Errand, wanted: str, tools: Sequence[Entry]) -> Entry:
     """The model's choice among `tools`."""
     among = {each.name: each for each in errand.catalog.nearest(tools, wanted, MOST_LISTED)}
-    listed = among.values()
-    lines = [f"{t.line} Gives {', '.join(t.fields)}." if any(t.fields) else t.line for t in listed]
+    lines = [
+        f"{t.line} Gives {', '.join(t.fields)}." if any(t.fields) else t.line
+        for t in among.values()
+    ]
     return among[errand.choose("source", "\n".join([*lines, f"Wanted: {wanted}"]), among)]
 
 
@@ -136,7 +138,7 @@ def _traced(errand: Errand, node: p.Node) -> p.Node:
     """A word such as "he" may stand for a name that only an earlier turn's result has given."""
     if not isinstance(node, p.Quoted) or found(node.words, errand.said):
         return node
-    held = (value for result in errand.earlier for row in rows_of(result) for value in row)
+    held = (value for row in errand.earlier for value in row)
     return next((p.Recalled(v.reference, v.data) for v in held if v.data == node.value), node)
 
 

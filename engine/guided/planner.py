@@ -12,7 +12,7 @@ from toolstate.engine.guided.checker import check, unspent, unused
 from toolstate.engine.guided.errand import Doubt, Errand, each
 from toolstate.engine.guided.lookups import MOST_LISTED, source
 from toolstate.engine.guided.reading import condition, further, is_general, reads_of
-from toolstate.engine.guided.roles import acts, with_roles
+from toolstate.engine.guided.roles import EFFECTS, acts, with_roles
 from toolstate.engine.guided.runner import calls, holds
 from toolstate.engine.guided.searching import is_excepted
 from toolstate.engine.guided.words import found, place, quotes, stems, terms, unquoted, words
@@ -23,7 +23,6 @@ from toolstate.states.values import brief
 Part = tuple[str, str]  # This is a role, and the words that have it.
 Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
-_KINDS = ["informs", "acts"]
 _SHORT = {"type": "string", "maxLength": 30}
 _ORDER = {"anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]}
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
@@ -106,7 +105,7 @@ def _with_details(errand: Errand, parts: list[Part]) -> list[Part]:
     kept: list[Part] = []
     for role, text in parts:
         is_doubtful = role == "ask" and "?" not in unquoted(text)
-        if is_doubtful and errand.choose("changes", unquoted(text), _KINDS) == "acts":
+        if is_doubtful and errand.choose("changes", unquoted(text), EFFECTS) == "acts":
             goes_on = kept and kept[-1][0] == "do" and kept[-1][1].rstrip().endswith(",")
             role, text = "do", (kept.pop()[1] if goes_on else "") + text
         kept.append((role, text))

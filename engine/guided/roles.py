@@ -10,6 +10,7 @@ from toolstate.engine.guided.errand import Errand
 from toolstate.engine.reader.question import Schema, question, record
 from toolstate.engine.reader.times import UNITS
 
+EFFECTS = ["informs", "acts"]  # These are the answers to the question `changes`.
 _OF_TEXT = ["id", "address", "person", "text", "number", *UNITS, "field", "new value"]
 
 
@@ -36,7 +37,7 @@ def acts(errand: Errand, tool: Entry) -> bool:
     """Where no tool is marked `read_only`, the model says which ones change something."""
     if errand.catalog.reads:
         return not tool.spec.read_only
-    grammar = record(answer={"enum": ["informs", "acts"]})
+    grammar = record(answer={"enum": EFFECTS})
     return bool(_once(errand, tool, "changes", tool.line, grammar)["answer"] == "acts")
 
 

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 
 from attrs import frozen
 
-from toolstate.engine.reader.question import TEXT, Ask, matching, question, record
+from toolstate.engine.reader.question import TEXT, Ask, choose, matching, question, record
 
 # These are the notation's own words. They are never matched against what a person wrote.
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -45,6 +45,11 @@ def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | 
         return day, not figures or int(figures[1]) == int(figures[2])
     except (ValueError, OverflowError):  # The calendar has no such day.
         return None, True
+
+
+def is_only_a_time(ask: Ask, words: str) -> bool:
+    """A small model makes a day of any words, so doubtful ones are first looked at."""
+    return bool(choose(ask, "day", words, ["day", "time"]) == "time")
 
 
 def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from toolstate.engine.reader.dates import is_only_a_time
 from toolstate.engine.reader.question import TEXT, Ask, choose, question, record, several
 from toolstate.engine.reader.slots import Slot
 
@@ -74,10 +75,7 @@ def overlooked(ask: Ask, job: str, slot: Slot, text: str) -> str:
     # A figure is hardly ever overlooked, so here it would be part of another value.
     quotes = find(ask, job, [slot], text, insist=False).get(slot.name, [])
     words = next((each for each in quotes if not re.search(r"\d", each)), "")
-    is_a_time = (
-        words and slot.kind == "date" and choose(ask, "day", words, ["day", "time"]) == "time"
-    )
-    return "" if is_a_time else words
+    return "" if words and slot.kind == "date" and is_only_a_time(ask, words) else words
 
 
 def pointed_at(ask: Ask, slot: Slot, value: str, message: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, assert_never
 
 from attrs import frozen
 
-from toolstate.engine.reader.dates import read_date
+from toolstate.engine.reader.dates import is_only_a_time, read_date
 from toolstate.engine.reader.question import Ask, choose, question, record
 from toolstate.engine.reader.slots import Slot
 from toolstate.engine.reader.times import read_time
@@ -80,9 +80,8 @@ class Converter:
                 text = f"Field: {slot.line}\nWords: {words}"
                 return Reading(choose(self.ask, "choice", text, [*(fit or slot.choices), None]))
             case "date":
-                # A small model makes a day of any words, so doubtful ones are first looked at.
                 is_doubtful = before or re.search(r"\d:\d\d", words)
-                if is_doubtful and choose(self.ask, "day", words, ["day", "time"]) == "time":
+                if is_doubtful and is_only_a_time(self.ask, words):
                     return Reading(None)
                 day, certain = read_date(self.ask, words, self.now.date(), self.back)
                 return Reading(day and day.isoformat(), certain)
