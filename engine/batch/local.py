@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from queue import SimpleQueue
 from typing import Any
 
 from toolstate.engine.batch.folder import check_not_on_temporal
@@ -29,9 +30,11 @@ class Local:
         on_wait: Callable[[int], None] | None = None,
     ) -> None:
         self._starting, self._deps, self._on_wait = starting, deps, on_wait
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._stopped = False
         self._writing: set[Assignment] = set()
+        # `stop` waits on a queue, because a Ctrl-C in `Condition.wait` can become a RuntimeError.
+        self._last_writes = SimpleQueue[Assignment]()
 
     def carry_out(self, assignment: Assignment) -> None:
         try:
@@ -56,11 +59,12 @@ class Local:
 
     def stop(self) -> None:
         """Start no further call, and wait for the writes under way, but not for any request."""
-        with self._changed:
-            self._stopped = True
-            if self._writing and self._on_wait:
-                self._on_wait(len(self._writing))
-            self._changed.wait_for(lambda: not self._writing)
+        with self._lock:
+            self._stopped, writes = True, len(self._writing)
+        if writes and self._on_wait:
+            self._on_wait(writes)
+        for _ in range(writes):
+            self._last_writes.get()
 
     def _sessions(self, assignment: Assignment, on_write: Callable[[], None]) -> Iterator[Session]:
         """The caller drives each session before it takes the next, and clears `reused` if the
@@ -81,15 +85,16 @@ class Local:
         assignment.run = session.run
 
     def _hold(self, assignment: Assignment) -> None:
-        with self._changed:
+        with self._lock:
             if self._stopped:
                 raise InterruptedError("the batch has stopped")
             self._writing.add(assignment)
 
     def _release(self, assignment: Assignment) -> None:
-        with self._changed:
+        with self._lock:
+            if self._stopped and assignment in self._writing:
+                self._last_writes.put(assignment)
             self._writing.discard(assignment)
-            self._changed.notify_all()
 
 
 class Announcing(Session):

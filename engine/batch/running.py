@@ -1,7 +1,6 @@
 """The batch runner. It keeps a few runs under way, and a `Site` carries out each of them."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping
-from concurrent.futures import Future
 from contextlib import closing
 from itertools import islice
 from queue import SimpleQueue
@@ -53,7 +52,9 @@ class Runner:
         self._waiting = (
             Assignment(id, each, self.journals.get(id)) for id, each in prompts.items()
         )
-        self.under_way: dict[Any, Assignment] = {}  # The keys are futures or tasks.
+        # A run is in here from before it starts until its result has been taken. So a Ctrl-C at
+        # any moment finds every run that may have made a write.
+        self.under_way: set[Assignment] = set()
 
     def finish(self) -> Batch:
         with closing(self.as_they_end()) as ended:
@@ -61,25 +62,24 @@ class Runner:
 
     def as_they_end(self) -> Generator[Assignment, None, None]:
         """Once this generator is closed, no further run starts."""
-        todo, ended = SimpleQueue[tuple[Future[None], Assignment] | None](), SimpleQueue[Any]()
+        todo = SimpleQueue[Assignment | None]()
+        ended = SimpleQueue[tuple[Assignment, BaseException | None]]()
 
         def work() -> None:
-            for future, assignment in iter(todo.get, None):
+            for assignment in iter(todo.get, None):
                 try:
                     self._site.carry_out(assignment)
-                    future.set_result(None)
+                    ended.put((assignment, None))
                 except BaseException as error:
-                    future.set_exception(error)
-
-        def start(assignment: Assignment) -> Future[None]:
-            todo.put((future := Future[None](), assignment))
-            return future
+                    ended.put((assignment, error))
 
         # A new thread for each run would double the CPU time of a short one.
         threads = [in_thread(work) for _ in range(min(self._concurrency, len(self._ids)))]
         try:
-            while self._start_more(start, ended.put):
-                yield self._end(ended.get())
+            while self._start_more(todo.put):
+                assignment, error = ended.get()
+                yield self._end(assignment, error)
+                self.under_way.remove(assignment)
         finally:
             for _ in threads:
                 todo.put(None)
@@ -89,35 +89,35 @@ class Runner:
         """Each run is a task, so that async tools run on the caller's event loop."""
         import asyncio
 
-        def start(assignment: Assignment) -> asyncio.Task[None]:
-            return asyncio.create_task(self._site.acarry_out(assignment))
+        tasks: dict[asyncio.Task[None], Assignment] = {}
+        ended, results = asyncio.Queue[asyncio.Task[None]](), []
 
-        ended, results = asyncio.Queue[Any](), []
+        def start(assignment: Assignment) -> None:
+            tasks[task := asyncio.create_task(self._site.acarry_out(assignment))] = assignment
+            task.add_done_callback(ended.put_nowait)
+
         try:
-            while self._start_more(start, ended.put_nowait):
-                results.append(self._end(await ended.get()))
+            while self._start_more(start):
+                task = await ended.get()
+                results.append(self._end(tasks[task], task.exception()))
+                self.under_way.remove(tasks.pop(task))
         finally:
             self._site.stop()
-            for task in self.under_way:
+            for task in tasks:
                 task.cancel()
-            await asyncio.gather(*self.under_way, return_exceptions=True)
+            await asyncio.gather(*tasks, return_exceptions=True)
         return self._batch(results)
 
-    def _start_more(
-        self, start: Callable[[Assignment], Any], on_end: Callable[[Any], None]
-    ) -> bool:
+    def _start_more(self, start: Callable[[Assignment], None]) -> bool:
         """Returns whether any run is under way."""
         for assignment in islice(self._waiting, self._concurrency - len(self.under_way)):
-            future = start(assignment)
-            self.under_way[future] = assignment
-            future.add_done_callback(on_end)
+            self.under_way.add(assignment)
+            start(assignment)
         return bool(self.under_way)
 
-    def _end(self, future: Any) -> Assignment:
-        error = future.exception()
+    def _end(self, assignment: Assignment, error: BaseException | None) -> Assignment:
         if not isinstance(error, Exception | None):  # SystemExit and its like stop the batch.
             raise error
-        assignment = self.under_way.pop(future)
         if error is not None:
             assignment.fail(error)
         self._ended += 1

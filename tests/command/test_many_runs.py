@@ -163,11 +163,36 @@ def test_the_first_ctrl_c_lets_a_write_finish_and_the_second_does_not(terminal, 
     screen.process.send_signal(signal.SIGINT)
     screen.expect("Waiting for 1 write")
     screen.process.send_signal(signal.SIGINT) if twice else Path("go").touch()
-    assert screen.status() == 130
+    assert screen.status() == 130, screen.screen
     states = [json.loads(line)["state"] for line in Path("out.jsonl").read_text().splitlines()]
     assert states == ["done", "unfinished", "not_reached"]
     assert ts.load("runs/1.jsonl").get_successful_tools() == ["refund"] * (not twice)
     assert sorted(os.listdir("runs")) == ["0.jsonl", "1.jsonl", "prompts.index"]
+
+
+INTERRUPTED_AFTER_A_WRITE = """
+import sys
+import toolstate as ts
+
+paid = []
+
+def refund(order_id: str, amount: int) -> str:
+    paid.append(order_id)
+    return "refunded"
+
+def _interrupt(frame, event, argument):
+    if paid and any(isinstance(each, ts.OrchestrationState) for each in frame.f_locals.values()):
+        raise KeyboardInterrupt
+
+sys.setprofile(_interrupt)
+"""
+
+
+def test_a_ctrl_c_while_a_row_is_made_does_not_call_its_run_not_reached(toolstate, flags):
+    Path("shop.py").write_text(INTERRUPTED_AFTER_A_WRITE)
+    Path("prompts.txt").write_text("Refund A-7\nRefund B-1\n")
+    rows = toolstate("batch", "prompts.txt", *flags, "--concurrency", "1", status=130).stdout
+    assert [json.loads(row)["state"] for row in rows.splitlines()] == ["done", "not_reached"]
 
 
 def test_diff_says_how_two_journals_differ(toolstate):

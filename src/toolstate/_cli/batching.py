@@ -84,7 +84,7 @@ def batch(
         interrupt.add_note(again if journals else "With --journals a batch can be continued.")
         raise
     finally:
-        rows |= {each.id: result_of(each) for each in runner.under_way.values()}
+        rows |= {each.id: result_of(each) for each in runner.under_way}
         for id in sheet.prompts.keys() - rows.keys():
             unbegun = Assignment(id, sheet.prompts[id], runner.journals.get(id))
             rows[id] = result_of(unbegun) | {"state": "not_reached"}

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
 
 import pytest
@@ -207,6 +208,36 @@ def test_ctrl_c_lets_a_write_end_and_starts_no_other(tmp_path, paid):
         ts.Engine(Clerk(), [pay]).map(["ada", "bob"], journals=tmp_path, concurrency=1)
     assert paid == ["ada"] and not (tmp_path / "1.jsonl").exists()
     assert ts.load(tmp_path / "0.jsonl").get_successful_tools() == ["pay"]
+
+
+@pytest.mark.parametrize("calls_later", range(1, 25))
+def test_a_second_ctrl_c_stays_an_interrupt_wherever_it_lands(calls_later):
+    paying, stopped = threading.Event(), threading.Event()
+
+    def pay(name: str) -> str:
+        if name == "bob":
+            paying.set()
+            stopped.wait(0.1)
+        return "ok"
+
+    def second(frame, event, argument):
+        nonlocal calls_later
+        if event == "c_return":  # Python handles a signal after a call like this.
+            calls_later -= 1
+            if calls_later == 0:
+                raise KeyboardInterrupt
+
+    def first(ended, total):
+        paying.wait(30)
+        sys.setprofile(second)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        try:
+            ts.Engine(Clerk(), [pay]).map(["ada", "bob"], progress=first)
+        finally:
+            sys.setprofile(None)
+            stopped.set()
 
 
 def test_a_run_that_may_be_open_on_temporal_is_not_started_again(tmp_path):
