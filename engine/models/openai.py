@@ -66,6 +66,8 @@ class OpenAI(ServedModel):
                 request.format.get("type") == "object" or not hosted
             ):
                 schema = {"name": "reply", "schema": for_any_server(request.format)}
+        if schema and Quirk.REASONING_FORMAT in quirks:
+            fields.setdefault("reasoning_format", "auto")
         if Quirk.RESPONSES in quirks:
             limit = self._max_tokens(request, *responses.LIMITS)
             origin = self._origin(responses.PATH)

@@ -31,6 +31,7 @@ class Quirk(Enum):
     NO_HEAVY_IMAGES = auto()
     PLAIN_PARAMETERS = auto()  # Give parameters names of ASCII letters and digits.
     NO_CALLS_WITHOUT_TOOLS = auto()  # Tell earlier calls in words when no tools are sent.
+    REASONING_FORMAT = auto()  # Have llama.cpp's grammar allow for the template's thinking tags.
     NO_FORMAT = auto()  # Describe every output format in words.
     NOT_THIS_FORMAT = auto()  # Do so for the schema of this request alone.
 
@@ -124,6 +125,8 @@ _TABLE = (
          "Anthropic, in anthropics/claude-code#34771"),
     _Row(Quirk.NO_CALLS_WITHOUT_TOOLS, r"toolConfig field must be defined|without .tools=. param",
          "Bedrock, in onyx-dot-app/onyx#7842, and LiteLLM's own check for it"),
+    _Row(Quirk.REASONING_FORMAT, r"failed to initialize samplers",
+         "llama.cpp with --reasoning-format none, under SmolLM3's template", _INVALID),
     _Row(Quirk.NO_FORMAT, r"response_format.{0,40}unavailable",
          "DeepSeek, in llm-exe/llm-exe#662"),
     _Row(Quirk.NOT_THIS_FORMAT, r"JSON schema|json_schema|grammar|required for format",

@@ -169,6 +169,19 @@ def test_what_a_refusal_asks_for_is_learnt_once_and_costs_no_attempt(protocol, a
         assert [run.final_result for run in asyncio.run(together())] == ["Done."] * 5
 
 
+@pytest.mark.parametrize("is_cured", [True, False])
+def test_a_grammar_that_thinking_tags_break_is_kept_if_llama_cpp_can_allow_for_them(is_cured):
+    def llama_cpp(request):
+        if "response_format" in request and not (is_cured and "reasoning_format" in request):
+            return refusal("Failed to initialize samplers: std::exception")
+        return reply("openai", "{}")(request)
+
+    request = ts.Request([ts.Message("user", "Go")], format={"type": "object"})
+    with Server(llama_cpp) as server:
+        assert connect("openai", server.url).send(request).text == "{}"
+    assert ("response_format" in server.requests[-1]) == is_cured
+
+
 def test_a_refusal_that_stands_after_the_change_is_final():
     server = Server(lambda _: refusal("Use /v1/responses."))
     with server, pytest.raises(ts.ModelError, match="Use /v1/responses"):
