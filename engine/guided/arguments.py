@@ -41,6 +41,7 @@ from toolstate.engine.guided.words import (
     found,
     is_name,
     names,
+    numbers,
     quotes,
     spelt,
     stems,
@@ -200,7 +201,10 @@ class _Draft:
             name = re.split("[._]", text.partition("@")[0])
             said = found(" ".join(name), errand.request) or found(name[0], errand.request)
         if not said and text and wanted.role in ("number", *UNITS):
-            return pointed_at(errand.ask, wanted, text, errand.text)
+            figures = (spelt(each, errand.text) for each in sorted(numbers(text)))
+            return next(filter(None, figures), "") or pointed_at(
+                errand.ask, wanted, text, errand.text
+            )
         is_wanted = text or wanted.required or [wanted] == self.tool.having("address")[:1]
         is_lost = not said and is_wanted and wanted.role != "id"
         may_ask = self.writes and not wanted.choices and wanted.kind != "boolean"
@@ -222,6 +226,10 @@ class _Draft:
             is_certain = read_date(errand.ask, said, errand.now.date())[1]
         if self.writes and not is_certain:
             raise Doubt(f'"{said}" can be read in two ways', wanted)
+        # A small model may read "Tuesday" as the one that has been.
+        is_moment = self.writes and wanted.kind == "date-time" and not ISO_DAY.search(said)
+        if is_moment and reading.value and reading.value < errand.now.date().isoformat():
+            errand.doubts.append(f'I took "{said}" to mean {reading.value[:10]}, which is past.')
         return reading.value
 
     def _converted(self, wanted: Parameter, said: str) -> p.Node:
@@ -234,8 +242,8 @@ class _Draft:
                 count = length / timedelta(**{wanted.role: 1})
                 count = int(count) if count.is_integer() else count
                 return p.Dated(phrase.strip(), str(count) if wanted.kind == "text" else count)
-        if wanted.kind == "text":
-            return p.Quoted(said, said)
+        if wanted.kind == "text":  # Words with no figure are no length, whatever its type.
+            return p.Guess() if wanted.role in UNITS and not numbers(said) else p.Quoted(said, said)
         if (value := self._read(wanted, said)) is not None:
             return p.Quoted(said, value)
         if self.records and wanted.kind != "time":
@@ -380,12 +388,17 @@ class _Draft:
         fields = [str(each) for each in field.choices] or list(record)
         declared = {name: self._declared(name, value) for name in fields}
         known = {n: c for n, each in declared.items() for c in each.choices if has_choice(said, c)}
+        shared: dict[str, str] = {}
+        is_sweep = any(column[1:] for column in record.values())
         called = {each.get("tool") for each in p.parts(self.records or p.Guess())}
         for search in [t for t in errand.catalog.reads if t.name in called and said and not known]:
             places = [each for each in search.parameters.values() if each.name in fields]
             homes = homes_of(errand, search, said, [each for each in places if not each.layout])
-            known |= {n: each for n, each in homes.items() if _is_a_state(errand, search, n, each)}
-        fit = [name for name in known or fields if alike(name, drafted)] or list(known or fields)
+            shared |= {n: v for n, t in homes.items() if (v := _shared(errand, search, n, t))}
+        known |= {name: each for name, each in shared.items() if alike(each, said)}
+        # Several records hardly get one name, so for them a part of a shared value is enough.
+        likely = list(known) or (list(shared) if is_sweep else []) or fields
+        fit = [name for name in likely if alike(name, drafted)] or likely
         examples = {name: record[name][0].text if name in record else "" for name in fit}
         if not (examples and (said or drafted in record)):
             return
@@ -408,10 +421,13 @@ class _Draft:
         return evolve(other or value, name=name, role="text", required=value.required)
 
 
-def _is_a_state(errand: Errand, search: Entry, field: str, text: str) -> bool:
-    """Whether several records have this very value, as they have a state and not a name."""
+def _shared(errand: Errand, search: Entry, field: str, text: str) -> str:
+    """The value with this text, if any, that several records have, as they have a state or an
+    owner and not a name."""
     found = by_field(rows(errand, invoke(search, {field: p.Quoted(text, text)}))).get(field, [])
-    return sum(each.text == text for each in found) > 1
+    held = [each.text for each in found]
+    value = text if text in held else "".join(held[:1])
+    return value if held.count(value) > 1 else ""
 
 
 def _in_hand(node: p.Node, records: p.Node) -> p.Node:

@@ -9,7 +9,7 @@ from toolstate.engine.guided.roles import with_roles
 from toolstate.engine.guided.runner import moment_of, rows
 from toolstate.engine.guided.searching import bounds, invoke, period_of
 from toolstate.engine.guided.words import codes, numbers, terms, unquoted
-from toolstate.engine.reader.dates import ISO_DAY, PAST, Period
+from toolstate.engine.reader.dates import ISO_DAY, PAST, Interval
 from toolstate.engine.reader.question import matching, record
 from toolstate.states import plans as p
 from toolstate.states.values import brief
@@ -18,7 +18,7 @@ _HOURS = record(answer=matching("unknown|[0-2][0-9]:[0-5][0-9] to [0-2][0-9]:[0-
 _MOST_SEARCHES = 4
 
 
-def period_of_order(errand: Errand) -> Period | None:
+def period_of_order(errand: Errand) -> Interval | None:
     """An order that names no period of its own takes that of its condition."""
     may_refer = errand.premise and not any(map(str.isdigit, errand.text))
     if may_refer and errand.agrees("same", errand.text):
@@ -65,7 +65,9 @@ def free_time(errand: Errand, tool: Entry, day: date, length: Parameter, count: 
     )
     busy = set()
     for _ in range(_MOST_SEARCHES):  # A search may return only some of its matches.
-        for row in rows(errand, invoke(search, bounds(errand, search, Period("", since, closes)))):
+        for row in rows(
+            errand, invoke(search, bounds(errand, search, Interval("", since, closes)))
+        ):
             begins = [moment_of(value.text) for value in row if ISO_DAY.match(value.text)]
             lasts = [value.number for value in row if value.field == length.name and value.number]
             if begins and not lasts:

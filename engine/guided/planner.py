@@ -25,6 +25,7 @@ Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
 _SHORT = {"type": "string", "maxLength": 30}
 _ORDER = {"anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]}
+_NO_TOOL = "I found no tool for that"
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
@@ -153,7 +154,7 @@ def _joined(errand: Errand, one: Part, other: Part) -> list[Part]:
 
 
 def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[list[p.Node], str]:
-    """The steps for the orders, and the words that those are for. An order that no write fits
+    """The steps for the orders, and the words that those are for. An order that changes nothing
     is added to the `questions`."""
     tests = [text.strip() for role, text in parts if role == "if"]
     then = [text for role, text in parts if role == "do"]
@@ -161,9 +162,7 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
         questions += tests
         return [], ""
     if not tests:
-        actions = _actions(errand, then)
-        questions += [] if actions else ["".join(then)]
-        return _writes(errand, actions), " ".join(then) if actions else ""
+        return _plain_orders(errand, then, questions)
     before = errand.request[: errand.request.find(tests[0])]
     errand = evolve(errand, premise=tests[0])
     try:
@@ -177,11 +176,24 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
     then, otherwise = then[:split], then[split:]
     taken = then if is_met else otherwise
     errand = evolve(errand, background=" ".join([*questions, tests[0], *([] if is_met else then)]))
-    why = "I have no tool for that" if taken else f'the condition "{tests[0]}" does not hold'
+    why = _NO_TOOL if taken else f'the condition "{tests[0]}" does not hold'
     steps = tuple(_writes(errand, _actions(errand, taken)))
     steps = steps or (p.Stop(f"I changed nothing, because {why}."),)
     test = evolve(test, then=steps) if is_met else evolve(test, otherwise=steps)
     return [test], " ".join([tests[0], *taken]) if taken else ""
+
+
+def _plain_orders(
+    errand: Errand, texts: list[str], questions: list[str]
+) -> tuple[list[p.Node], str]:
+    """The model words no answer to an order for a change, since it might claim to have made it."""
+    actions, whole = _actions(errand, texts), "".join(texts)
+    steps = _writes(errand, actions) or [p.Stop(f"I changed nothing, because {_NO_TOOL}.")]
+    is_doubtful = _stops(steps) and not any(tool.is_named(whole) for tool, _ in actions)
+    if is_doubtful and errand.choose("changes", unquoted(whole), EFFECTS) == "informs":
+        questions.append(whole)
+        return [], ""
+    return steps, " ".join(texts)
 
 
 def _is_else(errand: Errand, order: str) -> bool:

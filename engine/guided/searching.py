@@ -13,7 +13,7 @@ from toolstate.engine.guided.errand import Doubt, Errand, NotFound, each
 from toolstate.engine.guided.runner import has, rows
 from toolstate.engine.guided.values import Row, by_field
 from toolstate.engine.guided.words import alike, codes, found, names, stems, terms, unquoted
-from toolstate.engine.reader.dates import ISO_DAY, Period, read_period
+from toolstate.engine.reader.dates import ISO_DAY, Interval, read_period
 from toolstate.engine.reader.question import TEXT, record, several
 from toolstate.engine.reader.reader import is_code
 from toolstate.states import plans as p
@@ -31,7 +31,7 @@ _GRAMMAR = record(
 class Description:
     marks: tuple[str, ...] = ()  # A record must have each of these words of the user's.
     which: str = "one"
-    period: Period | None = None
+    period: Interval | None = None
     without: str = ""
     rest: str = ""  # These words of the request are not known to be about anything else.
     kind: str = ""  # This is the model's word for the records.
@@ -63,7 +63,7 @@ def describe(errand: Errand, spent: Sequence[str] = ()) -> Description:
     # The words of a period may be the whole request, and must not swallow the marks.
     idle = terms(without) | (terms(period.words) & terms(" ".join(dated)) if period else set())
     if said["count"] == "next" and not (period and period.start):
-        period = Period("", errand.now, period.end if period else None)
+        period = Interval("", errand.now, period.end if period else None)
     marks = [words for each in listed if terms(words := found(each, free)) - idle]
     rest = rest.replace(without, " ") if without else rest
     spoken = unquoted(f"{rest}\n{errand.background}")
@@ -78,7 +78,7 @@ def is_excepted(errand: Errand, words: str) -> bool:
     return errand.agrees("excepted", f"{errand.text}\nAre those left out: {words}?")
 
 
-def period_of(errand: Errand, text: str, back: int = 182) -> Period | None:
+def period_of(errand: Errand, text: str, back: int = 182) -> Interval | None:
     try:
         period = read_period(errand.ask, text, errand.now, back)
     except (ValueError, OverflowError):
@@ -91,7 +91,7 @@ def period_of(errand: Errand, text: str, back: int = 182) -> Period | None:
     return period and evolve(period, words=found(period.words, text) or text)
 
 
-def bounds(errand: Errand, tool: Entry, period: Period | None) -> Given:
+def bounds(errand: Errand, tool: Entry, period: Interval | None) -> Given:
     """The arguments that hold a tool to a period."""
     pairs = {a.name: (a, b) for a, b in zip(tool.having("start"), tool.having("end"), strict=False)}
     if not (period and pairs):
@@ -278,12 +278,14 @@ def _in_state(errand: Errand, node: p.Node, trait: str, found: list[Row]) -> p.N
     if (field := which_field(about, "how far along each is", few, "none")) not in few:
         return node
     states = [each for each in held[field] if errand.agrees("fits", f"{each}\nCan it be {trait}?")]
+    if not states:  # The model may have picked a field that says nothing of the trait.
+        errand.unchecked.append(trait)
     return p.Filter(trait, node, field, "is", tuple(states))
 
 
-def flipped(errand: Errand, period: Period | None) -> Period | None:
+def flipped(errand: Errand, period: Interval | None) -> Interval | None:
     """If it has been "over 14 days", then the last 14 days have no record."""
     if not period or period.start or not period.end or errand.now - period.end < timedelta(hours=1):
         return period
     errand.doubts.append(f'I took "{period.words}" to mean since {period.end:%Y-%m-%d}.')
-    return Period(period.words, period.end + timedelta(seconds=1), errand.now)
+    return Interval(period.words, period.end + timedelta(seconds=1), errand.now)

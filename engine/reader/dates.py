@@ -20,15 +20,17 @@ _DAYS = {"days": 1, "weeks": 7, "months": 30}
 ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 PAST = 364  # With this many days to look back, a day that has no week or year is one that has been.
 _PAIR = re.compile(r"(?<![\w:/-])\d\d?[-/\u2013]\d\d?(?![\w:-])")  # As in "3-9" and "3/9".
+_HOUR = re.compile(r"\d(?![\da-zº])|\d[ap]m")  # The figure of "28th" is no hour.
+_LONGEST_PERIOD = 8  # This counts words.
 _SECOND = timedelta(seconds=1)
 
 
 @frozen
-class Period:
+class Interval:
     words: str
     start: datetime | None
     end: datetime | None
-    is_guessed: bool = False  # Its numbers are not those of the words, or have two readings.
+    is_guessed: bool = False  # The words may mean another period.
 
 
 def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | None, bool]:
@@ -39,10 +41,17 @@ def read_date(ask: Ask, words: str, today: date, back: int = 0) -> tuple[date | 
     try:
         if written := ISO_DAY.search(words):
             return date.fromisoformat(written[0]), True
-        said = ask(question("date", words, record(date=matching(f"none|{_point(words)}"))))["date"]
+        # A model that wants to go on after "Friday" needs room for the time, or the grammar would
+        # force it into "Friday last week".
+        rest = "( at [0-9a-z: ]{1,12}| [0-9]{1,2}:[0-9]{2})?" if words.split()[1:] else ""
+        grammar = record(date=matching(f"none|({_point(words)}){rest}"))
+        said = re.split(r" at | \d+:", ask(question("date", words, grammar))["date"])[0]
+        if said == "none":
+            return None, True
+        day = _days(said, today, back)[0]
         figures = re.search(r"(?<!\d)(0?[1-9]|1[0-2])[/-](0?[1-9]|1[0-2])(?!\d)", words)
-        day = None if said == "none" else _days(said, today, back)[0]
-        return day, not figures or int(figures[1]) == int(figures[2])
+        agrees = all(name == WEEKDAYS[day.weekday()] for name in WEEKDAYS if name in said)
+        return day, agrees and (not figures or int(figures[1]) == int(figures[2]))
     except (ValueError, OverflowError):  # The calendar has no such day.
         return None, True
 
@@ -52,11 +61,10 @@ def is_only_a_time(ask: Ask, words: str) -> bool:
     return bool(choose(ask, "day", words, ["day", "time"]) == "time")
 
 
-def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
+def read_period(ask: Ask, text: str, now: datetime, back: int) -> Interval | None:
     """The period that a text speaks of, if any. It raises if the calendar has no such days."""
     day = "|".join([_point(text), "(last|this|next) (week|month)", *MONTHS, *ISO_DAY.findall(text)])
-    has_hour = re.search(r"\d(?![\da-zº])|\d[ap]m", text)  # The figure of "28th" is no hour.
-    clock = "( at ([01]?[0-9]|2[0-3]):[0-5][0-9])?" if has_hour else ""
+    clock = "( at ([01]?[0-9]|2[0-3]):[0-5][0-9])?" if _HOUR.search(text) else ""
     sided = f"future|past|(on|since|after|before|until) ({day}){clock}|between ({day}) and ({day})"
     grammar = record(copy=TEXT | {"maxLength": 70}, period=matching(f"none|{sided}"))
     said = ask(question("period", text, grammar))
@@ -65,7 +73,7 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         return None
     if not rest:
         ends = (now, None) if side == "future" else (None, now - _SECOND)
-        return Period(said["copy"], *ends)
+        return Interval(said["copy"], *ends)
     points, _, at = rest.partition(" at ")
     back = PAST if side == "since" or "last " in points else back
     spans = sorted(_days(each, now.date(), back) for each in points.split(" and "))
@@ -83,17 +91,24 @@ def read_period(ask: Ask, text: str, now: datetime, back: int) -> Period | None:
         "before": (opens, first - _SECOND),
         "until": (opens, last),
     }
-    is_made_up = any(map(str.isdigit, rest)) and not any(map(str.isdigit, text))
-    copied, used = (set(re.findall(r"[1-9]\d*", each)) for each in (said["copy"], rest))
-    is_guessed = (
-        is_made_up or bool(_PAIR.search(text)) or (side == "between" and not copied <= used)
-    )
-    return Period(said["copy"], *bounds.get(side, (first, last)), is_guessed)
+    is_guessed = _is_guessed(text, said["copy"], said["period"])
+    return Interval(said["copy"], *bounds.get(side, (first, last)), is_guessed)
+
+
+def _is_guessed(text: str, copy: str, notation: str) -> bool:
+    """Whether the words leave room for another period than the one that the model has written."""
+    told, copied, used = (set(re.findall(r"[1-9]\d*", each)) for each in (text, copy, notation))
+    is_made_up = bool(used) and not told
+    drops_a_figure = notation.startswith("between") and not copied <= used
+    # A model that copies a whole clause has not picked out the words that say when.
+    is_unfocused = len(copy.split()) > _LONGEST_PERIOD
+    return is_made_up or drops_a_figure or is_unfocused or bool(_PAIR.search(text))
 
 
 def _point(words: str) -> str:
     """The notation of a day. If the words have figures, its numbers must be among them."""
-    figures = sorted({int(each) for each in re.findall(r"\d{1,4}", words)})
+    unclocked = re.sub(r"\d\d?:\d\d", "", words)
+    figures = sorted({int(each) for each in re.findall(r"\d{1,4}", unclocked)})
     number = "|".join(str(each) for each in figures if each < 1000) or "[0-9]{1,2}"
     has_three = re.search(r"\d[ ./-]+\w+[ ./-]+\d\d(?![\w:])", words)  # As in "3/4/25".
     years = [each if each > 99 else 2000 + each for each in figures if each > 31 or has_three]
@@ -102,17 +117,21 @@ def _point(words: str) -> str:
     count = f"({number}) ({'|'.join(_DAYS)})"
     # A figure with an ending, as in "7th", is a day of the month, and counts no days.
     counts = "" if figures and not re.search(r"\d[^\da-zº.]", words) else f"|in {count}|{count} ago"
+    in_month = f"({'|'.join(MONTHS)}) ({number}){year}"
+    # A weekday may lead a date, as in "Friday, March 21" and "Friday the 21st".
+    ordinal = "" if _HOUR.search(words) else f"|(the )?({number})"
+    led = f"|{weekday},? ({in_month}{ordinal})" if figures else ""
     return (
         f"yesterday|today|tomorrow{counts}"
-        f"|(last |next )?{weekday}|{weekday} (last|next) week"
-        f"|({'|'.join(MONTHS)}) ({number}){year}|day ({number})( of (last|this|next) month)?"
+        f"|(last |next )?{weekday}|{weekday} (last|next) week{led}"
+        f"|{in_month}|day ({number})( of (last|this|next) month)?"
     )
 
 
 def _days(point: str, today: date, back: int) -> tuple[date, date]:
     """The first and the last day of a point in the notation."""
     monday = today - timedelta(today.weekday())
-    match point.split():
+    match point.replace(",", "").split():
         case [step, "week"]:
             monday += timedelta(7 * _STEPS[step])
             return monday, monday + timedelta(6)
@@ -132,6 +151,10 @@ def _days(point: str, today: date, back: int) -> tuple[date, date]:
             day = monday + timedelta(7 + WEEKDAYS.index(name))
         case [name, step, "week"]:
             day = monday + timedelta(7 * _STEPS[step] + WEEKDAYS.index(name))
+        case [name, number] | [name, "the", number] if name in WEEKDAYS:
+            return _days(f"day {number}", today, back)
+        case [name, *rest] if name in WEEKDAYS and rest:
+            return _days(" ".join(rest), today, back)
         case [*last, name] if name in WEEKDAYS:
             ahead = (WEEKDAYS.index(name) - today.weekday()) % 7
             day = today + timedelta(ahead - 7 if last or back >= PAST else ahead)

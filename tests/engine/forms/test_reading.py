@@ -35,6 +35,11 @@ def read(reader, kind, words, *, before=None, **answers):
         ("29 February", "February 29", "2032-02-29"),
         ("3 May 1984", "May 3 1984", "1984-05-03"),
         ("2030-12-01", "none", "2030-12-01"),
+        ("Monday at 3:30", "Monday at 3:30 pm", "2030-03-11"),
+        ("Monday 16:00", "Monday 16:00", "2030-03-11"),
+        ("Friday, March 22", "Friday, March 22", "2030-03-22"),
+        ("Tuesday the 19th", "Tuesday the 19", "2030-03-19"),
+        ("the fifth at 10:30", "day 5", "2030-04-05"),
     ],
 )
 def test_code_counts_the_days(reader, words, notation, day):

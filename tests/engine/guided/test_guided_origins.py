@@ -1,7 +1,7 @@
 """Guided mode writes what the user asked for, whole, or else it says what it left out."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Literal
 
 import pytest
@@ -201,6 +201,30 @@ def test_a_new_value_goes_to_the_field_where_other_records_have_it():
     call = {"column": "name", "value": "sent"}
     run = run_of("Edit the lamp to sent", call, beliefs=SETTER, words=["lamp"])
     assert writes_of(run) == [("edit", "A-1", "stage", "Sent")]
+
+
+def test_a_sweep_hands_records_to_an_owner_and_does_not_give_them_all_that_name():
+    owners = ["Tom Fox", "Tom Fox", "Ida Roy", "Ida Roy"]
+    jobs = [{"id": f"J-{n}", "name": f"Job {n}", "owner": who} for n, who in enumerate(owners)]
+
+    @ts.tool(read_only=True)
+    def search_jobs(name: str = "", owner: str = ""):
+        """Search the jobs."""
+        return [each for each in jobs if name in each["name"] and owner in each["owner"]]
+
+    def move(id: Annotated[str, ts.Id("job")], column: Literal["name", "owner"], value: str):
+        """Edit a job."""
+
+    beliefs = ["all", ("column", "field"), ("value", "new value")]
+    more = {"beliefs": beliefs, "words": ["Tom"], "tools": [search_jobs, move]}
+    run = run_of("Move Tom's jobs to Ida", {"column": "name", "value": "Ida"}, **more)
+    assert [each.arguments["column"] for each in run.pending] == ["owner", "owner"]
+
+
+def test_a_weekday_that_contradicts_its_date_is_asked_about():
+    call = {"title": "Rent", "day": "Monday, March 21"}
+    run = run_of("Remind me of Rent on Monday, March 21", call, beliefs=["Monday, March 21"])
+    assert not run.writes and "can be read in two ways" in run.final_result
 
 
 def test_a_value_that_picks_the_records_is_not_also_written():
@@ -478,3 +502,55 @@ def test_a_range_that_leaves_a_figure_of_its_words_out_is_shown_first():
         "Stay tomorrow to the 25th", {"copy": "tomorrow to the 25th"}, **more
     ).pending
     assert "to mean 2031-03-13 to 2031-03-14" in pending.note
+
+
+def test_a_period_whose_words_the_model_has_not_picked_out_is_shown_first():
+    def chart(first: Annotated[date, ts.Period("start")], last: Annotated[date, ts.Period("end")]):
+        """Chart the sales."""
+
+    more = {"beliefs": ["on March 2"], "tools": [search_orders, chart]}
+    prompt = "Chart the sales of lamps since March 2 for the board"
+    assert run_of(prompt, {"copy": "since March 2"}, **more).writes
+    [pending] = run_of(prompt, {"copy": prompt}, **more).pending
+    assert "to mean 2031-03-02 to 2031-03-02" in pending.note
+
+
+@pytest.mark.parametrize(("day", "is_shown"), [("Tuesday", False), ("Tuesday last week", True)])
+def test_a_booking_that_was_read_as_past_is_shown_first(day, is_shown):
+    def book(start: datetime):
+        """Book the hall."""
+
+    more = {"beliefs": [day, "10:30 am"], "tools": [search_orders, book]}
+    run = run_of("Book it for Tuesday at 10:30", {"start": "Tuesday at 10:30"}, **more)
+    notes = ['I took "Tuesday at 10:30" to mean 2031-03-04, which is past.'] * is_shown
+    assert [each.note for each in run.pending] == notes and len(run.writes) == (not is_shown)
+
+
+@pytest.mark.parametrize(
+    ("drafted", "length", "made"),
+    [("30 minutes", "30 minutes", [("hire", "30")]), ("a", "none", [])],
+)
+def test_a_length_that_is_typed_as_text_is_still_a_number(drafted, length, made):
+    def hire(length: str):
+        """Hire the hall."""
+
+    more = {"beliefs": [("length", "minutes"), length], "tools": [search_orders, hire]}
+    assert writes_of(run_of("Hire a 30 minute slot", {"length": drafted}, **more)) == made
+
+
+@pytest.mark.parametrize("tool", ["none", "cancel"])
+@pytest.mark.parametrize("effect", ["acts", "informs"])
+def test_the_model_answers_an_order_that_no_tool_fits_only_if_it_changes_nothing(tool, effect):
+    run = engine_of(tool, beliefs=[effect, "no"]).run("Polish the lamp")
+    assert not run.writes and (run.final_result == "All done!") == (effect == "informs")
+
+
+def test_a_trait_that_rules_out_every_record_does_not_let_a_write_through_unseen():
+    call = {"order_id": "A-1", "date": ""}
+    clauses = [("if", "If no"), ("do", "cancel A-1")]
+    beliefs = [("compare", "none"), ("period", "none"), "plain", "stage", "no"]
+    more = {"beliefs": beliefs, "clauses": clauses, "words": ["Lamp", "overdue"]}
+    lamps = [each | {"name": "Lamp"} for each in ORDERS]
+    engine = engine_of("cancel", call, tools=[reading(lamps), cancel], **more)
+    [pending] = engine.run("If no Lamp order is overdue, cancel A-1").pending
+    assert pending.note == 'I could not check "overdue".'
