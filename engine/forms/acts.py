@@ -29,13 +29,6 @@ def aside(ask: Ask, message: str) -> Aside:
     return cast(Aside, choose(ask, "aside", message, ["orders", "asks", "cancels"]))
 
 
-def is_only_asked_about(ask: Ask, words: str, message: str) -> bool:
-    """Whether the words stand only in a question on the side, as in "Has it 3 stars?"."""
-    asking = [each.strip() for each in QUESTION.findall(message) if words in each]
-    is_told = words in QUESTION.sub("", message)
-    return bool(asking) and not is_told and all(aside(ask, each) == "asks" for each in asking)
-
-
 def gives_up(ask: Ask, message: str) -> bool:
     """Giving up throws the values away, so two differently worded questions must agree."""
     return aside(ask, message) == "cancels" and _reply(ask, message) == "cancel"

@@ -154,12 +154,6 @@ class Dialogue:
         # The words of "Yes. Is it 2 stops?" can look like a value, so each change is checked.
         if act in ("yes", "undecided"):
             self._doubt(self._changes(), message, quotes)
-            # The model may also stand by a change, and yet take its words for part of a question.
-            # Such a message is no change and no yes, so the user sees the same values again.
-            for name in self._changes():
-                if acts.is_only_asked_about(self.ask, quotes[name], message):
-                    self._undo(name)
-                    may_agree = False
         if act == "change" and not self._changes():
             self._withdraw(message)
         aside = bool(acts.QUESTION.search(message))
@@ -271,12 +265,9 @@ class Dialogue:
             words = value if isinstance(value, str) and value in quotes[name] else quotes[name]
             text = f'Customer: {message}\nChange {name} to "{words}"?'
             if choose(self.ask, "change", text, ["yes", "no"]) == "no":
-                self._undo(name)
-
-    def _undo(self, name: str) -> None:
-        self.refusals.pop(name, None)
-        self.values.pop(name, None)
-        self.values |= {n: v for n, v in self.state.values.items() if n == name}
+                self.refusals.pop(name, None)
+                self.values.pop(name, None)
+                self.values |= {n: v for n, v in self.state.values.items() if n == name}
 
     def _is_named(self, name: str, message: str) -> bool:
         is_boolean = self.form._slots[name].kind == "boolean"

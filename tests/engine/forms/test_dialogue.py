@@ -99,17 +99,6 @@ def test_a_number_in_a_question_after_a_yes_changes_nothing(desk, reader):
     assert run.final_result == "That is done.\nYour reference is B-1.\n\nIt has two."
 
 
-@pytest.mark.parametrize(("act", "people"), [("asks", 2), ("orders", 3)])
-def test_a_doubtful_number_in_a_question_is_no_yes_and_a_change_only_if_it_orders(
-    desk, reader, act, people
-):
-    said = reader.means("Yes. Has it 3 stars?", {"people": "3"}, reply="yes", change="yes")
-    reader.means("Has it 3 stars?", aside=act)
-    engine = desk.engine(reader)
-    run = engine.resume(shown(engine), said)
-    assert not desk.writes and run.form.confirming and run.form.values["people"] == people
-
-
 def test_a_yes_that_changes_the_job_moves_and_the_new_form_reads_the_same_messages(desk, reader):
     engine = desk.engine(reader)
     quotes = {"place": "Lotus", "to": "Lotus", "day": "tomorrow", "at": "19:30"}
