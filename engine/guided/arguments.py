@@ -141,6 +141,8 @@ class _Draft:
         for group in (ids, [one for one in rest if one not in ids + dates], dates):
             for wanted, node in zip(group, each(self._argument, group), strict=True):
                 if self.writes and node.get("words") and self._is_idle(node):
+                    if wanted.is_key and is_code(taken := node.get("words")):
+                        errand.doubts.append(f'"{taken}" could also be the {wanted.name}.')
                     node = self._value(wanted, self._copied(wanted))  # Its words are taken.
                 if tool.needs(wanted) or not self._is_idle(node):
                     self.given[wanted.name] = node
@@ -343,6 +345,9 @@ class _Draft:
         except NotFound:
             if said and not self.writes:
                 return quoted(wanted, said)
+            others = [as_text(v) for n, v in self.draft.items() if n != wanted.name]
+            if said and not self.tool.needs(wanted) and any(alike(said, v) for v in others):
+                return p.Guess()  # The model has filled a gap with the words of another value.
             if wanted.role != "id" and (other := self._copied(wanted)) not in tried:
                 return self._key(wanted, other, other, in_a_list)  # "Them" stood for these words.
             if wanted.role != "id" and (guess := stand_in(errand, wanted, said, self.tool)):

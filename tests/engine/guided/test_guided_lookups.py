@@ -139,3 +139,23 @@ def test_a_labelled_code_that_leads_to_no_address_ends_the_search():
     model = Believer(("to", "address"), calls=[{"to": "berth C27", "answer": "berth C27"}])
     run = ts.Engine(model, [owner, text], guided=True).run("Text berth C27")
     assert (run.writes, "found nothing" in run.final_result) == ([], True)
+
+
+def enrolling(**call):
+    def enrol(name: str, coach: str = "", email: str = ""):
+        """Enrol a member."""
+
+    roles = ("name", "person"), ("coach", "address"), ("email", "address")
+    model = Believer("enrol", *roles, calls=[call])
+    return ts.Engine(model, [returning({"email": "ida@example.org"}), enrol], guided=True)
+
+
+def test_an_optional_address_that_only_repeats_a_name_does_not_stop_the_write():
+    run = enrolling(name="Tom Fox", email="Tom Fox").run("Enrol Tom Fox")
+    assert writes_of(run) == [("enrol", "Tom Fox")]
+
+
+def test_an_address_that_the_model_gives_to_two_parameters_is_shown_first():
+    engine = enrolling(name="Tom", coach="tom@example.org", email="tom@example.org")
+    [pending] = engine.run("Enrol Tom (tom@example.org) with Ida").pending
+    assert pending.note == '"tom@example.org" could also be the email.'
