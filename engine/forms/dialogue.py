@@ -163,7 +163,8 @@ class Dialogue:
         if act == "cancel" and not self._changes() and acts.gives_up(self.ask, message):
             return Leave()
         # An objection withdraws the showing. A message that repeats its values or asks does not.
-        if act == "change" and not (self._changes() or quotes or aside):
+        repeats = quotes.keys() - self.unreadable.keys()
+        if act == "change" and not (self._changes() or repeats or aside):
             return self._state(self.values, _joined(self._recap(), self.wording.say("change")))
         unasked = bool(self._changes()) and not self.form.confirm
         agreed = act == "yes" and may_agree

@@ -90,6 +90,14 @@ def test_a_message_that_repeats_the_values_leaves_the_showing_standing(desk, rea
     assert desk.writes == [BOOKED]
 
 
+def test_an_objection_that_cannot_be_read_withdraws_the_showing(desk, reader):
+    engine = desk.engine(reader)
+    said = reader.means("Stop, take the other one", {"people": "the other one"}, reply="change")
+    run = engine.resume(engine.run(OPEN), said)
+    assert run.form.confirming is None
+    assert engine.resume(run, "Yes please").form.confirming and not desk.writes
+
+
 def test_an_objection_changes_the_job_even_if_earlier_messages_point_to_the_present_one(desk):
     class Stubborn(Reader):
         def _answer(self, name, text, grammar):
