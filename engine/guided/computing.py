@@ -65,9 +65,8 @@ def free_time(errand: Errand, tool: Entry, day: date, length: Parameter, count: 
     )
     busy = set()
     for _ in range(_MOST_SEARCHES):  # A search may return only some of its matches.
-        for row in rows(
-            errand, invoke(search, bounds(errand, search, Interval("", since, closes)))
-        ):
+        rest_of_day = bounds(errand, search, Interval("", since, closes))
+        for row in rows(errand, invoke(search, rest_of_day)):
             begins = [moment_of(value.text) for value in row if ISO_DAY.match(value.text)]
             lasts = [value.number for value in row if value.field == length.name and value.number]
             if begins and not lasts:

@@ -25,7 +25,7 @@ Action = tuple[Entry, str]
 _MOST_ACTIONS = 5
 _SHORT = {"type": "string", "maxLength": 30}
 _ORDER = {"anyOf": [record(order={"enum": ["plain"]}), record(order={"enum": ["if"]}, word=_SHORT)]}
-_NO_TOOL = "I found no tool for that"
+_NO_WRITE = p.Stop("I changed nothing, because I found no tool for that.")
 _NO_ACTION = 4  # A part with no more words, and no tool's name among them, is only a detail.
 
 
@@ -35,6 +35,8 @@ def plan(errand: Errand, required: Sequence[str]) -> p.Plan:
     parts = _parts(errand) if catalog.writes else [("ask", errand.request)]
     questions = [text for role, text in parts if role == "ask" and not errand.reply[1]]
     steps, planned = _orders(errand, [each for each in parts if each[0] != "ask"], questions)
+    if required and steps == [_NO_WRITE]:
+        steps, planned = [], ""  # A required tool may be the one that the order is for.
     if questions[1:] and not steps and is_general(errand):
         questions = []  # Small talk looks less like itself when it is cut into pieces.
     is_stopped = _stops(steps)
@@ -176,9 +178,8 @@ def _orders(errand: Errand, parts: list[Part], questions: list[str]) -> tuple[li
     then, otherwise = then[:split], then[split:]
     taken = then if is_met else otherwise
     errand = evolve(errand, background=" ".join([*questions, tests[0], *([] if is_met else then)]))
-    why = _NO_TOOL if taken else f'the condition "{tests[0]}" does not hold'
-    steps = tuple(_writes(errand, _actions(errand, taken)))
-    steps = steps or (p.Stop(f"I changed nothing, because {why}."),)
+    unmet = p.Stop(f'I changed nothing, because the condition "{tests[0]}" does not hold.')
+    steps = tuple(_writes(errand, _actions(errand, taken))) or (_NO_WRITE if taken else unmet,)
     test = evolve(test, then=steps) if is_met else evolve(test, otherwise=steps)
     return [test], " ".join([tests[0], *taken]) if taken else ""
 
@@ -188,7 +189,7 @@ def _plain_orders(
 ) -> tuple[list[p.Node], str]:
     """The model words no answer to an order for a change, since it might claim to have made it."""
     actions, whole = _actions(errand, texts), "".join(texts)
-    steps = _writes(errand, actions) or [p.Stop(f"I changed nothing, because {_NO_TOOL}.")]
+    steps = _writes(errand, actions) or [_NO_WRITE]
     is_doubtful = _stops(steps) and not any(tool.is_named(whole) for tool, _ in actions)
     if is_doubtful and errand.choose("changes", unquoted(whole), EFFECTS) == "informs":
         questions.append(whole)

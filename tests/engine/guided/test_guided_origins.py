@@ -526,16 +526,14 @@ def test_a_booking_that_was_read_as_past_is_shown_first(day, is_shown):
     assert [each.note for each in run.pending] == notes and len(run.writes) == (not is_shown)
 
 
-@pytest.mark.parametrize(
-    ("drafted", "length", "made"),
-    [("30 minutes", "30 minutes", [("hire", "30")]), ("a", "none", [])],
-)
-def test_a_length_that_is_typed_as_text_is_still_a_number(drafted, length, made):
+@pytest.mark.parametrize(("drafted", "made"), [("30 minutes", [("hire", "30")]), ("slot", [])])
+def test_a_length_that_is_typed_as_text_is_still_a_number(drafted, made):
     def hire(length: str):
         """Hire the hall."""
 
-    more = {"beliefs": [("length", "minutes"), length], "tools": [search_orders, hire]}
-    assert writes_of(run_of("Hire a 30 minute slot", {"length": drafted}, **more)) == made
+    more = {"beliefs": [("length", "minutes")], "tools": [search_orders, hire]}
+    run = run_of("Hire a 30 minute slot", {"length": drafted}, **more)
+    assert (writes_of(run), run.pending) == (made, [])
 
 
 @pytest.mark.parametrize("tool", ["none", "cancel"])
@@ -543,6 +541,11 @@ def test_a_length_that_is_typed_as_text_is_still_a_number(drafted, length, made)
 def test_the_model_answers_an_order_that_no_tool_fits_only_if_it_changes_nothing(tool, effect):
     run = engine_of(tool, beliefs=[effect, "no"]).run("Polish the lamp")
     assert not run.writes and (run.final_result == "All done!") == (effect == "informs")
+
+
+def test_a_required_write_is_made_though_the_model_has_found_no_tool():
+    engine = engine_of("none", *orders("A-1"), beliefs=["acts", "no"]).replace(require=["cancel"])
+    assert writes_of(engine.run("Cancel A-1")) == [("cancel", "A-1")]
 
 
 def test_a_trait_that_rules_out_every_record_does_not_let_a_write_through_unseen():
