@@ -345,8 +345,8 @@ class _Draft:
         except NotFound:
             if said and not self.writes:
                 return quoted(wanted, said)
-            others = [as_text(v) for n, v in self.draft.items() if n != wanted.name]
-            if said and not self.tool.needs(wanted) and any(alike(said, v) for v in others):
+            beside = [as_text(v) for n, v in self.draft.items() if n != wanted.name]
+            if said and not self.tool.needs(wanted) and any(alike(said, v) for v in beside):
                 return p.Guess()  # The model has filled a gap with the words of another value.
             if wanted.role != "id" and (other := self._copied(wanted)) not in tried:
                 return self._key(wanted, other, other, in_a_list)  # "Them" stood for these words.
